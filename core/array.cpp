@@ -1,0 +1,80 @@
+#include <reel/core/array.hpp>
+#include <reel/core/map.hpp>
+#include <reel/core/table.hpp>
+#include <utility>
+
+namespace reel {
+
+Array::Array(std::shared_ptr<Buffer> buffer, const Shape& shape, DType type)
+    : buffer_(std::move(buffer)), shape_(shape), strides_(contiguous_strides(shape)), type_(type) {}
+
+Array Array::empty(const Shape& shape, DType type, Device device) {
+  const int64_t bytes = checked_count("tensor", shape) * size_of(type);
+  return {std::make_shared<Buffer>(device, bytes), shape, type};
+}
+
+Array Array::from_host(const void* values, const Shape& shape, DType type, Device device) {
+  Array result = empty(shape, type, device);
+  if (result.numel() > 0) table(device).upload(device, result.data(), values, result.bytes());
+  return result;
+}
+
+Array Array::borrow(void* data, const Shape& shape, DType type, Device device) {
+  checked_count("tensor", shape);
+  return {std::make_shared<Buffer>(device, data), shape, type};
+}
+
+bool Array::is_contiguous() const {
+  int64_t expected = 1;
+  for (int i = rank() - 1; i >= 0; --i) {
+    if (shape_[i] != 1 && strides_[i] != expected) return numel() == 0;
+    expected *= shape_[i];
+  }
+  return true;
+}
+
+bool Array::is_reusable() const {
+  return buffer_.use_count() == 1 && buffer_->owned() && is_contiguous();
+}
+
+Array Array::reshape(const Shape& shape) const {
+  if (std::optional<Array> view = try_view(shape)) return *std::move(view);
+  return clone().reshape(shape);
+}
+
+Array Array::contiguous() const { return is_contiguous() ? *this : clone(); }
+
+Array Array::to(DType type) const {
+  if (type == type_) return *this;
+  Array result = empty(shape_, type, device());
+  copy_into(result, *this);
+  return result;
+}
+
+Array Array::to(Device target) const {
+  if (target == device()) return *this;
+  if (device().is_cpu()) return from_host(contiguous().data(), shape_, type_, target);
+  const Array host = empty(shape_, type_, Device::cpu());
+  to_host(host.data());
+  return host.to(target);
+}
+
+Array Array::clone() const {
+  Array result = empty(shape_, type_, device());
+  copy_into(result, *this);
+  return result;
+}
+
+void Array::to_host(void* destination) const {
+  if (numel() > 0) table(device()).download(device(), destination, contiguous().data(), bytes());
+  synchronize(device());
+}
+
+void check_same_device(const char* who, const Array& a, const Array& b) {
+  if (a.defined() && b.defined() && a.device() != b.device()) {
+    fail(who, ": one tensor is on ", a.device(), " and another on ", b.device(),
+         "; move one with to(device)");
+  }
+}
+
+}  // namespace reel

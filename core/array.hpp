@@ -1,0 +1,85 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <reel/core/device.hpp>
+#include <reel/core/dtype.hpp>
+#include <reel/core/memory.hpp>
+#include <reel/core/shape.hpp>
+
+namespace reel {
+
+/// A strided view of a buffer, unknown to the tape. It is what kernels read and write, and what a
+/// `Tensor` holds. Strides count elements, and may be zero or negative.
+class Array {
+ public:
+  /// No array, as for a missing bias.
+  Array() = default;
+  /// Contiguous and not initialised.
+  static Array empty(const Shape& shape, DType type, Device device);
+  /// A copy of contiguous host memory.
+  static Array from_host(const void* values, const Shape& shape, DType type, Device device);
+  /// A contiguous view of the device's memory at `data`, which must outlive it.
+  static Array borrow(void* data, const Shape& shape, DType type, Device device);
+
+  bool defined() const { return buffer_ != nullptr; }
+  const Shape& shape() const { return shape_; }
+  const Dims& strides() const { return strides_; }
+  int rank() const { return shape_.size(); }
+  int64_t size(int axis) const { return shape_[check_axis("size", shape_, axis)]; }
+  int64_t stride(int axis) const { return strides_[check_axis("stride", shape_, axis)]; }
+  int64_t numel() const { return shape_.product(); }
+  int64_t bytes() const { return numel() * size_of(type_); }
+  DType dtype() const { return type_; }
+  Device device() const { return buffer_->device(); }
+  Buffer& buffer() const { return *buffer_; }
+
+  /// The first element, in the device's memory. Null if the array is not defined.
+  template <class T = std::byte>
+  T* data() const {
+    return defined() ? reinterpret_cast<T*>(buffer_->data() + offset_) : nullptr;
+  }
+
+  bool is_contiguous() const;
+  /// Whether it may be overwritten unseen: contiguous, and the only handle on its buffer.
+  bool is_reusable() const;
+
+  // Views. They check their arguments, copy nothing, and are described at `Tensor`'s.
+  Array permute(const Dims& axes) const;
+  Array transpose(int first, int second) const;
+  Array expand(const Shape& shape) const;
+  Array slice(int axis, int64_t start, int64_t stop, int64_t step = 1) const;
+  Array select(int axis, int64_t index) const;
+  Array flip(int axis) const;
+  Array unsqueeze(int axis) const;
+  Array unfold(int axis, int64_t size, int64_t step) const;
+  /// A view with that shape, if the strides allow one. One size may be -1.
+  std::optional<Array> try_view(const Shape& shape) const;
+  /// The same bytes as another type. The last axis must be contiguous; it grows or shrinks to fit.
+  Array reinterpret(DType type) const;
+
+  // These copy only if they must.
+  Array reshape(const Shape& shape) const;
+  Array contiguous() const;
+  Array to(DType type) const;
+  Array to(Device device) const;
+
+  /// A contiguous copy.
+  Array clone() const;
+  /// Writes the elements to `destination` in row-major order. Waits for the device.
+  void to_host(void* destination) const;
+
+ private:
+  Array(std::shared_ptr<Buffer> buffer, const Shape& shape, DType type);
+
+  std::shared_ptr<Buffer> buffer_;
+  int64_t offset_ = 0;  // bytes
+  Shape shape_;
+  Dims strides_;
+  DType type_ = DType::float32;
+};
+
+/// Throws, naming `who`, if both are defined and on different devices.
+void check_same_device(const char* who, const Array& a, const Array& b);
+
+}  // namespace reel

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace reel {
+
+/// Where a tensor lives and is computed. The default is the CPU.
+class Device {
+ public:
+  Device() = default;
+  static Device cpu() { return {}; }
+  /// Throws, saying what is missing, unless that GPU can be used.
+  static Device cuda(int index = 0);
+  /// The first GPU if there is one, and otherwise the CPU.
+  static Device best();
+  /// From "cpu", "cuda", "cuda:1" or "auto".
+  static Device parse(std::string_view name);
+
+  bool is_cpu() const { return index_ < 0; }
+  bool is_cuda() const { return index_ >= 0; }
+  /// Which GPU; 0 for the CPU.
+  int index() const { return is_cpu() ? 0 : index_; }
+
+  bool operator==(const Device&) const = default;
+
+  static constexpr int max_gpus = 64;
+
+ private:
+  int16_t index_ = -1;
+};
+
+std::string to_string(Device device);
+
+/// The number of usable GPUs: 0 without the CUDA backend, a driver or a GPU.
+int cuda_device_count();
+
+/// Waits for the device's work, and throws if a kernel has met a bad index or label.
+void synchronize(Device device);
+
+/// The threads that operations called from this thread use on the CPU.
+int num_threads();
+void set_num_threads(int count);
+
+}  // namespace reel

@@ -1,0 +1,39 @@
+#include <reel/core/fault.hpp>
+#include <reel/core/table.hpp>
+
+namespace reel {
+
+void throw_fault(const Fault& fault) {
+  using Kind = Fault::Kind;
+  const auto& [kind, value, limit, sample, position] = fault;
+  switch (kind) {
+    case Kind::ctc_label:
+      fail("ctc: targets[", sample, "][", position, "] is ", value, ", but there are ", limit,
+           " classes (0 to ", limit - 1, ")");
+    case Kind::ctc_blank:
+      fail("ctc: targets[", sample, "][", position, "] is ", value, ", which is the blank");
+    case Kind::ctc_input_length:
+      fail("ctc: input_lengths[", sample, "] is ", value, ", but there are ", limit, " frames");
+    case Kind::ctc_target_length:
+      fail("ctc: target_lengths[", sample, "] is ", value, ", but there is room for ", limit,
+           " labels");
+    default:
+      fail(kind == Kind::gather_index ? "gather" : "scatter_add", ": index ", value,
+           " is out of range for an axis of size ", limit);
+  }
+}
+
+void raise_fault(const Array& fields) {
+  dispatch(fields.device(), call::RaiseFault{fields.contiguous()});
+}
+
+void poll_fault(Device device) {
+  const Fault fault = table(device).take_fault(device);
+  if (fault.kind != Fault::Kind::none) throw_fault(fault);
+}
+
+Array fault_flag(Device device) {
+  return Array::borrow(table(device).fault_flag(device), {}, DType::int32, device);
+}
+
+}  // namespace reel

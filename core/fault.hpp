@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cstdint>
+#include <reel/core/device.hpp>
+
+namespace reel {
+
+class Array;
+
+/// Bad data that only a kernel can see. A CPU kernel throws it at once. A GPU kernel records it,
+/// skips the access and raises the device's flag; the host throws when it next looks.
+struct Fault {
+  enum class Kind : int64_t {
+    none,
+    gather_index,       // `value` is not in [0, limit)
+    scatter_index,      // likewise
+    ctc_label,          // targets[sample][position] is `value`, not in [0, limit)
+    ctc_blank,          // targets[sample][position] is the blank, `value`
+    ctc_input_length,   // input_lengths[sample] is `value`, not in [0, limit]
+    ctc_target_length,  // likewise
+  };
+  Kind kind = Kind::none;
+  int64_t value = 0, limit = 0, sample = 0, position = 0;
+};
+
+[[noreturn]] void throw_fault(const Fault& fault);
+
+/// For a check that is composed of tensor operations. `fields` is int64, with those of a `Fault`.
+void raise_fault(const Array& fields);
+
+/// Throws the fault that the device has reported, if any, and lowers its flag. Without one, it
+/// does not wait for the device.
+void poll_fault(Device device);
+
+/// The device's flag, as an int32 scalar. State must not be updated while it is not 0.
+Array fault_flag(Device device);
+
+}  // namespace reel

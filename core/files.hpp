@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstdio>
+#include <string>
+#include <string_view>
+
+namespace reel {
+
+/// The whole file. Throws with the path and the system's reason.
+std::string read_file(const std::string& path);
+
+/// Writes a file under a temporary name, and renames it on `commit`. A reader, a crash or a full
+/// disk never meets half a file, and the file that was there stays whole until then.
+class AtomicFile {
+ public:
+  explicit AtomicFile(std::string path);
+  AtomicFile(const AtomicFile&) = delete;
+  AtomicFile& operator=(const AtomicFile&) = delete;
+  ~AtomicFile();
+
+  void write(std::string_view bytes);
+  /// Puts what has been written on the disk, still under the temporary name.
+  void flush();
+  void commit();
+
+ private:
+  [[noreturn]] void fail_writing() const;
+
+  std::string path_, temporary_;
+  std::FILE* file_ = nullptr;
+};
+
+/// Replaces the file at once, as `AtomicFile` does.
+void write_file(const std::string& path, std::string_view bytes);
+
+}  // namespace reel

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <reel/core/array.hpp>
+#include <reel/core/program.hpp>
+
+namespace reel {
+
+/// How a kernel walks several arrays of one shape together. Axes of size 1 are dropped, and
+/// neighbours that are one run in every array are merged, so contiguous arrays have one axis.
+/// It is plain data, for GPU kernels too. Axis 0 is the innermost.
+struct Layout {
+  int64_t sizes[max_rank];
+  int64_t strides[Program::max_operands][max_rank];  // in elements
+  int rank = 0;
+  int operands = 0;
+
+  /// Pads to `least_rank` axes with axes of size 1.
+  Layout(const Shape& shape, const Dims* const* operand_strides, int count, int least_rank = 1);
+
+  /// The offset in one operand of the element at a row-major `position`, counted from axis `first`.
+  REEL_SHARED int64_t offset(int operand, int64_t position, int first = 0) const {
+    int64_t result = 0;
+    for (int axis = first; axis + 1 < rank; ++axis) {
+      result += position % sizes[axis] * strides[operand][axis];
+      position /= sizes[axis];
+    }
+    return first < rank ? result + position * strides[operand][rank - 1] : 0;
+  }
+};
+
+namespace call {
+struct Map;
+}
+
+/// The operands are the inputs, then the outputs.
+Layout layout_of(const call::Map& call, int least_rank = 1);
+
+}  // namespace reel

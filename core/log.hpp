@@ -1,0 +1,30 @@
+#pragma once
+
+#include <reel/core/error.hpp>
+
+/// Messages to standard error. The environment variable `REEL_LOG` sets the lowest level shown:
+/// `debug`, `info` (the default), `warn`, `error` or `off`.
+namespace reel::logging {
+
+enum class Level { debug, info, warn, error, off };
+
+void set_level(Level level);
+bool enabled(Level level);
+void write(Level level, const std::string& line);
+
+template <class... Parts>
+void debug(const Parts&... parts) {
+  if (enabled(Level::debug)) write(Level::debug, message(parts...));
+}
+
+template <class... Parts>
+void info(const Parts&... parts) {
+  if (enabled(Level::info)) write(Level::info, message(parts...));
+}
+
+template <class... Parts>
+void warn(const Parts&... parts) {
+  if (enabled(Level::warn)) write(Level::warn, message(parts...));
+}
+
+}  // namespace reel::logging

@@ -1,0 +1,97 @@
+#pragma once
+
+#include <reel/core/array.hpp>
+#include <reel/core/calls.hpp>
+
+namespace reel {
+
+class Map;
+
+/// A value in a `Map` under construction, or a number. Its arithmetic promotes types and
+/// broadcasts as that of tensors does, but only adds steps to the map's program.
+class Expr {
+ public:
+  Expr(Number number) : number_(number) {}
+  template <class T>
+  requires std::is_arithmetic_v<T> Expr(T number) : number_(number) {}
+
+  DType dtype() const;
+  Expr to(DType type) const;
+
+  static Expr apply(Scalar op, const Expr& a) { return apply(op, a, a); }
+  static Expr apply(Scalar op, const Expr& a, const Expr& b);
+  static Expr choose(const Expr& condition, const Expr& a, const Expr& b);
+
+  friend Expr operator-(const Expr& a) { return apply(Scalar::neg, a); }
+  friend Expr operator+(const Expr& a, const Expr& b) { return apply(Scalar::add, a, b); }
+  friend Expr operator-(const Expr& a, const Expr& b) { return apply(Scalar::sub, a, b); }
+  friend Expr operator*(const Expr& a, const Expr& b) { return apply(Scalar::mul, a, b); }
+  friend Expr operator/(const Expr& a, const Expr& b) { return apply(Scalar::div, a, b); }
+  friend Expr operator==(const Expr& a, const Expr& b) { return apply(Scalar::equal, a, b); }
+  friend Expr operator!=(const Expr& a, const Expr& b) { return apply(Scalar::not_equal, a, b); }
+  friend Expr operator<(const Expr& a, const Expr& b) { return apply(Scalar::less, a, b); }
+  friend Expr operator>(const Expr& a, const Expr& b) { return b < a; }
+  friend Expr logical_or(const Expr& a, const Expr& b) { return apply(Scalar::logical_or, a, b); }
+  friend Expr exp(const Expr& a) { return apply(Scalar::exp, a); }
+  friend Expr log(const Expr& a) { return apply(Scalar::log, a); }
+  friend Expr sqrt(const Expr& a) { return apply(Scalar::sqrt, a); }
+  friend Expr sin(const Expr& a) { return apply(Scalar::sin, a); }
+  friend Expr cos(const Expr& a) { return apply(Scalar::cos, a); }
+  friend Expr sigmoid(const Expr& a) { return apply(Scalar::sigmoid, a); }
+  friend Expr pow(const Expr& a, const Expr& b) { return apply(Scalar::pow, a, b); }
+  friend Expr where(const Expr& condition, const Expr& a, const Expr& b) {
+    return choose(condition, a, b);
+  }
+
+ private:
+  friend class Map;
+  Expr(Map* map, int step) : map_(map), step_(static_cast<uint8_t>(step)) {}
+  static DType common_type(const Expr& a, const Expr& b);
+
+  Map* map_ = nullptr;  // null for a number
+  uint8_t step_ = 0;
+  Number number_ = 0;
+};
+
+/// Builds one element-wise pass over arrays, and runs it as one call of the dispatch table.
+///
+///     Map map("axpy");
+///     Array y = map.result(2 * map.read(x) + map.read(b));
+class Map {
+ public:
+  /// `who` names the operation in errors.
+  explicit Map(const char* who) : who_(who) {}
+  Map(const Map&) = delete;
+  Map& operator=(const Map&) = delete;
+
+  /// An array that is moved in may give its buffer to `result`.
+  Expr read(Array input);
+  Expr constant(Number value, DType type);
+  /// The row-major index of the element being written, as int64.
+  Expr position();
+
+  /// Runs the pass, with `value` in a new array of the inputs' broadcast shape.
+  Array result(const Expr& value);
+
+  /// Adds an output, cast to its type. All outputs have one shape, to which the inputs expand.
+  /// An output may be the same view as an input, but must not overlap one otherwise.
+  void write(const Array& output, const Expr& value);
+  /// Runs the pass, after one or more calls of `write`.
+  void run();
+
+ private:
+  friend class Expr;
+  Expr add_step(Program::Step step);
+  uint8_t step_of(const Expr& value, DType type);
+  void check_room() const;
+
+  const char* who_;
+  call::Map call_;
+};
+
+/// Copies `source`, broadcast and cast, into the elements that `destination` views.
+void copy_into(const Array& destination, const Array& source);
+void fill(const Array& destination, Number value);
+Array filled(const Shape& shape, Number value, DType type, Device device);
+
+}  // namespace reel

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <reel/core/device.hpp>
+
+namespace reel {
+
+struct MemoryUse {
+  int64_t live = 0;      // bytes in buffers that something holds
+  int64_t peak = 0;      // the most that `live` has been
+  int64_t reserved = 0;  // bytes taken from the system: live, or cached for reuse
+};
+
+MemoryUse memory_use(Device device);
+void reset_peak_memory(Device device);
+/// Returns the cached blocks to the system.
+void empty_cache(Device device);
+
+/// A block of one device's memory, from that device's cache.
+class Buffer {
+ public:
+  /// Throws `OutOfMemory`.
+  Buffer(Device device, int64_t bytes);
+  /// Borrows memory that outlives the buffer.
+  Buffer(Device device, void* borrowed)
+      : data_(static_cast<std::byte*>(borrowed)), device_(device) {}
+  Buffer(const Buffer&) = delete;
+  Buffer& operator=(const Buffer&) = delete;
+  ~Buffer();
+
+  std::byte* data() const { return data_; }
+  Device device() const { return device_; }
+  bool owned() const { return capacity_ > 0; }
+
+  /// Counts changes in place, so that a tensor made before one can refuse to be used.
+  uint64_t version() const { return version_; }
+  void raise_version() { ++version_; }
+
+ private:
+  std::byte* data_ = nullptr;
+  int64_t capacity_ = 0;
+  uint64_t version_ = 0;
+  Device device_;
+};
+
+}  // namespace reel

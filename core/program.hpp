@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstdint>
+#include <reel/core/scalar.hpp>
+
+namespace reel {
+
+/// What `map` does to each element: a list of steps, each computed from earlier ones. It is plain
+/// data, so a GPU kernel can take it as an argument.
+///
+/// A step's value is held in `lane_of(type)`. It is rounded or wrapped to a narrower `type` only
+/// by a `cast` step, or when it is stored.
+struct Program {
+  static constexpr int max_steps = 48;
+  static constexpr int max_constants = 16;
+  static constexpr int max_operands = 12;
+
+  struct Step {
+    Scalar op;
+    DType type;
+    // Earlier steps; but for `load`, `a` is an input, and for `constant`, a constant. A unary step
+    // has `b == a`. A `where` is `c ? a : b`.
+    uint8_t a, b, c;
+  };
+
+  uint64_t constants[max_constants];
+  Step steps[max_steps];
+  uint8_t results[max_operands];  // the step that each output stores
+  uint8_t step_count = 0;
+  uint8_t constant_count = 0;
+  uint8_t input_count = 0;
+  uint8_t output_count = 0;
+};
+
+struct ScalarInfo {
+  const char* name;
+  int arguments;
+  scalar::Domain domain;
+};
+
+/// For the operations in `REEL_SCALARS`.
+inline const ScalarInfo& info_of(Scalar op) {
+#define REEL_INFO(name, arguments, domain, value) {#name, arguments, scalar::Domain::domain},
+  static constexpr ScalarInfo infos[] = {REEL_SCALARS(REEL_INFO)};
+#undef REEL_INFO
+  return infos[static_cast<int>(op)];
+}
+
+}  // namespace reel

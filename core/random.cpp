@@ -1,0 +1,88 @@
+#include <array>
+#include <atomic>
+#include <cmath>
+#include <numbers>
+#include <reel/core/map.hpp>
+#include <reel/core/philox.hpp>
+#include <reel/core/random.hpp>
+#include <reel/core/table.hpp>
+
+namespace reel {
+namespace {
+
+// A thread's streams. Each device counts its draws in its own memory, so drawing never waits.
+class Streams {
+ public:
+  const Array& state(Device device) {
+    const size_t slot = device.is_cpu() ? 0 : 1 + device.index();
+    if (slot >= states_.size()) states_.resize(slot + 1);
+    if (!states_[slot].defined()) {
+      const std::array<uint64_t, 2> start{seed_, 0};
+      states_[slot] = Array::from_host(start.data(), {2}, DType::uint64, device);
+    }
+    return states_[slot];
+  }
+
+  void reseed(uint64_t seed) {
+    seed_ = seed;
+    for (const Array& state : states_) {
+      if (!state.defined()) continue;
+      fill(state.select(0, 0), seed);
+      fill(state.select(0, 1), 0);
+    }
+  }
+
+ private:
+  static inline std::atomic<uint64_t> threads_seen{0};
+  uint64_t seed_ = threads_seen++ << 48;
+  std::vector<Array> states_;
+};
+
+thread_local Streams streams;
+
+Array draw(const Shape& shape, DType type, double probability, Device device) {
+  Array out = Array::empty(shape, type, device);
+  if (out.numel() == 0) return out;
+  const Array& state = streams.state(device);
+  dispatch(device, call::Random{state, out, probability});
+  const Array count = state.select(0, 1);
+  Map map("random");
+  map.write(count, map.read(count) + 1);
+  map.run();
+  return out;
+}
+
+}  // namespace
+
+void manual_seed(uint64_t seed) { streams.reseed(seed); }
+
+Array random_uniform(const Shape& shape, Device device) {
+  return draw(shape, DType::float32, 0, device);
+}
+
+Array random_mask(const Shape& shape, double probability, Device device) {
+  return draw(shape, DType::boolean, probability, device);
+}
+
+uint64_t Random::bits() {
+  // The top bit of the block keeps these apart from the blocks of random tensors.
+  const PhiloxBlock block = philox(seed_, stream_, count_++ | uint64_t{1} << 63);
+  return uint64_t{block.word[0]} << 32 | block.word[1];
+}
+
+double Random::uniform(double low, double high) {
+  return low + (high - low) * (static_cast<double>(bits() >> 11) * 0x1p-53);
+}
+
+int64_t Random::integer(int64_t low, int64_t high) {
+  if (low > high) fail("Random::integer: the range ", low, " to ", high, " is empty");
+  const uint64_t count = static_cast<uint64_t>(high) - static_cast<uint64_t>(low) + 1;
+  return static_cast<int64_t>(static_cast<uint64_t>(low) + (count == 0 ? bits() : bits() % count));
+}
+
+double Random::normal() {
+  const double radius = std::sqrt(-2 * std::log(1 - uniform()));
+  return radius * std::cos(2 * std::numbers::pi * uniform());
+}
+
+}  // namespace reel

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstdint>
+#include <reel/core/array.hpp>
+#include <utility>
+#include <vector>
+
+namespace reel {
+
+/// Restarts this thread's random tensors on every device. A seed gives the same uniform numbers on
+/// the CPU and on a GPU. A thread that never calls this has a fixed stream of its own.
+void manual_seed(uint64_t seed);
+
+/// float32, uniform in [0, 1).
+Array random_uniform(const Shape& shape, Device device);
+/// Booleans, each true with that probability.
+Array random_mask(const Shape& shape, double probability, Device device);
+
+/// Random numbers on the host, for shuffling and augmentation. They depend on the seed and the
+/// stream alone, so a worker that takes its batch's number as the stream needs no shared state.
+class Random {
+ public:
+  explicit Random(uint64_t seed, uint64_t stream = 0) : seed_(seed), stream_(stream) {}
+
+  uint64_t bits();
+  /// In [low, high).
+  double uniform(double low = 0, double high = 1);
+  /// In [low, high], both ends included.
+  int64_t integer(int64_t low, int64_t high);
+  /// With mean 0 and deviation 1.
+  double normal();
+
+  template <class T>
+  void shuffle(std::vector<T>& items) {
+    for (auto i = static_cast<int64_t>(items.size()) - 1; i > 0; --i) {
+      std::swap(items[i], items[integer(0, i)]);
+    }
+  }
+
+ private:
+  uint64_t seed_, stream_, count_ = 0;
+};
+
+}  // namespace reel

@@ -1,0 +1,84 @@
+#pragma once
+
+#include <array>
+#include <concepts>
+#include <cstdint>
+#include <initializer_list>
+#include <string>
+#include <vector>
+
+namespace reel {
+
+inline constexpr int max_rank = 10;
+
+/// A short list of integers, one for each axis: sizes, strides or axes. It takes any integer
+/// types, mixed too: `Dims{frames.size(), 80}`.
+class Dims {
+ public:
+  struct Entry {
+    template <std::integral T>
+    Entry(T entry) : value(static_cast<int64_t>(entry)) {}
+    int64_t value;
+  };
+
+  Dims() = default;
+  Dims(std::initializer_list<Entry> entries) {
+    for (const Entry entry : entries) push_back(entry.value);
+  }
+  template <std::integral T>
+  Dims(const std::vector<T>& entries) {
+    for (const T entry : entries) push_back(static_cast<int64_t>(entry));
+  }
+  static Dims filled(int size, int64_t value);
+
+  int size() const { return size_; }
+  bool empty() const { return size_ == 0; }
+  int64_t& operator[](int i) { return values_[i]; }
+  int64_t operator[](int i) const { return values_[i]; }
+  int64_t back() const { return values_[size_ - 1]; }
+  const int64_t* begin() const { return values_.data(); }
+  const int64_t* end() const { return values_.data() + size_; }
+
+  void push_back(int64_t value) {
+    if (size_ == max_rank) too_many_axes();
+    values_[size_++] = value;
+  }
+  void insert(int position, int64_t value);
+  void erase(int position);
+
+  /// The entries at positions `first` to `last - 1`.
+  Dims part(int first, int last) const;
+  int64_t product() const;
+
+  bool operator==(const Dims& other) const;
+
+ private:
+  [[noreturn]] static void too_many_axes();
+
+  std::array<int64_t, max_rank> values_{};
+  int size_ = 0;
+};
+
+using Shape = Dims;
+
+/// "[2, 3]"
+std::string to_string(const Dims& dims);
+
+/// The number of elements. Throws, naming `who`, if a size is negative or the count overflows.
+int64_t checked_count(const char* who, const Shape& shape);
+
+/// `axis` in [-rank, rank) as a position in [0, rank). Throws, naming `who`, outside that range.
+int check_axis(const char* who, const Shape& shape, int64_t axis);
+
+/// The shape that NumPy's rules give to an element-wise result.
+Shape broadcast(const char* who, const Shape& a, const Shape& b);
+
+/// Whether `from` broadcasts to exactly `to`.
+bool expands_to(const Shape& from, const Shape& to);
+
+Dims contiguous_strides(const Shape& shape);
+
+constexpr int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
+constexpr int64_t round_up(int64_t a, int64_t multiple) { return ceil_div(a, multiple) * multiple; }
+
+}  // namespace reel
