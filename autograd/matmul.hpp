@@ -1,0 +1,14 @@
+#pragma once
+
+#include <reel/autograd/tensor.hpp>
+
+namespace reel {
+
+/// NumPy's matrix product: [..., m, k] by [..., k, n], with the leading axes broadcast. A tensor
+/// with one axis is a row on the left and a column on the right.
+Tensor matmul(const Tensor& a, const Tensor& b);
+
+/// x [..., in] times the transpose of `weight` [out, in], plus `bias` [out] if it is defined.
+Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias = {});
+
+}  // namespace reel

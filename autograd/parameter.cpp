@@ -1,0 +1,57 @@
+#include <atomic>
+#include <reel/autograd/parameter.hpp>
+#include <reel/core/map.hpp>
+
+namespace reel {
+namespace {
+
+void check_floating(DType type) {
+  if (!is_floating(type)) fail("Parameter: the type must be floating, not ", type);
+}
+
+}  // namespace
+
+Parameter::Parameter(const Tensor& initial) {
+  static std::atomic<int64_t> count{0};
+  check_floating(initial.dtype());
+  state_ = std::make_shared<State>(State{initial.array().clone(), count++});
+}
+
+const Array& Parameter::array() const {
+  if (!defined()) fail("a Parameter is used that is not defined, or that has been moved from");
+  return state_->array;
+}
+
+Tensor Parameter::value() const {
+  return defined() ? Tensor(state_->array, {Link::parameter, state_->identity}) : Tensor();
+}
+
+void Parameter::assign(const Tensor& value) {
+  if (value.shape() != shape()) {
+    fail("Parameter::assign: cannot put ", value.shape(), " into ", shape());
+  }
+  Array source = value.array().to(device());
+  if (&source.buffer() == &array().buffer()) source = source.clone();
+  copy_into(begin_update(), source);
+}
+
+void Parameter::replace(Array array) {
+  begin_update();
+  state_->array = std::move(array);
+}
+
+void Parameter::move_to(Device target) {
+  if (target != device()) replace(array().to(target));
+}
+
+void Parameter::cast_to(DType type) {
+  check_floating(type);
+  if (type != dtype()) replace(array().to(type));
+}
+
+const Array& Parameter::begin_update() {
+  array().buffer().raise_version();
+  return array();
+}
+
+}  // namespace reel

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <memory>
+#include <reel/autograd/tensor.hpp>
+
+namespace reel {
+
+/// A weight: the one kind of tensor that changes in place. Every tape watches it, and it converts
+/// to a `Tensor` wherever one is wanted. It is move-only, so weights are tied only by `share`.
+class Parameter {
+ public:
+  /// No parameter, as for a missing bias. It converts to a tensor that is not defined.
+  Parameter() = default;
+  /// Copies the initial value, which must be of a floating type.
+  explicit Parameter(const Tensor& initial);
+  Parameter(Parameter&&) noexcept = default;
+  Parameter& operator=(Parameter&&) noexcept = default;
+  ~Parameter() = default;
+
+  /// Another handle on the same weight.
+  Parameter share() const { return *this; }
+  bool is_same(const Parameter& other) const { return state_ == other.state_; }
+
+  /// The current value. It is a view: after an update, using it throws.
+  Tensor value() const;
+  operator Tensor() const { return value(); }
+
+  bool defined() const { return state_ != nullptr; }
+  const Shape& shape() const { return array().shape(); }
+  DType dtype() const { return array().dtype(); }
+  Device device() const { return array().device(); }
+
+  /// Overwrites the weight with a tensor of its shape, from any device and of any type.
+  void assign(const Tensor& value);
+  void move_to(Device device);
+  void cast_to(DType type);
+
+  /// For optimizers: the contiguous array to write. Earlier views and saved values are retired.
+  const Array& begin_update();
+
+ private:
+  struct State {
+    Array array;
+    int64_t identity;
+  };
+  Parameter(const Parameter&) = default;
+  const Array& array() const;
+  void replace(Array array);
+
+  std::shared_ptr<State> state_;
+};
+
+}  // namespace reel

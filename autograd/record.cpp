@@ -1,0 +1,144 @@
+#include <algorithm>
+#include <reel/autograd/elementwise.hpp>
+#include <reel/autograd/recording.hpp>
+#include <reel/autograd/reductions.hpp>
+
+namespace reel {
+
+thread_local constinit Recording* current_recording = nullptr;
+
+namespace {
+
+// The adjoint of broadcasting.
+Tensor sum_to(const Tensor& x, const Shape& shape) {
+  const int added = x.rank() - shape.size();
+  Dims axes;
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    if (axis < added || shape[axis - added] != x.size(axis)) axes.push_back(axis);
+  }
+  return sum(x, axes).reshape(shape);
+}
+
+template <class T>
+const T& numbered(const Node& node, const std::vector<T>& items, int index, const char* what) {
+  if (index < 0 || index >= std::ssize(items)) {
+    fail(node.name, ": the backward asks for ", what, " ", index, ", which the tape does not have");
+  }
+  return items[index];
+}
+
+}  // namespace
+
+bool is_recording() { return current_recording != nullptr; }
+
+bool needs_second_derivative() { return is_recording() && current_recording->open.size() > 1; }
+
+void GradientSums::add(Link link, Tensor gradient) {
+  Tensor* total = nullptr;
+  if (link.source == Link::parameter) {
+    total = &parameters_[link.slot];
+  } else {
+    std::unique_ptr<Tensor>& slot = slots_[link.slot - first_slot_];
+    if (!slot) slot = std::make_unique<Tensor>();
+    total = slot.get();
+  }
+  *total = total->defined() ? std::move(*total) + std::move(gradient) : std::move(gradient);
+}
+
+Tensor GradientSums::take(int64_t slot) {
+  const std::unique_ptr<Tensor> total = std::move(slots_[slot - first_slot_]);
+  return total ? std::move(*total) : Tensor();
+}
+
+bool Backward::wants(int input) const {
+  return sums_.wants(numbered(node_, node_.edges, input, "input").link);
+}
+
+const Shape& Backward::shape(int input) const {
+  return numbered(node_, node_.edges, input, "input").shape;
+}
+
+const Tensor& Backward::input(int input) const {
+  return numbered(node_, node_.saved_inputs, input, "saved input");
+}
+
+const Tensor& Backward::output(int output) const {
+  return numbered(node_, node_.saved_outputs, output, "saved output");
+}
+
+void Backward::give(int input, Tensor gradient) {
+  if (!wants(input)) return;
+  const Node::Edge& edge = node_.edges[input];
+  if (!gradient.defined() || !expands_to(edge.shape, gradient.shape())) {
+    fail(node_.name, ": the backward gives a gradient of shape ", gradient.shape(), " to input ",
+         input, ", of shape ", edge.shape);
+  }
+  if (gradient.shape() != edge.shape) gradient = sum_to(gradient, edge.shape);
+  if (gradient.dtype() != edge.type) gradient = gradient.to(edge.type);
+  sums_.add(edge.link, std::move(gradient));
+}
+
+Operation::Operation(const char* name, std::span<const Input> inputs, Save save) : save_(save) {
+  const Recording* recording = current_recording;
+  if (recording == nullptr) return;
+  const auto tracked =
+      std::ranges::count_if(inputs, [&](Input input) { return recording->tracks(*input.tensor); });
+  if (tracked == 0) return;
+
+  node_ = std::make_unique<Node>();
+  node_->name = name;
+  node_->edges.reserve(inputs.size());
+  if (save == Save::inputs || save == Save::others) node_->saved_inputs.reserve(inputs.size());
+  for (const Input input : inputs) {
+    const Tensor& x = *input.tensor;
+    const bool tracks = recording->tracks(x);
+    node_->edges.push_back({tracks ? x.link() : Link(), x.shape(), x.dtype()});
+    if (save == Save::inputs || (save == Save::others && tracked > (tracks ? 1 : 0))) {
+      node_->saved_inputs.push_back(x);
+    } else if (save == Save::others) {
+      node_->saved_inputs.emplace_back();
+    }
+  }
+}
+
+Operation::~Operation() = default;
+
+Tensor Operation::add_output(Array output) {
+  if (node_->outputs++ == 0) node_->first_slot = current_recording->slots;
+  const Link link{current_recording->number, current_recording->slots++};
+  const bool floating = is_floating(output.dtype());
+  Tensor result(std::move(output), floating ? link : Link());
+  if (save_ == Save::output) node_->saved_outputs.push_back(result);
+  return result;
+}
+
+void Operation::append(BackwardFunction backward) {
+  node_->backward = std::move(backward);
+  current_recording->nodes.push_back(std::move(node_));
+}
+
+Tensor Operation::finish(Array output, BackwardFunction backward) {
+  if (!recorded() || !is_recording() || !is_floating(output.dtype()))
+    return Tensor(std::move(output));
+  Tensor result = add_output(std::move(output));
+  append(std::move(backward));
+  return result;
+}
+
+std::vector<Tensor> Operation::finish(std::vector<Array> outputs, BackwardFunction backward) {
+  const bool live = recorded() && is_recording();
+  std::vector<Tensor> results;
+  results.reserve(outputs.size());
+  for (Array& output : outputs) {
+    results.push_back(live ? add_output(std::move(output)) : Tensor(std::move(output)));
+  }
+  if (live) append(std::move(backward));
+  return results;
+}
+
+Tensor record(const char* name, Array output, std::initializer_list<Input> inputs,
+              BackwardFunction backward, Save save) {
+  return Operation(name, inputs, save).finish(std::move(output), std::move(backward));
+}
+
+}  // namespace reel

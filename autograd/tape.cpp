@@ -1,0 +1,144 @@
+#include <algorithm>
+#include <atomic>
+#include <optional>
+#include <reel/autograd/creation.hpp>
+#include <reel/autograd/recording.hpp>
+#include <reel/autograd/tape.hpp>
+
+namespace reel {
+namespace {
+
+Tensor first_gradient(const Tensor& output, const Tensor& upstream) {
+  if (!upstream.defined()) {
+    if (output.numel() != 1) {
+      fail("backward: the output has the shape ", output.shape(),
+           "; reduce it to one number, or give its gradient as `upstream`");
+    }
+    return ones_like(output);
+  }
+  if (upstream.shape() != output.shape() || upstream.device() != output.device()) {
+    fail("backward: the output is ", output.shape(), " on ", output.device(),
+         ", but `upstream` is ", upstream.shape(), " on ", upstream.device());
+  }
+  return upstream.to(output.dtype());
+}
+
+}  // namespace
+
+const Gradients::Item* Gradients::find_item(const Tensor& x) const {
+  const auto item = std::ranges::lower_bound(items_, x.link(), {}, &Item::first);
+  return item != items_.end() && item->first == x.link() ? &*item : nullptr;
+}
+
+const Tensor* Gradients::find(const Tensor& x) const {
+  const Item* item = find_item(x);
+  return item != nullptr && item->second.defined() ? &item->second : nullptr;
+}
+
+Tensor Gradients::operator[](const Tensor& x) const {
+  if (const Tensor* gradient = find(x)) return *gradient;
+  if (x.link().source != Link::parameter && find_item(x) == nullptr) {
+    fail("gradients: the tensor of shape ", x.shape(),
+         " is not a Parameter and was not watched; use x = tape.watch(x) before computing with it");
+  }
+  return zeros_like(x);
+}
+
+Tape::Tape() {
+  static std::atomic<uint64_t> next_number{Link::parameter + 1};
+  if (current_recording == nullptr) {
+    recording_ = std::make_shared<Recording>();
+    recording_->number = next_number++;
+  } else {
+    recording_ = current_recording->shared_from_this();
+  }
+  recording_->open.push_back(this);
+  first_node_ = std::ssize(recording_->nodes);
+  first_slot_ = recording_->slots;
+  current_recording = recording_.get();
+}
+
+Tape::~Tape() { finish(); }
+
+void Tape::finish() {
+  if (!recording_) return;
+  std::erase(recording_->open, this);
+  if (recording_->open.empty()) {
+    if (current_recording == recording_.get()) current_recording = nullptr;
+    recording_->nodes.clear();
+  }
+  recording_.reset();
+}
+
+void Tape::check_innermost(const char* who) const {
+  if (!recording_) fail(who, ": this tape is finished; make a new one, or pass {.keep = true}");
+  if (recording_->open.back() != this) fail(who, ": a tape made after this one is still open");
+}
+
+Tensor Tape::watch(const Tensor& x) {
+  if (!recording_) check_innermost("watch");
+  if (!is_floating(x.dtype())) fail("watch: a tensor of type ", x.dtype(), " has no gradient");
+  Tensor watched(x.array(), {recording_->number, recording_->slots});
+  auto node = std::make_unique<Node>();
+  node->name = "watch";
+  node->edges = {{recording_->tracks(x) ? x.link() : Link(), x.shape(), x.dtype()}};
+  node->backward = [](Backward& b) { b.give(0, b.upstream()); };
+  node->first_slot = recording_->slots++;
+  node->outputs = 1;
+  node->watched = true;
+  recording_->nodes.push_back(std::move(node));
+  return watched;
+}
+
+Gradients Tape::backward(const Tensor& output, const BackwardOptions& options) {
+  check_innermost("backward");
+  const std::shared_ptr<Recording> recording = recording_;
+  GradientSums sums(first_slot_, recording->slots);
+  if (!recording->tracks(output) || !sums.wants(output.link())) {
+    fail("backward: the output was not computed on this tape from a Parameter or a watched tensor");
+  }
+  const auto end = std::ssize(recording->nodes);
+  const bool nested = recording->open.size() > 1;
+  sums.add(output.link(), first_gradient(output, options.upstream));
+
+  // From here saved values are freed, so the tape is finished even if a backward throws. An
+  // enclosing tape still needs the nodes, and records what their backwards compute.
+  std::vector<std::unique_ptr<Node>> owned;
+  const bool consume = !nested && !options.keep;
+  if (consume) owned = std::move(recording->nodes);
+  if (!options.keep) finish();
+  std::optional<NoGrad> unrecorded;
+  if (!nested) unrecorded.emplace();
+
+  Gradients gradients;
+  std::vector<Tensor> upstream;
+  for (int64_t i = end - 1; i >= first_node_; --i) {
+    Node& node = *(consume ? owned : recording->nodes)[i];
+    for (int k = 0; k < node.outputs; ++k) upstream.push_back(sums.take(node.first_slot + k));
+    if (node.watched) {
+      gradients.items_.emplace_back(Link{recording->number, node.first_slot}, upstream[0]);
+    }
+    if (std::ranges::any_of(upstream, &Tensor::defined)) {
+      Backward b(node, upstream, sums);
+      node.backward(b);
+    }
+    upstream.clear();
+    if (consume) owned[i].reset();
+  }
+  for (auto& [identity, gradient] : sums.parameters()) {
+    gradients.items_.emplace_back(Link{Link::parameter, identity}, std::move(gradient));
+  }
+  std::ranges::sort(gradients.items_, {}, &Gradients::Item::first);
+  return gradients;
+}
+
+NoGrad::NoGrad() {
+  if (current_recording != nullptr) suspended_ = current_recording->shared_from_this();
+  current_recording = nullptr;
+}
+
+NoGrad::~NoGrad() {
+  current_recording = suspended_ && !suspended_->open.empty() ? suspended_.get() : nullptr;
+}
+
+}  // namespace reel

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <memory>
+#include <reel/autograd/tensor.hpp>
+#include <utility>
+#include <vector>
+
+namespace reel {
+
+struct Recording;
+
+/// What `Tape::backward` returns: a gradient for each parameter and watched tensor.
+class Gradients {
+ public:
+  /// Zeros if the output does not depend on `x`. Throws if `x` is neither a parameter nor a result
+  /// of that tape's `watch`.
+  Tensor operator[](const Tensor& x) const;
+  /// Null if there is no gradient for `x`.
+  const Tensor* find(const Tensor& x) const;
+
+ private:
+  friend class Tape;
+  using Item = std::pair<Link, Tensor>;
+  const Item* find_item(const Tensor& x) const;
+
+  std::vector<Item> items_;  // ordered by link
+};
+
+struct BackwardOptions {
+  /// The gradient of the output, which it needs unless it has one element.
+  Tensor upstream;
+  /// Keeps the tape and its saved values for another `backward`.
+  bool keep = false;
+};
+
+/// Records this thread's operations from its construction until `backward` or its destruction.
+///
+/// Tapes nest. A backward is itself recorded on the enclosing tape, which can then differentiate
+/// the gradients.
+class Tape {
+ public:
+  Tape();
+  Tape(const Tape&) = delete;
+  Tape& operator=(const Tape&) = delete;
+  ~Tape();
+
+  /// Returns `x` as a tensor whose gradient is wanted. Parameters need no watching.
+  [[nodiscard]] Tensor watch(const Tensor& x);
+
+  /// The gradients of `output`. Frees each saved value as it goes, and finishes the tape: its
+  /// tensors are constants from then on.
+  Gradients backward(const Tensor& output, const BackwardOptions& options = {});
+
+ private:
+  void check_innermost(const char* who) const;
+  void finish();
+
+  std::shared_ptr<Recording> recording_;  // null once finished
+  int64_t first_node_ = 0, first_slot_ = 0;
+};
+
+/// Nothing is recorded on the tapes around it while this is in scope.
+class NoGrad {
+ public:
+  NoGrad();
+  NoGrad(const NoGrad&) = delete;
+  NoGrad& operator=(const NoGrad&) = delete;
+  ~NoGrad();
+
+ private:
+  std::shared_ptr<Recording> suspended_;
+};
+
+}  // namespace reel

@@ -1,0 +1,37 @@
+#include <reel/autograd/record.hpp>
+#include <reel/autograd/tensor.hpp>
+
+namespace reel {
+
+void Tensor::unusable() const {
+  if (!defined()) fail("a tensor is used that is not defined, or that has been moved from");
+  fail("a tensor of shape ", shape(),
+       " refers to a Parameter that has been updated since: run backward before the optimizer's "
+       "step, or take a snapshot with clone()");
+}
+
+Device Tensor::device() const {
+  if (!defined()) unusable();
+  return array_.device();
+}
+
+// `give` casts a gradient to its input's type, so a copy's backward has nothing to do.
+namespace {
+void pass_on(Backward& b) { b.give(0, std::move(b.upstream())); }
+}  // namespace
+
+Tensor Tensor::to(DType type) const {
+  return type == dtype() ? *this : record("to", array().to(type), {*this}, pass_on);
+}
+
+Tensor Tensor::to(Device target) const {
+  if (target == device()) return *this;
+  return record("to", array().to(target), {*this},
+                [source = device()](Backward& b) { b.give(0, b.upstream().to(source)); });
+}
+
+Tensor Tensor::contiguous() const { return array().is_contiguous() ? *this : clone(); }
+
+Tensor Tensor::clone() const { return record("clone", array().clone(), {*this}, pass_on); }
+
+}  // namespace reel
