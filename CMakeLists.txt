@@ -1,0 +1,52 @@
+cmake_minimum_required(VERSION 3.25)
+project(reel VERSION 0.1.0 LANGUAGES CXX)
+
+set(REEL_CUDA AUTO CACHE STRING "Build the CUDA backend: ON, OFF, or AUTO (with a toolkit and a GPU)")
+set_property(CACHE REEL_CUDA PROPERTY STRINGS AUTO ON OFF)
+option(REEL_SPEECH "Build the speech library and reel-asr" ON)
+option(REEL_TESTS "Build the tests and the benchmark" ${PROJECT_IS_TOP_LEVEL})
+option(REEL_WERROR "Treat warnings as errors" OFF)
+
+if(PROJECT_IS_TOP_LEVEL)
+  if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+    set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+  endif()
+  set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+endif()
+
+include(cmake/targets.cmake)
+include(third_party/dependencies.cmake)
+
+set(framework_folders core autograd losses nn optim training)
+reel_link_headers(reel.hpp ${framework_folders} backends speech)
+
+add_subdirectory(backends/cpu)
+
+reel_sources(framework_sources ${framework_folders})
+add_library(reel SHARED ${framework_sources} $<TARGET_OBJECTS:reel_cpu>)
+add_library(reel::reel ALIAS reel)
+target_link_libraries(reel PRIVATE reel_cpu spdlog::spdlog nlohmann_json::nlohmann_json
+                                   Threads::Threads ${CMAKE_DL_LIBS})
+reel_set_up(reel)
+
+if(REEL_WITH_CUDA)
+  add_subdirectory(backends/cuda)
+endif()
+
+if(REEL_SPEECH)
+  reel_sources(speech_sources speech)
+  add_library(reel_speech SHARED ${speech_sources})
+  add_library(reel::speech ALIAS reel_speech)
+  target_link_libraries(reel_speech PUBLIC reel::reel
+                                    PRIVATE PkgConfig::reel_audio nlohmann_json::nlohmann_json)
+  reel_set_up(reel_speech)
+  if(PROJECT_IS_TOP_LEVEL)
+    add_subdirectory(examples/speech)
+  endif()
+endif()
+
+if(REEL_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+  add_subdirectory(bench)
+endif()

@@ -1,0 +1,69 @@
+#include <hwy/targets.h>
+#include <sys/mman.h>
+
+#include <cstdlib>
+#include <cstring>
+#include <reel/backends/cpu/backend.hpp>
+#include <reel/core/log.hpp>
+#include <string_view>
+
+namespace reel {
+namespace {
+
+void* allocate(Device /*device*/, int64_t bytes) {
+  // Huge pages make the first touch of a large array, and every later sweep, cheaper.
+  constexpr int64_t huge_page = 2 << 20;
+  const bool large = bytes >= 2 * huge_page;
+  void* data = nullptr;
+  if (posix_memalign(&data, large ? huge_page : 64, bytes) != 0) return nullptr;
+  if (large) madvise(data, bytes / huge_page * huge_page, MADV_HUGEPAGE);
+  return data;
+}
+
+void copy_bytes(Device /*device*/, void* to, const void* from, int64_t bytes) {
+  std::memcpy(to, from, bytes);
+}
+
+// REEL_SIMD limits our own kernels, so that each target can be tested on one machine.
+void limit_simd() {
+  const char* variable = std::getenv("REEL_SIMD");
+  const std::string_view limit = variable != nullptr ? variable : "";
+  if (limit == "avx2") {
+    hwy::DisableTargets(HWY_AVX3);
+  } else if (limit == "none") {
+    hwy::DisableTargets(HWY_AVX3 | HWY_AVX2);
+  } else if (!limit.empty()) {
+    logging::warn("REEL_SIMD is '", variable, "': use avx2 or none");
+  }
+}
+
+}  // namespace
+
+void fill_cpu_table(Table& table) {
+  table.allocate = allocate;
+  table.release = [](Device, void* data) { std::free(data); };
+  table.upload = copy_bytes;
+  table.download = copy_bytes;
+  table.wait = [](Device) {};
+  // CPU kernels throw their faults, so the flag is never raised.
+  table.take_fault = [](Device) { return Fault(); };
+  table.fault_flag = [](Device) {
+    static int32_t flag = 0;
+    return &flag;
+  };
+  table.entry<call::RaiseFault>().run = [](const call::RaiseFault& call) {
+    const Fault& fault = *call.fault.data<Fault>();
+    if (fault.kind != Fault::Kind::none) throw_fault(fault);
+  };
+
+  limit_simd();
+  using namespace cpu;
+  for (const auto install :
+       {install_map, install_reduce, install_indexing, install_random, install_matmul,
+        install_convolution, install_layer_norm, install_optimizer, install_ctc_recursions,
+        install_ctc_gradient, install_ctc_align}) {
+    install(table);
+  }
+}
+
+}  // namespace reel

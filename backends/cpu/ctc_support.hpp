@@ -1,0 +1,50 @@
+// What the CPU's CTC kernels share.
+#pragma once
+
+#include <reel/backends/cpu/lanes.hpp>
+#include <reel/backends/shared/ctc_problem.hpp>
+
+namespace reel::cpu {
+
+/// The team (see ctc_wide.hpp) of one thread.
+struct OneThread {
+  static constexpr int rank() { return 0; }
+  static constexpr int size() { return 1; }
+  static void sync() {}
+};
+
+/// Throws the first bad length or label.
+inline void check_targets(const ctc::Problem& problem) {
+  const auto check = [](const Fault& fault) {
+    if (fault.kind != Fault::Kind::none) throw_fault(fault);
+  };
+  for (int n = 0; n < problem.samples; ++n) {
+    check(problem.length_fault(n));
+    const int labels = problem.extent(n).labels;
+    for (int i = 0; i < labels; ++i) check(problem.label_fault(n, i));
+  }
+}
+
+/// A frame's scores as contiguous float32: where they lie, or else converted into `spare`.
+inline const float* frame_scores(const ctc::Problem& problem, int t, int n, float* spare) {
+  const std::byte* row = static_cast<const std::byte*>(problem.scores) +
+                         problem.row_offset(t, n) * size_of(problem.type);
+  if (problem.type == DType::float32 && problem.class_stride == 1) {
+    return reinterpret_cast<const float*>(row);
+  }
+  lanes()[problem.type].load(spare, row, {1, problem.classes, 0, problem.class_stride});
+  return spare;
+}
+
+/// exp(x) for x <= 0, as a softmax needs it. Results below 2^-100 are 0: they count for nothing,
+/// and as gradients they would soon be subnormal, which many processors are slow to multiply.
+[[gnu::always_inline]] inline float softmax_exp(float x) {
+  const float shifted = x * 1.44269504F + 0x1.8p23F;
+  const float n = shifted - 0x1.8p23F;
+  const float near_one = scalar::math::exp_near_zero((x - n * 0x1.62e4p-1F) - n * 0x1.7f7d1cp-20F);
+  const auto value =
+      bits_as<float>(bits_as<unsigned>(near_one) + (bits_as<unsigned>(shifted) << 23));
+  return x > -69.F ? value : 0.F;
+}
+
+}  // namespace reel::cpu

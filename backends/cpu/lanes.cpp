@@ -1,0 +1,141 @@
+// The loops are plain C++ over the shared scalar definitions, which the compiler vectorises for
+// each of Highway's targets.
+#include <algorithm>
+#include <memory>
+#include <reel/backends/cpu/lanes.hpp>
+#include <reel/core/program.hpp>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "reel/backends/cpu/lanes.cpp"
+#include <hwy/foreach_target.h>
+// Once for each target:
+#include <reel/backends/cpu/simd-inl.hpp>
+
+HWY_BEFORE_NAMESPACE();
+namespace reel::cpu::HWY_NAMESPACE {
+namespace {
+
+template <class T, auto f>
+void apply(void* out, const void* a, const void* b, const void* /*c*/, int64_t count) {
+  auto* results = static_cast<decltype(f(T(), T()))*>(out);
+  REEL_INDEPENDENT
+  for (int64_t i = 0; i < count; ++i) {
+    results[i] = f(static_cast<const T*>(a)[i], static_cast<const T*>(b)[i]);
+  }
+}
+
+template <class T>
+void choose(void* out, const void* a, const void* b, const void* c, int64_t count) {
+  REEL_INDEPENDENT
+  for (int64_t i = 0; i < count; ++i) {
+    const T yes = static_cast<const T*>(a)[i];
+    const T no = static_cast<const T*>(b)[i];
+    static_cast<T*>(out)[i] = static_cast<const Bit*>(c)[i] != 0 ? yes : no;
+  }
+}
+
+template <class To, class From>
+HWY_INLINE To converted(From x, From /*unused*/) {
+  return scalar::convert<To>(x);
+}
+
+template <class Stored, class Lane>
+HWY_INLINE Lane narrowed(Lane x, Lane /*unused*/) {
+  return static_cast<Lane>(static_cast<Stored>(x));
+}
+
+template <class Stored, class Lane>
+void load(void* to, const void* from, Tile tile) {
+  for (int64_t row = 0; row < tile.rows; ++row) {
+    const Stored* source = static_cast<const Stored*>(from) + row * tile.row_stride;
+    Lane* HWY_RESTRICT target = static_cast<Lane*>(to) + row * tile.columns;
+    if (tile.column_stride == 1) {
+      for (int64_t i = 0; i < tile.columns; ++i) target[i] = static_cast<Lane>(source[i]);
+    } else if (tile.column_stride == 0) {
+      const auto value = static_cast<Lane>(*source);
+      for (int64_t i = 0; i < tile.columns; ++i) target[i] = value;
+    } else {
+      for (int64_t i = 0; i < tile.columns; ++i) {
+        target[i] = static_cast<Lane>(source[i * tile.column_stride]);
+      }
+    }
+  }
+}
+
+template <class Stored, class Lane>
+void store(void* to, const void* from, Tile tile) {
+  for (int64_t row = 0; row < tile.rows; ++row) {
+    const Lane* source = static_cast<const Lane*>(from) + row * tile.columns;
+    Stored* target = static_cast<Stored*>(to) + row * tile.row_stride;
+    if (tile.column_stride == 1) {
+      REEL_INDEPENDENT
+      for (int64_t i = 0; i < tile.columns; ++i) target[i] = static_cast<Stored>(source[i]);
+    } else {
+      for (int64_t i = 0; i < tile.columns; ++i) {
+        target[i * tile.column_stride] = static_cast<Stored>(source[i]);
+      }
+    }
+  }
+}
+
+template <class T>
+void fill_lane_type(Lanes::ForType& kernels) {
+#define REEL_KERNEL(name, arguments, domain, value)                             \
+  if constexpr (scalar::defined_for<scalar::Domain::domain, T>) {               \
+    kernels.scalar[static_cast<int>(Scalar::name)] = apply<T, scalar::name<T>>; \
+  }
+  REEL_SCALARS(REEL_KERNEL)
+#undef REEL_KERNEL
+#define REEL_KERNEL(name, Stored, Lane) \
+  kernels.convert_to[static_cast<int>(DType::name)] = apply<T, converted<Lane, T>>;
+  REEL_DTYPES(REEL_KERNEL)
+#undef REEL_KERNEL
+  kernels.where = choose<T>;
+}
+
+template <class Declared, class Lane>
+void fill_type(Lanes::ForType& kernels) {
+  using Stored = std::conditional_t<std::is_same_v<Declared, bool>, Bit, Declared>;
+  kernels.load = load<Stored, Lane>;
+  kernels.store = store<Stored, Lane>;
+  if constexpr (std::is_same_v<Stored, Lane>) {
+    fill_lane_type<Lane>(kernels);
+  } else {
+    kernels.narrow = apply<Lane, narrowed<Stored, Lane>>;
+  }
+}
+
+Lanes make_lanes() {
+  Lanes result{};
+#define REEL_FILL(name, Stored, Lane) \
+  fill_type<Stored, Lane>(result.by_type[static_cast<int>(DType::name)]);
+  REEL_DTYPES(REEL_FILL)
+#undef REEL_FILL
+  return result;
+}
+
+}  // namespace
+}  // namespace reel::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace reel::cpu {
+
+HWY_EXPORT(make_lanes);
+
+const Lanes& lanes() {
+  static const Lanes chosen = HWY_DYNAMIC_DISPATCH(make_lanes)();
+  return chosen;
+}
+
+std::byte* scratch_block(int index) {
+  // The extra line keeps the blocks from all falling on the same cache sets.
+  struct alignas(64) Block {
+    std::byte bytes[block_bytes + 64];
+  };
+  thread_local const auto blocks = std::make_unique_for_overwrite<Block[]>(Program::max_steps);
+  return blocks[index].bytes;
+}
+
+}  // namespace reel::cpu
+#endif

@@ -1,0 +1,50 @@
+// SIMD loops over short contiguous blocks of lane values: the parts from which `map` and `reduce`
+// are run. See `lane_of`.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <reel/core/dtype.hpp>
+#include <reel/core/scalar.hpp>
+
+namespace reel::cpu {
+
+/// A block's size. A program's blocks stay in the first-level cache.
+inline constexpr int64_t block_bytes = 4096;
+
+/// Rows of a strided array. Strides count elements.
+struct Tile {
+  int64_t rows, columns, row_stride, column_stride;
+
+  bool is_contiguous() const { return column_stride == 1 && (rows == 1 || row_stride == columns); }
+};
+
+struct Lanes {
+  /// out[i] = f(a[i], b[i], c[i]). `out` may be one of the arguments.
+  using Apply = void (*)(void* out, const void* a, const void* b, const void* c, int64_t count);
+  using Move = void (*)(void* to, const void* from, Tile tile);
+
+  static constexpr int types = static_cast<int>(DType::float64) + 1;
+  static constexpr int operations = static_cast<int>(Scalar::load);
+
+  struct ForType {
+    Move load;     // a tile of this type to contiguous lanes
+    Move store;    // and back
+    Apply narrow;  // rounds or wraps lanes to this type; null if it is a lane type
+    // For lane types only:
+    Apply scalar[operations];
+    Apply where;
+    Apply convert_to[types];
+  };
+
+  const ForType& operator[](DType type) const { return by_type[static_cast<int>(type)]; }
+
+  ForType by_type[types];
+};
+
+const Lanes& lanes();
+
+/// This thread's blocks, one for each step of a program.
+std::byte* scratch_block(int index);
+
+}  // namespace reel::cpu

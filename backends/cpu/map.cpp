@@ -1,0 +1,148 @@
+// `map`, bound by bytes. The elements are cut into tiles of one block, and the program is run a
+// step at a time over each tile. Contiguous arrays of a lane type are read and written in place.
+#include <algorithm>
+#include <array>
+#include <reel/backends/cpu/backend.hpp>
+#include <reel/backends/cpu/lanes.hpp>
+#include <reel/backends/cpu/parallel.hpp>
+#include <reel/core/layout.hpp>
+
+namespace reel::cpu {
+namespace {
+
+class Interpreter {
+ public:
+  explicit Interpreter(const call::Map& call)
+      : program_(call.program), call_(call), layout_(layout_of(call, 2)) {
+    int64_t widest = 1;
+    for (int i = 0; i < program_.step_count; ++i) {
+      widest = std::max(widest, size_of(lane_of(program_.steps[i].type)));
+    }
+    const int64_t capacity = block_bytes / widest;
+    columns_ = std::min(layout_.sizes[0], capacity);
+    rows_ = std::min(layout_.sizes[1], capacity / columns_);
+    across_ = ceil_div(layout_.sizes[0], columns_);
+    down_ = ceil_div(layout_.sizes[1], rows_);
+    planes_ = call.outputs[0].numel() / (layout_.sizes[0] * layout_.sizes[1]);
+  }
+
+  void run() const {
+    parallel_for(planes_ * down_ * across_, rows_ * columns_,
+                 [this](int64_t begin, int64_t end) { run_tiles(begin, end); });
+  }
+
+ private:
+  struct Place {
+    int64_t plane, row, column;  // of the tile's first element
+    int64_t rows, columns;
+  };
+  using Values = std::array<const void*, Program::max_steps>;
+
+  void run_tiles(int64_t begin, int64_t end) const {
+    std::array<std::byte*, Program::max_steps> blocks;
+    Values values;
+    for (int i = 0; i < program_.step_count; ++i) {
+      blocks[i] = scratch_block(i);
+      const Program::Step& step = program_.steps[i];
+      if (step.op != Scalar::constant) continue;
+      lanes_[lane_of(step.type)].load(blocks[i], &program_.constants[step.a],
+                                      {1, rows_ * columns_, 0, 0});
+    }
+    for (int64_t tile = begin; tile < end; ++tile) {
+      Place at{tile / across_ / down_, tile / across_ % down_ * rows_, tile % across_ * columns_};
+      at.rows = std::min(rows_, layout_.sizes[1] - at.row);
+      at.columns = std::min(columns_, layout_.sizes[0] - at.column);
+      run_tile(at, blocks.data(), values);
+    }
+  }
+
+  void run_tile(const Place& at, std::byte* const* blocks, Values& values) const {
+    const int last = program_.step_count - 1;
+    const int first_output = program_.input_count;
+    const bool alone = program_.output_count == 1;
+    for (int i = 0; i <= last; ++i) {
+      const Program::Step& step = program_.steps[i];
+      // Only a lone output is computed in place, and inputs are then read in place: with several,
+      // storing one could overwrite an input that another still needs.
+      const bool stored = alone && i == last && program_.results[0] == last &&
+                          step.op != Scalar::constant && is_direct(first_output, at);
+      void* out = stored ? address(first_output, at) : blocks[i];
+      if (step.op == Scalar::load && alone && !stored && is_direct(step.a, at)) {
+        values[i] = address(step.a, at);
+        continue;
+      }
+      run_step(step, at, values, out);
+      if (stored) return;
+      values[i] = out;
+    }
+    for (int k = 0; k < program_.output_count; ++k) {
+      lanes_[call_.outputs[k].dtype()].store(
+          address(first_output + k, at), values[program_.results[k]], tile(first_output + k, at));
+    }
+  }
+
+  void run_step(const Program::Step& step, const Place& at, const Values& values, void* out) const {
+    const int64_t count = at.rows * at.columns;
+    const auto arguments = [&]() -> const Lanes::ForType& {
+      return lanes_[lane_of(program_.steps[step.a].type)];
+    };
+    switch (step.op) {
+      case Scalar::constant:
+        return;
+      case Scalar::load:
+        return lanes_[step.type].load(out, address(step.a, at), tile(step.a, at));
+      case Scalar::position: {
+        // A tile is part of one row or else whole rows, so its positions are consecutive.
+        const int64_t first = (at.plane * layout_.sizes[1] + at.row) * layout_.sizes[0] + at.column;
+        for (int64_t i = 0; i < count; ++i) static_cast<int64_t*>(out)[i] = first + i;
+        return;
+      }
+      case Scalar::cast:
+        arguments().convert_to[static_cast<int>(step.type)](out, values[step.a], values[step.a],
+                                                            nullptr, count);
+        if (const auto narrow = lanes_[step.type].narrow) narrow(out, out, out, nullptr, count);
+        return;
+      case Scalar::where:
+        return arguments().where(out, values[step.a], values[step.b], values[step.c], count);
+      default:
+        return arguments().scalar[static_cast<int>(step.op)](out, values[step.a], values[step.b],
+                                                             nullptr, count);
+    }
+  }
+
+  const Array& array(int operand) const {
+    const int inputs = program_.input_count;
+    return operand < inputs ? call_.inputs[operand] : call_.outputs[operand - inputs];
+  }
+
+  Tile tile(int operand, const Place& at) const {
+    return {at.rows, at.columns, layout_.strides[operand][1], layout_.strides[operand][0]};
+  }
+
+  bool is_direct(int operand, const Place& at) const {
+    const DType type = array(operand).dtype();
+    return type == lane_of(type) && tile(operand, at).is_contiguous();
+  }
+
+  std::byte* address(int operand, const Place& at) const {
+    const int64_t offset = layout_.offset(operand, at.plane, 2) +
+                           at.row * layout_.strides[operand][1] +
+                           at.column * layout_.strides[operand][0];
+    return array(operand).data() + offset * size_of(array(operand).dtype());
+  }
+
+  const Lanes& lanes_ = lanes();
+  const Program& program_;
+  const call::Map& call_;
+  Layout layout_;
+  int64_t rows_, columns_;          // of a whole tile
+  int64_t across_, down_, planes_;  // tiles along the two inner axes, and all other positions
+};
+
+}  // namespace
+
+void install_map(Table& table) {
+  table.entry<call::Map>().run = [](const call::Map& call) { Interpreter(call).run(); };
+}
+
+}  // namespace reel::cpu

@@ -1,0 +1,47 @@
+// Matrix products by oneDNN's sgemm, which needs no primitive for each new shape.
+#include <dnnl.h>
+
+#include <algorithm>
+#include <reel/backends/cpu/backend.hpp>
+#include <reel/backends/cpu/parallel.hpp>
+#include <reel/backends/shared/support.hpp>
+
+namespace reel::cpu {
+namespace {
+
+void multiply_one(const call::Matmul& call, int64_t index) {
+  const int64_t m = call.out.size(1);
+  const int64_t n = call.out.size(2);
+  float* out = call.out.data<float>() + index * m * n;
+  if (call.bias.defined()) {
+    parallel_for(m, n, [&](int64_t begin, int64_t end) {
+      for (int64_t row = begin; row < end; ++row)
+        std::copy_n(call.bias.data<float>(), n, out + row * n);
+    });
+  }
+  const dnnl_status_t status =
+      dnnl_sgemm(call.a_form.transposed ? 'T' : 'N', call.b_form.transposed ? 'T' : 'N', m, n,
+                 call.a.size(2), 1, call.a.data<float>() + index * call.a.stride(0),
+                 call.a_form.leading, call.b.data<float>() + index * call.b.stride(0),
+                 call.b_form.leading, call.bias.defined() ? 1 : 0, out, n);
+  if (status != dnnl_success) fail("matmul: oneDNN failed with status ", static_cast<int>(status));
+}
+
+void multiply(const call::Matmul& call) {
+  const int64_t batch = call.out.size(0);
+  const auto run = [&](int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; ++i) multiply_one(call, i);
+  };
+  // Inside a parallel region oneDNN uses one thread, which suits many small products.
+  if (batch < int64_t{4} * num_threads()) return run(0, batch);
+  parallel_for(batch, call.out.numel() / batch * call.a.size(2) / 16, run);
+}
+
+}  // namespace
+
+void install_matmul(Table& table) {
+  table.entry<call::Matmul>() = {multiply,
+                                 [](const call::Matmul& call) { return is_float32(call.a); }};
+}
+
+}  // namespace reel::cpu

@@ -1,0 +1,95 @@
+// `reduce`, bound by bytes, from the block loops of `map`. Columns are combined a row at a time.
+// A row is combined a block at a time, and that block is then folded in halves.
+#include <algorithm>
+#include <cstring>
+#include <reel/backends/cpu/backend.hpp>
+#include <reel/backends/cpu/lanes.hpp>
+#include <reel/backends/cpu/parallel.hpp>
+
+namespace reel::cpu {
+namespace {
+
+class Reducer {
+ public:
+  explicit Reducer(const call::Reduce& call)
+      : call_(call),
+        load_(lanes()[call.x.dtype()].load),
+        combine_(lanes()[call.out.dtype()].scalar[static_cast<int>(call.op)]),
+        lane_bytes_(size_of(call.out.dtype())),
+        capacity_(block_bytes / lane_bytes_) {}
+
+  void run() const {
+    const int64_t chunks = call_.out.size(1);
+    const int64_t length = call_.x.size(1);
+    const int64_t inner = call_.x.size(2);
+    const int64_t strips = ceil_div(inner, capacity_);
+    const int64_t cost = std::min(length, call_.chunk) * std::min(inner, capacity_);
+    parallel_for(call_.out.size(0) * chunks * strips, cost, [&](int64_t begin, int64_t end) {
+      for (int64_t item = begin; item < end; ++item) {
+        const int64_t part = item / strips;
+        const int64_t first = part % chunks * call_.chunk;
+        const int64_t column = item % strips * capacity_;
+        const std::byte* from = advanced(
+            call_.x.data(), part / chunks * stride(0) + first * stride(1) + column * stride(2));
+        std::byte* to = call_.out.data() + (part * inner + column) * lane_bytes_;
+        const int64_t count = std::min(call_.chunk, length - first);
+        if (inner == 1) {
+          reduce_row(to, from, count);
+        } else {
+          reduce_columns(to, from, count, std::min(capacity_, inner - column));
+        }
+      }
+    });
+  }
+
+ private:
+  int64_t stride(int axis) const { return call_.x.strides()[axis]; }
+
+  const std::byte* advanced(const std::byte* from, int64_t elements) const {
+    return from + elements * size_of(call_.x.dtype());
+  }
+
+  void combine_into(std::byte* total, const std::byte* from, int64_t count, int64_t step,
+                    std::byte* spare) const {
+    if (step != 1 || call_.x.dtype() != call_.out.dtype()) {
+      load_(spare, from, {1, count, 0, step});
+      from = spare;
+    }
+    combine_(total, total, from, nullptr, count);
+  }
+
+  void reduce_columns(std::byte* to, const std::byte* from, int64_t rows, int64_t columns) const {
+    std::byte* spare = scratch_block(0);
+    load_(to, from, {1, columns, 0, stride(2)});
+    for (int64_t row = 1; row < rows; ++row) {
+      combine_into(to, advanced(from, row * stride(1)), columns, stride(2), spare);
+    }
+  }
+
+  void reduce_row(std::byte* to, const std::byte* from, int64_t count) const {
+    std::byte* total = scratch_block(1);
+    int64_t held = std::min(count, capacity_);
+    load_(total, from, {1, held, 0, stride(1)});
+    for (int64_t i = held; i < count; i += capacity_) {
+      combine_into(total, advanced(from, i * stride(1)), std::min(capacity_, count - i), stride(1),
+                   scratch_block(0));
+    }
+    for (; held > 1; held -= held / 2) {
+      combine_(total, total, total + (held - held / 2) * lane_bytes_, nullptr, held / 2);
+    }
+    std::memcpy(to, total, lane_bytes_);
+  }
+
+  const call::Reduce& call_;
+  Lanes::Move load_;
+  Lanes::Apply combine_;
+  int64_t lane_bytes_, capacity_;
+};
+
+}  // namespace
+
+void install_reduce(Table& table) {
+  table.entry<call::Reduce>().run = [](const call::Reduce& call) { Reducer(call).run(); };
+}
+
+}  // namespace reel::cpu
