@@ -1,0 +1,68 @@
+#include <algorithm>
+#include <cmath>
+#include <reel/autograd/creation.hpp>
+#include <reel/autograd/elementwise.hpp>
+#include <reel/autograd/indexing.hpp>
+#include <reel/autograd/tape.hpp>
+#include <reel/core/table.hpp>
+#include <reel/losses/ctc/align.hpp>
+#include <reel/losses/ctc/batch.hpp>
+#include <reel/losses/ctc/composed.hpp>
+
+namespace reel::losses {
+namespace {
+
+ComposedCtc::BestPath best_path(const call::CtcBatch& batch) {
+  const Device device = batch.scores.device();
+  // The kept rows take T / spacing rows of 8 bytes, and the back pointers 2 * spacing^2 bytes.
+  const auto cells = static_cast<double>(batch.frames() * batch.row_cells());
+  call::CtcAlign call{
+      .batch = batch,
+      .states = Array::empty({batch.samples(), batch.frames()}, DType::int64, device),
+      .score = Array::empty({batch.samples()}, DType::float64, device),
+      .spacing = std::max<int64_t>(1, std::llround(std::cbrt(2 * cells)))};
+  if (!accepts(device, call)) return ComposedCtc(batch, Tensor(batch.scores)).best_path();
+  if (batch.samples() > 0) dispatch(device, call);
+  return {Tensor(call.states), Tensor(call.score)};
+}
+
+}  // namespace
+
+CtcAlignment ctc_align(const Tensor& log_probs, const Tensor& targets, const Tensor& input_lengths,
+                       const Tensor& target_lengths, const CtcAlignOptions& options) {
+  const NoGrad constants;
+  const call::CtcBatch batch =
+      checked_ctc_batch(log_probs, targets, input_lengths, target_lengths, options.blank, false);
+  const auto [states, score] = best_path(batch);
+  const Device device = states.device();
+
+  // Label i is state 2i + 1. Blanks and padding go to a spare position after the labels.
+  const int64_t spare = batch.max_labels();
+  const Tensor halves = (states.to(DType::float64) / 2).to(DType::int64);
+  const Tensor position = where(states == 2 * halves + 1, halves, spare);
+  const auto total_by_label = [&](const Tensor& values) {
+    const Tensor none = zeros({batch.samples(), spare + 1}, options_of(values));
+    return scatter_add(none, 1, position, values.expand(position.shape())).slice(1, 0, spare);
+  };
+
+  Tensor labels = Tensor(batch.targets).to(DType::int64);
+  labels = where(logical_and(labels >= 0, labels < batch.classes()), labels, options.blank);
+  const Tensor classes = gather(pad(labels, 1, 0, 1, options.blank), 1, position);
+  const Tensor chosen = gather(log_probs.transpose(0, 1), 2, classes.unsqueeze(2)).squeeze(2);
+
+  // A label's frames are consecutive, so their count and their sum give the first.
+  const Tensor counts = total_by_label(ones({}, options_of(states)));
+  const Tensor found = counts > 0;
+  const Tensor divisor = maximum(counts, 1).to(DType::float64);
+  const Tensor starts =
+      (total_by_label(arange(batch.frames(), device)) / divisor - (divisor - 1) / 2)
+          .to(DType::int64);
+  const DType type = lane_of(log_probs.dtype());
+  return {.path = where(states >= 0, classes, -1),
+          .starts = where(found, starts, -1),
+          .ends = where(found, starts + counts, -1),
+          .label_scores = (total_by_label(exp(chosen.to(DType::float64))) / divisor).to(type),
+          .score = score.to(type)};
+}
+
+}  // namespace reel::losses
