@@ -1,0 +1,144 @@
+// The format: 8 bytes with the header's length, a JSON header with each tensor's type, shape and
+// byte range, and then the data, little-endian and without gaps.
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cstring>
+#include <filesystem>
+#include <fstream>
+#include <nlohmann/json.hpp>
+#include <reel/core/files.hpp>
+#include <reel/core/json.hpp>
+#include <reel/nn/safetensors.hpp>
+
+namespace reel::nn {
+namespace {
+
+static_assert(std::endian::native == std::endian::little);
+
+constexpr uint64_t longest_header = 100'000'000;
+
+// In the order of `DType`.
+constexpr std::array type_names{"BOOL", "U8",  "I8",  "U16",  "I16", "U32", "I32",
+                                "U64",  "I64", "F16", "BF16", "F32", "F64"};
+
+struct Stored {
+  std::string name;
+  DType type;
+  Shape shape;
+  int64_t begin, end;
+};
+
+std::vector<int64_t> whole_numbers(const Json& entry, const std::string& name, const char* key) {
+  const auto list = entry.find(key);
+  const auto fits = [](const Json& x) {
+    return x.is_number_unsigned() && x.get<uint64_t>() <= INT64_MAX;
+  };
+  if (list == entry.end() || !list->is_array() || !std::all_of(list->begin(), list->end(), fits)) {
+    fail("the ", key, " of ", name, " is not a list of whole numbers");
+  }
+  return list->get<std::vector<int64_t>>();
+}
+
+Stored parse_entry(const std::string& name, const Json& entry) {
+  const auto type = entry.find("dtype");
+  if (type == entry.end() || !type->is_string()) fail(name, " has no dtype");
+  const auto* known = std::ranges::find(type_names, type->get<std::string>());
+  if (known == type_names.end()) fail(name, " has the type ", type->dump(), ", which Reel lacks");
+  const std::vector<int64_t> range = whole_numbers(entry, name, "data_offsets");
+  if (range.size() != 2) fail("the data_offsets of ", name, " are not two numbers");
+  Stored stored{name, static_cast<DType>(known - type_names.begin()),
+                whole_numbers(entry, name, "shape"), range[0], range[1]};
+  const int64_t bytes = checked_count(name.c_str(), stored.shape) * size_of(stored.type);
+  if (stored.end - stored.begin != bytes) {
+    fail(name, " is ", stored.type, " ", stored.shape, ", but has ", stored.end - stored.begin,
+         " bytes");
+  }
+  return stored;
+}
+
+// Leaves `file` at the start of the data.
+std::vector<Stored> read_header(std::istream& file, uint64_t file_bytes) {
+  uint64_t length = 0;
+  if (!file.read(reinterpret_cast<char*>(&length), 8))
+    fail("it is too short for a safetensors file");
+  if (length > std::min(longest_header, file_bytes - 8)) {
+    fail("it is cut short, or is not a safetensors file: its header claims ", length, " bytes");
+  }
+  std::string text(length, ' ');
+  file.read(text.data(), static_cast<std::streamsize>(length));
+  const Json header = parse_json_object(text);
+
+  std::vector<Stored> entries;
+  for (const auto& [name, entry] : header.items()) {
+    if (name != "__metadata__") entries.push_back(parse_entry(name, entry));
+  }
+  std::ranges::sort(entries, {}, [](const Stored& x) { return std::pair(x.begin, x.end); });
+  int64_t next = 0;
+  for (const Stored& entry : entries) {
+    if (entry.begin != next)
+      fail("the data of ", entry.name, " overlaps another's or leaves a gap");
+    next = entry.end;
+  }
+  const uint64_t present = file_bytes - 8 - length;
+  if (static_cast<uint64_t>(next) != present) {
+    fail("it has ", present, " bytes of data, but its header lists ", next,
+         static_cast<uint64_t>(next) > present ? ": it is cut short" : "");
+  }
+  return entries;
+}
+
+std::vector<NamedTensor> read_tensors(const std::string& path) {
+  std::error_code problem;
+  const uint64_t file_bytes = std::filesystem::file_size(path, problem);
+  if (problem) fail("cannot read: ", problem.message());
+  std::ifstream file(path, std::ios::binary);
+  if (!file) fail("cannot read: ", std::strerror(errno));
+  std::vector<NamedTensor> tensors;
+  for (const Stored& entry : read_header(file, file_bytes)) {
+    // A boolean is read as a byte and cast, since the file may hold values other than 0 and 1.
+    const DType raw = entry.type == DType::boolean ? DType::uint8 : entry.type;
+    const Array array = Array::empty(entry.shape, raw, Device::cpu());
+    if (!file.read(array.data<char>(), array.bytes())) fail("cannot read the data of ", entry.name);
+    tensors.push_back({entry.name, Tensor(array.to(entry.type))});
+  }
+  return tensors;
+}
+
+}  // namespace
+
+void save_safetensors(const std::vector<NamedTensor>& tensors, const std::string& path) {
+  // Wider types go first, so that every tensor is aligned in the file.
+  std::vector<NamedTensor> ordered = tensors;
+  std::ranges::stable_sort(ordered, {},
+                           [](const NamedTensor& x) { return -size_of(x.tensor.dtype()); });
+  Json header = {{"__metadata__", {{"format", "pt"}}}};
+  int64_t offset = 0;
+  for (const auto& [name, tensor] : ordered) {
+    if (header.contains(name)) fail(path, ": the name ", name, " is taken");
+    const int64_t end = offset + tensor.array().bytes();
+    header[name] = {{"dtype", type_names[static_cast<size_t>(tensor.dtype())]},
+                    {"shape", std::vector(tensor.shape().begin(), tensor.shape().end())},
+                    {"data_offsets", {offset, end}}};
+    offset = end;
+  }
+  std::string text = json_text(header);
+  text.resize(round_up(std::ssize(text), 8), ' ');
+  const uint64_t length = text.size();
+
+  AtomicFile file(path);
+  file.write({reinterpret_cast<const char*>(&length), 8});
+  file.write(text);
+  for (const NamedTensor& item : ordered) {
+    std::string bytes(item.tensor.array().bytes(), '\0');
+    item.tensor.array().to_host(bytes.data());
+    file.write(bytes);
+  }
+  file.commit();
+}
+
+std::vector<NamedTensor> load_safetensors(const std::string& path) {
+  return naming_errors(path, [&] { return read_tensors(path); });
+}
+
+}  // namespace reel::nn
