@@ -14,7 +14,7 @@ namespace reel {
 #define REEL_SCALARS(X)                                 \
   X(neg, 1, any, -a)                                    \
   X(abs, 1, any, a <= T(0) ? T(0) - a : a)              \
-  X(relu, 1, any, a < T(0) ? T(0) : a)                  \
+  X(relu, 1, any, a <= T(0) ? T(0) : a)                 \
   X(exp, 1, real, math::exp(a))                         \
   X(log, 1, real, math::log(a))                         \
   X(sqrt, 1, real, math::sqrt(a))                       \

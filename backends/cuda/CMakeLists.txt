@@ -1,0 +1,26 @@
+# NVRTC compiles generated kernels against these headers, so their text goes into the library.
+set(embedded "")
+foreach(header core/element.hpp core/scalar.hpp backends/cuda/map_support.hpp)
+  file(READ "${PROJECT_SOURCE_DIR}/${header}" text)
+  string(APPEND embedded "{\"reel/${header}\", R\"reel(${text})reel\"},\n")
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/${header}")
+endforeach()
+file(CONFIGURE OUTPUT embedded_headers.inc CONTENT "@embedded@" @ONLY)
+
+# Nothing links this library: the core loads it when a GPU is first asked for.
+reel_sources(sources .)
+add_library(reel_cuda SHARED ${sources})
+target_include_directories(reel_cuda PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
+target_link_libraries(reel_cuda PRIVATE reel::reel CUDA::cudart_static CUDA::cublasLt CUDA::nvrtc
+                                        reel_cudnn)
+reel_set_up(reel_cuda)
+set(options -lineinfo --expt-relaxed-constexpr -Xcompiler=-Wall,-Wextra,-Wno-missing-field-initializers
+            $<$<BOOL:${REEL_WERROR}>:--Werror=all-warnings>)
+target_compile_options(reel_cuda PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:${options}>")
+if(CMAKE_VERSION VERSION_LESS 3.25.2)  # which does not know that nvcc has C++20
+  target_compile_options(reel_cuda PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:-std=c++20>)
+else()
+  set_target_properties(reel_cuda PROPERTIES CUDA_STANDARD 20)
+endif()
+# The interpreter must round as the generated kernels do, where steps could be fused.
+set_source_files_properties(map_interpreter.cu PROPERTIES COMPILE_OPTIONS --fmad=false)

@@ -1,0 +1,25 @@
+// Each file of the CUDA backend puts its own entries in the table.
+#pragma once
+
+#include <reel/core/table.hpp>
+
+namespace reel::cuda {
+
+void install_memory(Table& table);
+void install_map(Table& table);
+void install_reduce(Table& table);
+void install_indexing(Table& table);
+void install_random(Table& table);
+void install_matmul(Table& table);
+void install_convolution(Table& table);
+void install_layer_norm(Table& table);
+void install_optimizer(Table& table);
+void install_ctc_recursions(Table& table);
+void install_ctc_gradient(Table& table);
+void install_ctc_align(Table& table);
+
+/// The passes of a convolution for which `is_depthwise_1d` holds.
+void convolve_depthwise(const call::Convolution& call);
+int64_t depthwise_workspace(const call::Convolution& call);
+
+}  // namespace reel::cuda

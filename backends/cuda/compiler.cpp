@@ -1,0 +1,137 @@
+#include <nvrtc.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cstdlib>
+#include <filesystem>
+#include <mutex>
+#include <reel/backends/cuda/compiler.hpp>
+#include <reel/backends/cuda/context.hpp>
+#include <reel/core/files.hpp>
+#include <reel/core/log.hpp>
+#include <unordered_map>
+#include <vector>
+
+namespace reel::cuda {
+namespace {
+
+struct Header {
+  const char *name, *text;
+};
+
+constexpr Header headers[] = {
+#include "embedded_headers.inc"
+};
+
+void check_nvrtc(nvrtcResult status) {
+  if (status != NVRTC_SUCCESS) fail("NVRTC failed: ", nvrtcGetErrorString(status));
+}
+
+std::string compile(const std::string& source, int architecture) {
+  std::vector<const char*> names;
+  std::vector<const char*> texts;
+  for (const Header& header : headers) {
+    names.push_back(header.name);
+    texts.push_back(header.text);
+  }
+  nvrtcProgram program = nullptr;
+  check_nvrtc(nvrtcCreateProgram(&program, source.c_str(), "generated.cu",
+                                 static_cast<int>(names.size()), texts.data(), names.data()));
+  const std::unique_ptr<nvrtcProgram, decltype(&nvrtcDestroyProgram)> owner(&program,
+                                                                            nvrtcDestroyProgram);
+  const std::string target = message("--gpu-architecture=sm_", architecture);
+  const std::array options{target.c_str(), "--std=c++20", "--fmad=false"};
+  size_t size = 0;
+  if (nvrtcCompileProgram(program, options.size(), options.data()) != NVRTC_SUCCESS) {
+    check_nvrtc(nvrtcGetProgramLogSize(program, &size));
+    std::string log(size, '\0');
+    check_nvrtc(nvrtcGetProgramLog(program, log.data()));
+    fail("NVRTC cannot compile a kernel for sm_", architecture, ": ", log.c_str());
+  }
+  check_nvrtc(nvrtcGetCUBINSize(program, &size));
+  std::string code(size, '\0');
+  check_nvrtc(nvrtcGetCUBIN(program, code.data()));
+  return code;
+}
+
+// FNV-1a, as 20 digits.
+std::string digest(std::string_view bytes) {
+  uint64_t hash = 0xcbf29ce484222325;
+  for (const char byte : bytes) hash = (hash ^ static_cast<unsigned char>(byte)) * 0x100000001b3;
+  const std::string digits = std::to_string(hash);
+  return std::string(20 - digits.size(), '0') + digits;
+}
+
+// Empty if there is none that only this user can write, since its files are run as code.
+std::filesystem::path cache_folder() {
+  const char* cache = std::getenv("XDG_CACHE_HOME");
+  const char* home = std::getenv("HOME");
+  const bool named = cache != nullptr && *cache == '/';
+  if (!named && home == nullptr) return {};
+  const auto parent = named ? std::filesystem::path(cache) : std::filesystem::path(home) / ".cache";
+  std::filesystem::path folder = parent / "reel";
+  std::error_code ignored;
+  std::filesystem::create_directories(parent, ignored);
+  mkdir(folder.c_str(), S_IRWXU);
+  struct stat status {};
+  const bool own = stat(folder.c_str(), &status) == 0 && status.st_uid == geteuid() &&
+                   (status.st_mode & (S_IWGRP | S_IWOTH)) == 0;
+  return own ? folder : "";
+}
+
+// All that the machine code depends on.
+std::string key_of(const std::string& source, int architecture) {
+  int major = 0;
+  int minor = 0;
+  check_nvrtc(nvrtcVersion(&major, &minor));
+  std::string key = message("nvrtc ", major, ".", minor, " sm_", architecture);
+  for (const Header& header : headers) key += " " + digest(header.text);
+  return key + "\n" + source;
+}
+
+}  // namespace
+
+std::string compile_cached(const std::string& source, int architecture) {
+  const std::filesystem::path folder = cache_folder();
+  if (folder.empty()) return compile(source, architecture);
+  // A file is the key, the code's digest, and the code.
+  const std::string key = key_of(source, architecture);
+  const std::string path = folder / (digest(key) + ".kernel");
+  const size_t start = key.size() + digest("").size();
+  try {
+    const std::string file = read_file(path);
+    std::string code = file.substr(std::min(start, file.size()));
+    if (file.starts_with(key + digest(code))) return code;
+  } catch (const Error& error) {
+    logging::debug(error.what());
+  }
+  std::string code = compile(source, architecture);
+  try {
+    write_file(path, key + digest(code) + code);
+  } catch (const Error& error) {
+    logging::debug(error.what());
+  }
+  return code;
+}
+
+const void* compiled_kernel(const std::string& source, const char* name, int architecture) {
+  struct Loaded {
+    std::string code;  // the runtime may load it lazily, so it stays
+    cudaKernel_t kernel = nullptr;
+  };
+  static std::mutex mutex;
+  static auto* const kernels = new std::unordered_map<std::string, Loaded>;
+  const std::lock_guard lock(mutex);
+  Loaded& loaded = (*kernels)[message(architecture, source)];
+  if (loaded.kernel == nullptr) {
+    loaded.code = compile_cached(source, architecture);
+    cudaLibrary_t library = nullptr;
+    check(
+        cudaLibraryLoadData(&library, loaded.code.data(), nullptr, nullptr, 0, nullptr, nullptr, 0),
+        "load a generated kernel");
+    check(cudaLibraryGetKernel(&loaded.kernel, library, name), "find a generated kernel");
+  }
+  return loaded.kernel;
+}
+
+}  // namespace reel::cuda

@@ -1,0 +1,16 @@
+// Kernels that are compiled at run time, by NVRTC.
+#pragma once
+
+#include <string>
+
+namespace reel::cuda {
+
+/// Machine code for `source`, which may include map_support.hpp. It needs no GPU. Results are kept
+/// in `$XDG_CACHE_HOME/reel`, or `~/.cache/reel`; a cache that is damaged or cannot be written only
+/// costs time.
+std::string compile_cached(const std::string& source, int architecture);
+
+/// The kernel `name` in `source`, for `cudaLaunchKernel`. It is loaded once in a process.
+const void* compiled_kernel(const std::string& source, const char* name, int architecture);
+
+}  // namespace reel::cuda

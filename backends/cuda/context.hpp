@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include <reel/core/array.hpp>
+#include <reel/core/error.hpp>
+#include <reel/core/fault.hpp>
+
+namespace reel::cuda {
+
+inline void check(cudaError_t status, const char* action) {
+  if (status != cudaSuccess) fail("CUDA failed to ", action, ": ", cudaGetErrorString(status));
+}
+
+/// Where kernels report a `Fault`: see `report` in kernel.cuh.
+struct FaultSink {
+  int32_t* flag;  // on the device
+  Fault* record;  // on the host, mapped, so that looking at it needs no wait
+};
+
+/// One GPU. All its work, from every thread, goes in order through one stream.
+struct Context {
+  cudaStream_t stream = nullptr;
+  int multiprocessors = 0;
+  int architecture = 0;  // 90 for sm_90
+  FaultSink faults{};
+};
+
+/// Also makes that GPU the thread's current one.
+const Context& context(Device device);
+
+/// One T for each GPU, made on first use. Like the contexts it is never destroyed, since CUDA may
+/// shut down before static objects do.
+template <class T>
+T& for_device(Device device) {
+  static auto* const all = new T[cuda_device_count()];
+  return all[device.index()];
+}
+
+}  // namespace reel::cuda

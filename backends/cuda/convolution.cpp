@@ -1,0 +1,140 @@
+// Convolution by cuDNN, channels last. The workspace holds the weight in that layout too, any array
+// that is not aligned as cuDNN needs, and then cuDNN's own scratch memory.
+#include <array>
+#include <reel/backends/cuda/backend.hpp>
+#include <reel/backends/cuda/cudnn.hpp>
+#include <reel/backends/shared/support.hpp>
+#include <reel/core/map.hpp>
+
+namespace reel::cuda {
+namespace {
+
+using Pass = call::Convolution::Pass;
+
+struct PassNames {
+  cudnnBackendDescriptorType_t operation;
+  cudnnBackendAttributeName_t x, weight, y, settings, alpha, beta;
+};
+
+#define REEL_NAMES(OPERATION, PASS, X, W, Y)                      \
+  PassNames {                                                     \
+    CUDNN_BACKEND_OPERATION_CONVOLUTION_##OPERATION##_DESCRIPTOR, \
+        CUDNN_ATTR_OPERATION_CONVOLUTION_##PASS##_##X,            \
+        CUDNN_ATTR_OPERATION_CONVOLUTION_##PASS##_##W,            \
+        CUDNN_ATTR_OPERATION_CONVOLUTION_##PASS##_##Y,            \
+        CUDNN_ATTR_OPERATION_CONVOLUTION_##PASS##_CONV_DESC,      \
+        CUDNN_ATTR_OPERATION_CONVOLUTION_##PASS##_ALPHA,          \
+        CUDNN_ATTR_OPERATION_CONVOLUTION_##PASS##_BETA            \
+  }
+constexpr std::array pass_names{REEL_NAMES(FORWARD, FORWARD, X, W, Y),
+                                REEL_NAMES(BACKWARD_DATA, BWD_DATA, DX, W, DY),
+                                REEL_NAMES(BACKWARD_FILTER, BWD_FILTER, X, DW, DY)};
+#undef REEL_NAMES
+
+// [outputs, channels, kernel...] viewed as [outputs, kernel..., channels].
+Array channels_last(const Array& weight) {
+  Dims order{0};
+  for (int axis = 2; axis < weight.rank(); ++axis) order.push_back(axis);
+  order.push_back(1);
+  return weight.permute(order);
+}
+
+// cuDNN has no 1-D convolution, so one becomes 2-D with a height of 1.
+Descriptor describe_tensor(int64_t id, Shape shape) {
+  if (shape.size() == 3) shape.insert(1, 1);
+  Dims strides = contiguous_strides(shape);
+  for (Dims* dims : {&shape, &strides}) {
+    dims->insert(1, dims->back());
+    dims->erase(dims->size() - 1);
+  }
+  return Descriptor::tensor(id, shape, strides);
+}
+
+Descriptor describe_operation(const call::Convolution& call) {
+  const auto widened = [](Dims dims, int64_t neutral) {
+    if (dims.size() == 1) dims.insert(0, neutral);
+    return dims;
+  };
+  const Dims padding = widened(call.padding, 0);
+  Descriptor settings(CUDNN_BACKEND_CONVOLUTION_DESCRIPTOR);
+  settings.set(CUDNN_ATTR_CONVOLUTION_COMP_TYPE, CUDNN_TYPE_DATA_TYPE, CUDNN_DATA_FLOAT)
+      .set(CUDNN_ATTR_CONVOLUTION_CONV_MODE, CUDNN_TYPE_CONVOLUTION_MODE, CUDNN_CROSS_CORRELATION)
+      .set(CUDNN_ATTR_CONVOLUTION_SPATIAL_DIMS, {padding.size()})
+      .set(CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS, padding)
+      .set(CUDNN_ATTR_CONVOLUTION_POST_PADDINGS, padding)
+      .set(CUDNN_ATTR_CONVOLUTION_DILATIONS, widened(call.dilation, 1))
+      .set(CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES, widened(call.stride, 1))
+      .finalize();
+  const PassNames& names = pass_names[static_cast<size_t>(call.pass)];
+  return Descriptor(names.operation)
+      .set(names.x, describe_tensor(0, call.x.shape()))
+      .set(names.weight, describe_tensor(1, channels_last(call.weight).shape()))
+      .set(names.y, describe_tensor(2, call.y.shape()))
+      .set(names.settings, settings)
+      .set(names.alpha, CUDNN_TYPE_FLOAT, 1.F)
+      .set(names.beta, CUDNN_TYPE_FLOAT, 0.F)
+      .finalize();
+}
+
+struct Plan : GraphPlan {
+  Plan(const Cudnn& cudnn, const call::Convolution& call)
+      : GraphPlan(cudnn, describe_operation(call)) {}
+};
+
+// x, the weight and y, as cuDNN sees them. `written` is the one that this pass makes.
+struct Operands {
+  std::array<Array, 3> arrays;
+  size_t written;
+
+  explicit Operands(const call::Convolution& call)
+      : arrays{call.x, channels_last(call.weight), call.y},
+        written(std::array<size_t, 3>{2, 0, 1}[static_cast<size_t>(call.pass)]) {}
+
+  // The room for its copy, or 0 if it serves as it is.
+  int64_t staged_bytes(size_t i) const {
+    const bool direct =
+        arrays[i].is_contiguous() && reinterpret_cast<uintptr_t>(arrays[i].data()) % 16 == 0;
+    return direct ? 0 : round_up(arrays[i].bytes(), 256);
+  }
+};
+
+void convolve(const call::Convolution& call) {
+  if (call.is_depthwise_1d()) return convolve_depthwise(call);
+  const Device device = call.x.device();
+  const Operands operands(call);
+  std::array<Array, 3> used = operands.arrays;
+  std::byte* spare = call.workspace.data();
+  for (size_t i = 0; i < used.size(); ++i) {
+    if (operands.staged_bytes(i) == 0) continue;
+    used[i] = Array::borrow(spare, used[i].shape(), DType::float32, device);
+    spare += operands.staged_bytes(i);
+    if (i != operands.written) copy_into(used[i], operands.arrays[i]);
+  }
+  Plans<Cudnn,
+        Plan>::with(device, convolution_key(call), call, [&](const Cudnn& cudnn, const Plan& plan) {
+    plan.run(cudnn, std::array<void*, 3>{used[0].data(), used[1].data(), used[2].data()}, spare);
+  });
+  if (operands.staged_bytes(operands.written) == 0 && !call.bias.defined()) return;
+  Map map("convolution");
+  const Expr result = map.read(used[operands.written]);
+  map.write(operands.arrays[operands.written],
+            call.bias.defined() ? result + map.read(call.bias) : result);
+  map.run();
+}
+
+int64_t workspace_bytes(const call::Convolution& call) {
+  if (call.is_depthwise_1d()) return depthwise_workspace(call);
+  const Operands operands(call);
+  return operands.staged_bytes(0) + operands.staged_bytes(1) + operands.staged_bytes(2) +
+         Plans<Cudnn, Plan>::with(
+             call.x.device(), convolution_key(call), call,
+             [](const Cudnn&, const Plan& plan) { return plan.workspace_bytes(); });
+}
+
+}  // namespace
+
+void install_convolution(Table& table) {
+  table.entry<call::Convolution>() = {convolve, has_float32_input, workspace_bytes};
+}
+
+}  // namespace reel::cuda

@@ -1,0 +1,56 @@
+// cuDNN's graph API: descriptors, and a plan for a graph of one operation.
+#pragma once
+
+#include <cudnn.h>
+
+#include <reel/backends/cuda/plans.hpp>
+#include <span>
+
+namespace reel::cuda {
+
+struct Cudnn {
+  explicit Cudnn(const Context& gpu);
+  cudnnHandle_t handle = nullptr;
+};
+
+/// One of cuDNN's descriptors. It keeps alive those that are set in it.
+class Descriptor {
+ public:
+  explicit Descriptor(cudnnBackendDescriptorType_t type);
+  /// A float32 tensor with sizes and strides in cuDNN's order: batch, channels, then space.
+  static Descriptor tensor(int64_t id, const Dims& sizes, const Dims& strides);
+
+  template <class T>
+  Descriptor& set(cudnnBackendAttributeName_t name, cudnnBackendAttributeType_t type,
+                  const T& value) {
+    return set(name, type, 1, static_cast<const void*>(&value));
+  }
+  Descriptor& set(cudnnBackendAttributeName_t name, cudnnBackendAttributeType_t type, int64_t count,
+                  const void* values);
+  Descriptor& set(cudnnBackendAttributeName_t name, const Dims& values);
+  Descriptor& set(cudnnBackendAttributeName_t name, const Descriptor& part);
+
+  Descriptor& finalize();
+  bool try_finalize();
+  cudnnBackendDescriptor_t get() const { return handle_.get(); }
+
+ private:
+  std::shared_ptr<void> handle_;
+  std::vector<Descriptor> parts_;
+};
+
+/// cuDNN's best-ranked engine that gives the same bits each time and keeps float32's precision.
+class GraphPlan {
+ public:
+  GraphPlan(const Cudnn& cudnn, const Descriptor& operation);
+
+  int64_t workspace_bytes() const { return workspace_bytes_; }
+  /// `data[i]` is the tensor with the id i.
+  void run(const Cudnn& cudnn, std::span<void* const> data, void* workspace) const;
+
+ private:
+  Descriptor plan_;
+  int64_t workspace_bytes_ = 0;
+};
+
+}  // namespace reel::cuda

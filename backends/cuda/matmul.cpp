@@ -1,0 +1,165 @@
+// Matrix products by cuBLASLt, with its first heuristic choice, so that no timing decides a result.
+// float32 is computed in float32, never in TF32.
+//
+// cuBLASLt is column-major, so it is asked for the transpose: out' = b' a'.
+#include <cublasLt.h>
+
+#include <algorithm>
+#include <reel/backends/cuda/backend.hpp>
+#include <reel/backends/cuda/plans.hpp>
+#include <reel/core/map.hpp>
+
+namespace reel::cuda {
+namespace {
+
+constexpr size_t most_workspace = 32 << 20;
+
+void check_blas(cublasStatus_t status) {
+  if (status != CUBLAS_STATUS_SUCCESS)
+    fail("matmul: cuBLASLt failed: ", cublasLtGetStatusString(status));
+}
+
+struct Blas {
+  explicit Blas(const Context& gpu) : stream(gpu.stream) { check_blas(cublasLtCreate(&handle)); }
+
+  cublasLtHandle_t handle = nullptr;
+  cudaStream_t stream;
+};
+
+cudaDataType_t type_of(const Array& x) {
+  constexpr std::array types{CUDA_R_16F, CUDA_R_16BF, CUDA_R_32F, CUDA_R_64F};
+  return types[static_cast<int>(x.dtype()) - static_cast<int>(DType::float16)];
+}
+
+// Of every matrix in the batch, up to the 16 bytes that kernels care about.
+uint32_t alignment_of(const Array& x) {
+  const int64_t step = x.size(0) > 1 ? x.stride(0) * size_of(x.dtype()) : 0;
+  return 1U << __builtin_ctzll(reinterpret_cast<uintptr_t>(x.data()) | step | 16);
+}
+
+// cuBLASLt adds no bias in float64, and wants one that is aligned.
+bool fuses_bias(const call::Matmul& call) {
+  return call.bias.defined() && call.out.dtype() != DType::float64 && call.out.size(1) > 1 &&
+         call.out.size(2) > 1 && reinterpret_cast<uintptr_t>(call.bias.data()) % 16 == 0;
+}
+
+class Plan {
+ public:
+  Plan(const Blas& blas, const call::Matmul& call)
+      : wide_(call.out.dtype() == DType::float64),
+        first_(layout_of(call.b, call.b_form)),
+        second_(layout_of(call.a, call.a_form)),
+        out_(layout_of(call.out, {false, call.out.size(2)})) {
+    cublasLtMatmulDesc_t operation = nullptr;
+    check_blas(cublasLtMatmulDescCreate(&operation, wide_ ? CUBLAS_COMPUTE_64F : CUBLAS_COMPUTE_32F,
+                                        wide_ ? CUDA_R_64F : CUDA_R_32F));
+    operation_.reset(operation);
+    set(CUBLASLT_MATMUL_DESC_TRANSA, call.b_form.transposed ? CUBLAS_OP_T : CUBLAS_OP_N);
+    set(CUBLASLT_MATMUL_DESC_TRANSB, call.a_form.transposed ? CUBLAS_OP_T : CUBLAS_OP_N);
+    if (fuses_bias(call)) {
+      set(CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_BIAS);
+      set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, call.bias.data());
+    }
+    choose(blas, call);
+  }
+
+  int64_t workspace_bytes() const { return static_cast<int64_t>(choice_.workspaceSize); }
+
+  void run(const Blas& blas, const call::Matmul& call, bool accumulate) const {
+    if (fuses_bias(call)) set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, call.bias.data());
+    static constexpr float narrow[] = {0, 1};
+    static constexpr double wide[] = {0, 1};
+    const auto number = [&](int n) {
+      return wide_ ? static_cast<const void*>(wide + n) : narrow + n;
+    };
+    check_blas(cublasLtMatmul(
+        blas.handle, operation_.get(), number(1), call.b.data(), first_.get(), call.a.data(),
+        second_.get(), number(accumulate ? 1 : 0), call.out.data(), out_.get(), call.out.data(),
+        out_.get(), &choice_.algo, call.workspace.data(), choice_.workspaceSize, blas.stream));
+  }
+
+ private:
+  using Matrices = Owned<cublasLtMatrixLayout_t, cublasLtMatrixLayoutDestroy>;
+
+  static Matrices layout_of(const Array& x, call::MatrixForm form) {
+    cublasLtMatrixLayout_t layout = nullptr;
+    check_blas(cublasLtMatrixLayoutCreate(&layout, type_of(x), x.size(form.transposed ? 1 : 2),
+                                          x.size(form.transposed ? 2 : 1), form.leading));
+    Matrices owner(layout);
+    const auto batch = static_cast<int32_t>(x.size(0));
+    const int64_t step = batch > 1 ? x.stride(0) : 0;
+    check_blas(cublasLtMatrixLayoutSetAttribute(layout, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, &batch,
+                                                sizeof(batch)));
+    check_blas(cublasLtMatrixLayoutSetAttribute(layout, CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET,
+                                                &step, sizeof(step)));
+    return owner;
+  }
+
+  template <class T>
+  void set(cublasLtMatmulDescAttributes_t name, T value) const {
+    check_blas(cublasLtMatmulDescSetAttribute(operation_.get(), name,
+                                              static_cast<const void*>(&value), sizeof(T)));
+  }
+
+  void choose(const Blas& blas, const call::Matmul& call) {
+    cublasLtMatmulPreferenceOpaque_t preference;
+    check_blas(cublasLtMatmulPreferenceInit(&preference));
+    const auto prefer = [&](cublasLtMatmulPreferenceAttributes_t name, auto value) {
+      check_blas(cublasLtMatmulPreferenceSetAttribute(&preference, name, &value, sizeof(value)));
+    };
+    prefer(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, most_workspace);
+    prefer(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
+           uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE});
+    prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, alignment_of(call.b));
+    prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, alignment_of(call.a));
+    prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, alignment_of(call.out));
+    prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, alignment_of(call.out));
+    int found = 0;
+    check_blas(cublasLtMatmulAlgoGetHeuristic(blas.handle, operation_.get(), first_.get(),
+                                              second_.get(), out_.get(), out_.get(), &preference, 1,
+                                              &choice_, &found));
+    if (found == 0)
+      fail("matmul: cuBLASLt cannot multiply ", call.a.shape(), " by ", call.b.shape());
+  }
+
+  bool wide_;
+  Matrices first_, second_, out_;
+  Owned<cublasLtMatmulDesc_t, cublasLtMatmulDescDestroy> operation_;
+  cublasLtMatmulHeuristicResult_t choice_{};
+};
+
+template <class Use>
+auto with_plan(const call::Matmul& call, Use use) {
+  const auto flag = [](bool value) { return value ? 1 : 0; };
+  return Plans<Blas, Plan>::with(
+      call.out.device(),
+      {call.a.size(1), call.a.size(2), call.b.size(2), call.a.size(0), type_of(call.out),
+       flag(fuses_bias(call)), flag(call.a_form.transposed), call.a_form.leading, call.a.stride(0),
+       alignment_of(call.a), flag(call.b_form.transposed), call.b_form.leading, call.b.stride(0),
+       alignment_of(call.b), alignment_of(call.out)},
+      call, use);
+}
+
+void multiply(const call::Matmul& call) {
+  const bool accumulate = call.bias.defined() && !fuses_bias(call);
+  if (accumulate) copy_into(call.out, call.bias);
+  with_plan(call, [&](const Blas& blas, const Plan& plan) { plan.run(blas, call, accumulate); });
+}
+
+bool is_supported(const call::Matmul& call) {
+  constexpr int64_t most_batch = 65535;
+  return is_floating(call.a.dtype()) && call.a.size(0) <= most_batch &&
+         std::max({call.a.size(1), call.a.size(2), call.b.size(2)}) <= INT32_MAX;
+}
+
+int64_t workspace_bytes(const call::Matmul& call) {
+  return with_plan(call, [](const Blas&, const Plan& plan) { return plan.workspace_bytes(); });
+}
+
+}  // namespace
+
+void install_matmul(Table& table) {
+  table.entry<call::Matmul>() = {multiply, is_supported, workspace_bytes};
+}
+
+}  // namespace reel::cuda

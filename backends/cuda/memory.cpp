@@ -1,0 +1,113 @@
+// Allocation, transfers, waiting, and the host's side of faults.
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <cstring>
+#include <mutex>
+#include <reel/backends/cuda/backend.hpp>
+#include <reel/backends/cuda/context.hpp>
+
+namespace reel::cuda {
+namespace {
+
+// Uploads go through a ring of pinned memory, so they wait for the GPU only when it is a whole
+// ring behind. Each page has an event for its last copy.
+class Staging {
+ public:
+  void upload(cudaStream_t stream, std::byte* to, const std::byte* from, int64_t bytes) {
+    const std::lock_guard lock(mutex_);
+    if (memory_ == nullptr) open();
+    for (int64_t done = 0; done < bytes;) {
+      if (used_ == page_bytes) turn_page(stream);
+      const int64_t count = std::min(bytes - done, page_bytes - used_);
+      std::byte* pinned = memory_ + page_ * page_bytes + used_;
+      std::memcpy(pinned, from + done, count);
+      check(cudaMemcpyAsync(to + done, pinned, count, cudaMemcpyHostToDevice, stream),
+            "copy to the GPU");
+      used_ += round_up(count, 256);
+      done += count;
+    }
+  }
+
+ private:
+  static constexpr int64_t page_bytes = 4 << 20;
+  static constexpr int pages = 4;
+
+  void open() {
+    for (cudaEvent_t& event : events_) {
+      check(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "make an event");
+    }
+    void* memory = nullptr;
+    check(cudaHostAlloc(&memory, pages * page_bytes, cudaHostAllocDefault),
+          "allocate pinned memory");
+    memory_ = static_cast<std::byte*>(memory);
+  }
+
+  void turn_page(cudaStream_t stream) {
+    check(cudaEventRecord(events_[page_], stream), "record an event");
+    page_ = (page_ + 1) % pages;
+    used_ = 0;
+    check(cudaEventSynchronize(events_[page_]), "finish a copy");
+  }
+
+  std::mutex mutex_;
+  std::byte* memory_ = nullptr;
+  std::array<cudaEvent_t, pages> events_{};
+  int64_t page_ = 0, used_ = 0;
+};
+
+void* allocate(Device device, int64_t bytes) {
+  context(device);
+  void* data = nullptr;
+  const cudaError_t status = cudaMalloc(&data, bytes);
+  if (status == cudaErrorMemoryAllocation) {
+    cudaGetLastError();  // so that the next launch is not blamed
+    return nullptr;
+  }
+  check(status, "allocate");
+  return data;
+}
+
+// It cannot fail usefully: it is called from destructors, perhaps after CUDA has shut down.
+void release(Device device, void* data) {
+  cudaSetDevice(device.index());
+  cudaDeviceSynchronize();
+  cudaFree(data);
+}
+
+void wait(Device device) {
+  check(cudaStreamSynchronize(context(device).stream), "finish its work");
+}
+
+Fault take_fault(Device device) {
+  const Context& gpu = context(device);
+  const std::atomic_ref kind(gpu.faults.record->kind);
+  if (kind.load() == Fault::Kind::none) return {};
+  static std::mutex mutex;
+  const std::lock_guard lock(mutex);
+  wait(device);  // the work already queued must see the flag still raised
+  const Fault fault = *gpu.faults.record;
+  kind.store(Fault::Kind::none);
+  check(cudaMemsetAsync(gpu.faults.flag, 0, sizeof(int32_t), gpu.stream), "clear memory");
+  return fault;
+}
+
+}  // namespace
+
+void install_memory(Table& table) {
+  table.allocate = allocate;
+  table.release = release;
+  table.upload = [](Device device, void* to, const void* from, int64_t bytes) {
+    for_device<Staging>(device).upload(context(device).stream, static_cast<std::byte*>(to),
+                                       static_cast<const std::byte*>(from), bytes);
+  };
+  table.download = [](Device device, void* to, const void* from, int64_t bytes) {
+    check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToHost, context(device).stream),
+          "copy from the GPU");
+  };
+  table.wait = wait;
+  table.take_fault = take_fault;
+  table.fault_flag = [](Device device) { return context(device).faults.flag; };
+}
+
+}  // namespace reel::cuda

@@ -1,0 +1,35 @@
+// `random`, bound by Philox's multiplications. A thread makes one block: four elements.
+#include <reel/backends/cuda/kernel.cuh>
+#include <reel/core/philox.hpp>
+
+namespace reel::cuda {
+namespace {
+
+__global__ void fill_random(const uint64_t* state, void* out, int64_t size, bool boolean,
+                            float probability) {
+  const int64_t first = 4 * thread_index();
+  if (first >= size) return;
+  const PhiloxBlock block = philox(state[0], state[1], thread_index());
+  for (int k = 0; k < 4; ++k) {
+    if (first + k == size) return;
+    const float value = unit_float(block.word[k]);
+    if (boolean) {
+      static_cast<bool*>(out)[first + k] = value < probability;
+    } else {
+      static_cast<float*>(out)[first + k] = value;
+    }
+  }
+}
+
+void run_random(const call::Random& call) {
+  const int64_t size = call.out.numel();
+  launch_each(context(call.out.device()), fill_random, ceil_div(size, 4),
+              call.state.data<uint64_t>(), call.out.data(), size,
+              call.out.dtype() == DType::boolean, static_cast<float>(call.probability));
+}
+
+}  // namespace
+
+void install_random(Table& table) { table.entry<call::Random>().run = run_random; }
+
+}  // namespace reel::cuda

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <functional>
+#include <reel/core/device.hpp>
+#include <string>
+#include <vector>
+
+namespace bench {
+
+/// What is timed, on data that is already on the device.
+using Unit = std::function<void()>;
+
+struct Workload {
+  std::string name;
+  std::function<Unit(reel::Device)> make;
+  /// It takes seconds, so it runs only when it is named, and once.
+  bool slow = false;
+};
+
+std::vector<Workload> ctc_workloads();
+
+/// Times a workload as peer/torch_bench.py does, and returns its line of JSON.
+std::string measure(const Workload& workload, reel::Device device, double seconds);
+
+}  // namespace bench

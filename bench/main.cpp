@@ -1,0 +1,45 @@
+// reel-bench's command line.
+#include <CLI/CLI.hpp>
+#include <iostream>
+
+#include "bench.hpp"
+
+namespace {
+
+int run(int argc, char** argv) {
+  const std::vector<bench::Workload> workloads = bench::ctc_workloads();
+  std::vector<std::string> known;
+  std::vector<std::string> names;
+  for (const bench::Workload& workload : workloads) {
+    known.push_back(workload.name);
+    if (!workload.slow) names.push_back(workload.name);
+  }
+  std::string device = "cpu";
+  double seconds = 1.5;
+
+  CLI::App app("Times Reel's workloads, and prints a line of JSON for each.", "reel-bench");
+  app.add_option("NAME", names, "Workloads (default: all but the hour-long)")
+      ->check(CLI::IsMember(known));
+  app.add_option("--device", device, "cpu (the default) or cuda");
+  app.add_option("--seconds", seconds, "How long to time each; 0 runs it once, as for a profiler")
+      ->check(CLI::Range(0.0, 3600.0));
+  CLI11_PARSE(app, argc, argv);
+
+  for (const std::string& name : names) {
+    const auto workload = std::ranges::find(workloads, name, &bench::Workload::name);
+    std::cout << bench::measure(*workload, reel::Device::parse(device), seconds) << '\n'
+              << std::flush;
+  }
+  return 0;
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  try {
+    return run(argc, argv);
+  } catch (const std::exception& error) {
+    std::cerr << "reel-bench: " << error.what() << '\n';
+    return 1;
+  }
+}

@@ -1,0 +1,51 @@
+# One suite serves every device. REEL_TEST_DEVICE chooses it, and without a GPU the CUDA runs are
+# reported as skipped.
+set(folders core autograd losses nn optim training)
+if(TARGET reel-asr)
+  list(APPEND folders speech examples)
+endif()
+
+reel_sources(sources support ${folders})
+add_executable(reel-tests ${sources})
+target_include_directories(reel-tests PRIVATE .)
+target_link_libraries(reel-tests PRIVATE reel::reel doctest::doctest nlohmann_json::nlohmann_json)
+target_compile_definitions(reel-tests PRIVATE DOCTEST_CONFIG_SUPER_FAST_ASSERTS
+                                              REEL_TEST_FILES="${CMAKE_CURRENT_SOURCE_DIR}")
+reel_set_up(reel-tests)
+if(TARGET reel-asr)
+  target_link_libraries(reel-tests PRIVATE reel::speech reel_prompts)
+  add_dependencies(reel-tests reel-asr)
+endif()
+
+# The tests take longer to optimise than to run, apart from their references.
+list(FILTER sources EXCLUDE REGEX "/(host|reference)\\.cpp$")
+set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS -O0)
+
+function(reel_add_test name environment)
+  add_test(NAME ${name} COMMAND reel-tests ${ARGN})
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT "${environment}" SKIP_RETURN_CODE 77)
+endfunction()
+
+foreach(device cpu cuda)
+  foreach(folder IN LISTS folders)
+    reel_add_test(${device}.${folder} REEL_TEST_DEVICE=${device} "--source-file=*tests/${folder}/*"
+                  --test-suite-exclude=long)
+  endforeach()
+  reel_add_test(${device}.long REEL_TEST_DEVICE=${device} --test-suite=long)
+endforeach()
+foreach(simd avx2 none)
+  reel_add_test(cpu.simd-${simd} "REEL_TEST_DEVICE=cpu;REEL_SIMD=${simd}" --test-suite-exclude=long
+                "--source-file-exclude=*tests/speech/*,*tests/examples/*")
+endforeach()
+
+# NVRTC needs no GPU, so generated kernels are compiled wherever the backend is built.
+if(TARGET reel_cuda)
+  reel_sources(sources backends)
+  add_executable(reel-cuda-tests ${sources} support/main.cpp support/test.cpp)
+  target_include_directories(reel-cuda-tests PRIVATE .)
+  target_link_libraries(reel-cuda-tests PRIVATE reel_cuda reel::reel CUDA::toolkit doctest::doctest)
+  target_compile_definitions(reel-cuda-tests PRIVATE $<TARGET_PROPERTY:reel-tests,COMPILE_DEFINITIONS>)
+  reel_set_up(reel-cuda-tests)
+  add_test(NAME generated-kernels COMMAND reel-cuda-tests)
+  add_dependencies(reel-tests reel_cuda)
+endif()

@@ -1,0 +1,121 @@
+#include <algorithm>
+#include <numeric>
+
+#include "support/check_op.hpp"
+
+using namespace test;
+
+namespace {
+
+double total(const Values& line) { return std::accumulate(line.begin(), line.end(), 0.0); }
+
+void check_reduction(Tensor (*op)(const Tensor&, const Axes&, bool),
+                     double (*reference)(const Values&)) {
+  for (const int axis : {0, 1, 2}) {
+    check_op({[=](const Tensor& x) { return op(x, axis, true); },
+              each_line(axis, reference),
+              {{{3, 4, 5}}, {{1, 1, 1}}, {{2, 1100, 3}}, {{1, 2, 17'000}}}});
+  }
+}
+
+Reference softmax_along(int axis, bool logarithm) {
+  return [=](const Hosts& x) {
+    const Host sums = each_line(axis, total)({each(std::exp)(x)});
+    return Host::generate(x[0].shape, [&](Index i) {
+      return logarithm ? x[0](i) - std::log(sums(i)) : std::exp(x[0](i)) / sums(i);
+    });
+  };
+}
+
+Host normalised(const Hosts& x) {
+  return Host::generate(x[0].shape, [&](Index i) {
+    Values line = x[0].line(i.size() - 1, i);
+    const auto count = static_cast<double>(line.size());
+    const double mean = total(line) / count;
+    for (double& value : line) value = (value - mean) * (value - mean);
+    const double unit = (x[0](i) - mean) / std::sqrt(total(line) / count + 1e-5);
+    return x.size() == 1 ? unit : unit * x[1](i) + x[2](i);
+  });
+}
+
+}  // namespace
+
+TEST_CASE("sum") { check_reduction(sum, total); }
+TEST_CASE("mean") {
+  check_reduction(
+      mean, [](const Values& line) { return total(line) / static_cast<double>(line.size()); });
+}
+TEST_CASE("amax") {
+  check_reduction(amax, [](const Values& line) { return std::ranges::max(line); });
+}
+TEST_CASE("amin") {
+  check_reduction(amin, [](const Values& line) { return std::ranges::min(line); });
+}
+
+TEST_CASE("several axes are reduced at once") {
+  check_op({[](const Tensor& x) {
+              return sum(x, {-1, 0});
+            },
+            [](const Hosts& x) {
+              return Host{{x[0].shape[1]}, each_line(0, total)({each_line(2, total)(x)}).values};
+            },
+            {{{2, 3, 4}}, {{0, 3, 4}}}});
+  check_op({[](const Tensor& x) { return sum(x); },
+            [](const Hosts& x) {
+              return Host{{}, {total(x[0].values)}};
+            },
+            {{{2, 3}}, {Shape()}, {{0}}}});
+}
+
+TEST_CASE("long and narrow sums keep their accuracy") {
+  const Tensor tenth = full({}, 0.1, {.device = device()});
+  CHECK(close(sum(tenth.expand({10'000'000})), {1e6}, 1e-6));
+  CHECK(close(mean(full({100'000}, 2, {DType::float16, device()})), {2}));
+  CHECK(close(sum(full({1000}, 200, {DType::uint8, device()})), {200'000}));
+}
+
+TEST_CASE("argmax finds the first largest element, or NaN") {
+  const Tensor x = make({1, 3, 3, 5, not_a_number, 9, -inf, -inf, -inf}, {3, 3});
+  CHECK(close(argmax(x, 1), {1, 1, 0}));
+  CHECK(close(amax(x, 1), {3, not_a_number, -inf}));
+  CHECK(
+      close(gradient_of([](const Tensor& y) { return amax(y); }, make({3, 1, 3})), {0.5, 0, 0.5}));
+}
+
+TEST_CASE("bad reductions are refused") {
+  CHECK(throws([] { amax(zeros({2, 0}), 1); }, "amax: axis 1 of [2, 0] is empty"));
+  CHECK(throws([] { sum(zeros({2, 3}), {1, -1}); }, "named twice"));
+}
+
+TEST_CASE("softmax and log_softmax") {
+  for (const int axis : {0, 1}) {
+    const std::vector<std::vector<Shape>> shapes{{{3, 5}}, {{1, 1}}, {{2, 0}}, {{4, 1025}}};
+    check_op(
+        {[=](const Tensor& x) { return softmax(x, axis); }, softmax_along(axis, false), shapes});
+    check_op(
+        {[=](const Tensor& x) { return log_softmax(x, axis); }, softmax_along(axis, true), shapes});
+  }
+}
+
+TEST_CASE("softmax of huge and of masked rows") {
+  const Tensor x = make({1e30, 1e30, -inf, -inf, 0, -inf}, {3, 2});
+  CHECK(close(softmax(x), {0.5, 0.5, 0, 0, 1, 0}));
+  CHECK(close(log_softmax(x), {-std::log(2), -std::log(2), -inf, -inf, 0, -inf}, 1e-6));
+  CHECK(close(gradient_of([](const Tensor& y) { return softmax(y); }, x), Values(6, 0)));
+}
+
+TEST_CASE("layer_norm") {
+  check_op({[](const Tensor& x, const Tensor& w, const Tensor& b) { return layer_norm(x, w, b); },
+            normalised,
+            {{{2, 3, 5}, {5}, {5}},
+             {{0, 4}, {4}, {4}},
+             {{3, 1025}, {1025}, {1025}},
+             {{1100, 37}, {37}, {37}}}});
+  check_op({[](const Tensor& x) { return layer_norm(x); }, normalised, {{{3, 5}}}});
+  CHECK(throws([] { layer_norm(zeros({2, 3}), ones({2})); }, "must be [3]"));
+}
+
+TEST_CASE("layer_norm is exact on rows with a large mean") {
+  const Tensor x = make({9999, 10001}, {1, 2});
+  CHECK(close(layer_norm(x, make({1, 1}), make({0, 0})), {-1, 1}, 1e-5));
+}

@@ -1,0 +1,154 @@
+#include <thread>
+
+#include "support/test.hpp"
+
+using namespace test;
+
+namespace {
+
+// A user's operation, x^3, whose backward is right if `factor` is 3.
+Tensor cube(const Tensor& x, double factor) {
+  const Tensor plain = x.detach();
+  return record("cube", (plain * plain * plain).array(), {x},
+                [x, factor](Backward& b) { b.give(0, b.upstream() * factor * x * x); });
+}
+
+Tensor point() { return make({0.5, -1, 2}, {3}, DType::float64); }
+
+}  // namespace
+
+TEST_CASE("gradients add up over every use") {
+  const Parameter w(make({1, 2}));
+  const Parameter unused(make({5}));
+  Tape tape;
+  const Tensor x = tape.watch(make({3, 4}));
+  const Tensor constant = make({1, 1});
+  const Gradients gradients = tape.backward(sum(w * x + w * w + constant));
+  CHECK(close(gradients[w], {5, 8}));
+  CHECK(close(gradients[x], {1, 2}));
+  CHECK(close(gradients[unused], {0}));
+  CHECK(gradients.find(unused) == nullptr);
+  CHECK(throws([&] { gradients[constant]; }, "was not watched"));
+}
+
+TEST_CASE("detach and NoGrad stop the gradient") {
+  CHECK(close(gradient_of([](const Tensor& x) { return x * x.detach(); }, make({3})), {3}));
+  const auto f = [](const Tensor& x) {
+    Tensor square;
+    {
+      const NoGrad unrecorded;
+      square = x * x;
+    }
+    return x * square;
+  };
+  CHECK(close(gradient_of(f, make({3})), {9}));
+}
+
+TEST_CASE("a tensor from a finished tape is a constant") {
+  const Parameter w(make({3}));
+  Tape first;
+  const Tensor square = w * w;
+  first.backward(square);
+  CHECK(throws([&] { first.backward(square); }, "this tape is finished"));
+  Tape second;
+  CHECK(throws([&] { second.backward(square); }, "not computed on this tape"));
+  CHECK(close(second.backward(square * w)[w], {9}));
+}
+
+TEST_CASE("a kept tape runs backward again") {
+  Tape tape;
+  const Tensor x = tape.watch(make({1, 2}));
+  const Tensor y = exp(x * 0) * x * x;
+  CHECK(throws([&] { tape.backward(y); }, "reduce it to one number"));
+  CHECK(close(tape.backward(y, {.upstream = make({1, 0}), .keep = true})[x], {2, 0}));
+  CHECK(close(tape.backward(y, {.upstream = make({0, 1})})[x], {0, 4}));
+}
+
+TEST_CASE("nested tapes give higher derivatives") {
+  const auto first = [](const Tensor& x) {
+    return gradient_of([](const Tensor& y) { return pow(y, 4); }, x);
+  };
+  const auto second = [&](const Tensor& x) { return gradient_of(first, x); };
+  CHECK(close(second(make({2})), {48}, 1e-6));
+  CHECK(close(gradient_of(second, make({2})), {48}, 1e-6));
+
+  Tape outer;
+  const Tensor x = outer.watch(make({1}));
+  const Tape inner;
+  CHECK(throws([&] { outer.backward(x); }, "still open"));
+}
+
+TEST_CASE("backward frees each saved value") {
+  const Tensor x = ones({100'000}, {.device = device()});
+  const int64_t before = memory_use(device()).live;
+  Tape tape;
+  const Tensor loss = sum(exp(sin(cos(tape.watch(x)))));
+  CHECK(memory_use(device()).live - before >= 1'200'000);
+  tape.backward(loss);
+  CHECK(memory_use(device()).live - before < 10'000);
+}
+
+TEST_CASE("a chain of a million operations needs no stack") {
+  const auto chain = [](Tensor x) {
+    for (int i = 0; i < 1'000'000; ++i) x = x.transpose(0, 0);
+    return x;
+  };
+  CHECK(close(gradient_of(chain, make({1})), {1}));
+}
+
+TEST_CASE("a tape records only its own thread") {
+  const Parameter w(make({3}));
+  Tape tape;
+  Tensor elsewhere;
+  std::thread([&] { elsewhere = w * w; }).join();
+  CHECK(close(tape.backward(elsewhere * w)[w], {9}));
+}
+
+TEST_CASE("a parameter's old views and saved values throw after an update") {
+  Parameter w(make({1, 2}));
+  const void* address = w.value().array().data();
+  const Tensor view = w.value().flip(0);
+  const Tensor snapshot = w.value().clone();
+  Tape tape;
+  const Tensor loss = sum(w * w);
+  w.assign(view);
+  CHECK(close(w, {2, 1}));
+  CHECK(w.value().array().data() == address);
+  CHECK(close(snapshot, {1, 2}));
+  CHECK(throws([&] { values_of(view); }, "has been updated since"));
+  CHECK(throws([&] { tape.backward(loss); }, "has been updated since"));
+}
+
+TEST_CASE("gradcheck passes a right backward and catches a wrong one") {
+  CHECK(gradcheck([](const Tensor& x) { return cube(x, 3); }, {point()}, {.order = 3}));
+  const GradcheckResult wrong =
+      gradcheck([](const Tensor& x) { return cube(x, 3.0001); }, {point()});
+  CHECK(!wrong);
+  CHECK(wrong.message.find("derivative 1 for element 2 of input 0") != std::string::npos);
+  CHECK(!gradcheck([](const Tensor& x) { return cube(x, not_a_number); }, {point()}));
+  CHECK(!gradcheck([](const Tensor& x) { return x.detach(); }, {point()}));
+}
+
+TEST_CASE("gradcheck catches a backward that is right but cannot be differentiated") {
+  const auto square = [](const Tensor& x) {
+    return record("square", (x * x).array(), {x},
+                  [x](Backward& b) { b.give(0, b.upstream() * 2 * x.detach()); });
+  };
+  CHECK(gradcheck(square, {point()}));
+  CHECK(!gradcheck(square, {point()}, {.order = 2}));
+}
+
+TEST_CASE("mistakes in using gradcheck and record are named") {
+  const auto identity = [](const Tensor& x) { return x; };
+  CHECK(throws([&] { gradcheck(identity, {make({1})}); }, "need float64"));
+  CHECK(throws(
+      [&] {
+        gradcheck(identity, {point(), point()});
+      },
+      "takes 1 tensors, but there are 2"));
+  const auto misshapen = [](const Tensor& x) {
+    return record("mine", x.array(), {x}, [](Backward& b) { b.give(0, b.upstream().slice(0, 1)); });
+  };
+  CHECK(throws([&] { gradient_of(misshapen, point()); },
+               "mine: the backward gives a gradient of shape [2]"));
+}

@@ -1,0 +1,135 @@
+#include "support/check_op.hpp"
+
+using namespace test;
+
+namespace {
+
+// A view of a [4, 6] tensor: its shape, and where each of its elements comes from.
+void check_view(const TensorFunction& op, const Shape& shape, Index (*source)(Index)) {
+  const auto reference = [=](const Hosts& x) {
+    return Host::generate(shape, [&](Index i) { return x[0](source(i)); });
+  };
+  check_op({op, reference, {{{4, 6}}}});
+}
+
+}  // namespace
+
+TEST_CASE("reshape") {
+  check_view(
+      [](const Tensor& x) {
+        return x.reshape({-1, 8});
+      },
+      {3, 8},
+      [](Index i) {
+        return Index{(i[0] * 8 + i[1]) / 6, (i[0] * 8 + i[1]) % 6};
+      });
+}
+
+TEST_CASE("flatten") {
+  check_view([](const Tensor& x) { return x.flatten(); }, {24},
+             [](Index i) {
+               return Index{i[0] / 6, i[0] % 6};
+             });
+}
+
+TEST_CASE("transpose") {
+  check_view([](const Tensor& x) { return x.transpose(0, -1); }, {6, 4},
+             [](Index i) {
+               return Index{i[1], i[0]};
+             });
+}
+
+TEST_CASE("permute") {
+  check_view(
+      [](const Tensor& x) {
+        return x.reshape({4, 2, 3}).permute({-1, 0, 1});
+      },
+      {3, 4, 2},
+      [](Index i) {
+        return Index{i[1], i[2] * 3 + i[0]};
+      });
+}
+
+TEST_CASE("unsqueeze and expand") {
+  check_view(
+      [](const Tensor& x) {
+        return x.unsqueeze(1).expand({2, -1, 3, 6});
+      },
+      {2, 4, 3, 6},
+      [](Index i) {
+        return Index{i[1], i[3]};
+      });
+}
+
+TEST_CASE("squeeze") {
+  check_view([](const Tensor& x) { return x.slice(0, 2, 3).squeeze(0); }, {6},
+             [](Index i) {
+               return Index{2, i[0]};
+             });
+}
+
+TEST_CASE("slice") {
+  check_view([](const Tensor& x) { return x.slice(1, 1, 100, 2); }, {4, 3},
+             [](Index i) {
+               return Index{i[0], 1 + 2 * i[1]};
+             });
+  check_view([](const Tensor& x) { return x.slice(-1, -1, 0, -3); }, {4, 2},
+             [](Index i) {
+               return Index{i[0], 5 - 3 * i[1]};
+             });
+  check_view([](const Tensor& x) { return x.slice(0, 3, 1); }, {0, 6}, [](Index i) { return i; });
+}
+
+TEST_CASE("select") {
+  check_view([](const Tensor& x) { return x.select(-1, -1); }, {4},
+             [](Index i) {
+               return Index{i[0], 5};
+             });
+  check_view([](const Tensor& x) { return x.select(0, 1); }, {6},
+             [](Index i) {
+               return Index{1, i[0]};
+             });
+}
+
+TEST_CASE("flip") {
+  check_view([](const Tensor& x) { return x.flip(0); }, {4, 6},
+             [](Index i) {
+               return Index{3 - i[0], i[1]};
+             });
+}
+
+TEST_CASE("unfold") {
+  check_view([](const Tensor& x) { return x.unfold(1, 3, 2); }, {4, 2, 3},
+             [](Index i) {
+               return Index{i[0], 2 * i[1] + i[2]};
+             });
+  check_view([](const Tensor& x) { return x.unfold(0, 3); }, {2, 6, 3},
+             [](Index i) {
+               return Index{i[0] + i[2], i[1]};
+             });
+}
+
+TEST_CASE("copies, casts and transfers") {
+  check_view([](const Tensor& x) { return x.clone().contiguous(); }, {4, 6},
+             [](Index i) { return i; });
+  check_view(
+      [](const Tensor& x) {
+        return x.to(Device::cpu()).to(DType::float64).to(x.device()).to(x.dtype());
+      },
+      {4, 6}, [](Index i) { return i; });
+}
+
+TEST_CASE("bad views are refused") {
+  const Tensor x = zeros({4, 6}, {.device = device()});
+  CHECK(throws([&] { x.reshape({5, -1}); }, "cannot arrange the 24 elements of [4, 6] as [5, -1]"));
+  CHECK(throws([&] { x.reshape({-1, -1}); }, "reshape"));
+  CHECK(throws([&] { x.slice(0, 0, 0).reshape({0, -1}); }, "reshape"));
+  CHECK(throws([&] { x.permute({0, 0}); }, "does not name each axis"));
+  CHECK(throws([&] { x.transpose(0, 2); }, "there is no axis 2 in the shape [4, 6]"));
+  CHECK(throws([&] { x.expand({8, 6}); }, "cannot expand"));
+  CHECK(throws([&] { x.expand({6}); }, "cannot expand"));
+  CHECK(throws([&] { x.select(0, 4); }, "index 4 is out of range"));
+  CHECK(throws([&] { x.slice(0, 0, 4, 0); }, "the step is 0"));
+  CHECK(throws([&] { x.squeeze(0); }, "does not have size 1"));
+  CHECK(throws([&] { x.unfold(0, 5); }, "cannot take windows of 5"));
+}

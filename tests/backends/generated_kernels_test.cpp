@@ -1,0 +1,79 @@
+#include <filesystem>
+#include <reel/backends/cuda/compiler.hpp>
+#include <reel/backends/cuda/map.hpp>
+#include <reel/core/files.hpp>
+#include <reel/core/map.hpp>
+
+#include "support/entries.hpp"
+
+using namespace test;
+
+namespace {
+
+constexpr int hopper = 90;
+
+// The CUDA source of the one map that `action` makes on the CPU.
+std::string source_of(const std::function<void()>& action) {
+  static std::string source;
+  const Without<call::Map> restore(false);
+  table(device()).entry<call::Map>().run = [](const call::Map& call) {
+    source = cuda::generate_map(call, layout_of(call)).source;
+  };
+  action();
+  return source;
+}
+
+bool compiles(const std::string& source) {
+  return cuda::compile_cached(source, hopper).starts_with("\177ELF");
+}
+
+Array blank(const Shape& shape, DType type = DType::float32) {
+  return Array::empty(shape, type, device());
+}
+
+}  // namespace
+
+TEST_CASE("every scalar operation compiles for every type") {
+  for (int type = 0; type <= static_cast<int>(DType::float64); ++type) {
+    constexpr int group = 10;
+    for (int first = 0; first < static_cast<int>(Scalar::load); first += group) {
+      const Array x = blank({64}, static_cast<DType>(type));
+      CHECK(compiles(source_of([&] {
+        Map map("all");
+        const Expr value = map.read(x);
+        for (int op = first; op < std::min(first + group, static_cast<int>(Scalar::load)); ++op) {
+          map.write(x, Expr::apply(static_cast<Scalar>(op), value, value));
+        }
+        map.run();
+      })));
+    }
+  }
+}
+
+TEST_CASE("every kind of step and of access compiles, and sizes are not in the source") {
+  const auto mixed = [](int64_t rows) {
+    return source_of([=] {
+      Map map("mixed");
+      const Expr strided = map.read(blank({8, rows, 3}).transpose(0, 2));
+      const Expr repeated = map.read(blank({rows, 1}, DType::bfloat16));
+      map.result(where(map.position() < 5, strided * 2, repeated));
+    });
+  };
+  CHECK(compiles(mixed(5)));
+  CHECK(mixed(5) == mixed(700));
+}
+
+TEST_CASE("a damaged kernel cache is rebuilt") {
+  const std::string source = source_of([] { blank({64}).clone(); });
+  const std::string code = cuda::compile_cached(source, hopper);
+  int files = 0;
+  for (const auto& entry :
+       std::filesystem::directory_iterator(message(std::getenv("XDG_CACHE_HOME"), "/reel"))) {
+    std::string bytes = read_file(entry.path());
+    bytes.back() ^= 1;
+    write_file(entry.path(), bytes);
+    ++files;
+  }
+  CHECK(files > 0);
+  CHECK((cuda::compile_cached(source, hopper) == code));
+}
