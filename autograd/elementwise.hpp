@@ -13,7 +13,8 @@ struct Operand {
   Operand(const Parameter& value) : tensor(value) {}
   Operand(Number value) : number(value), is_number(true) {}
   template <class T>
-  requires std::is_arithmetic_v<T> Operand(T value) : Operand(Number(value)) {}
+    requires std::is_arithmetic_v<T>
+  Operand(T value) : Operand(Number(value)) {}
 
   Tensor tensor;
   Number number = 0;

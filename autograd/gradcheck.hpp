@@ -12,7 +12,8 @@ namespace reel {
 class TensorFunction {
  public:
   template <class F>
-  requires(!std::same_as<F, TensorFunction>) TensorFunction(F f)
+    requires(!std::same_as<F, TensorFunction>)
+  TensorFunction(F f)
       : call_([f](const std::vector<Tensor>& inputs) { return spread<>(f, inputs); }) {}
 
   Tensor operator()(const std::vector<Tensor>& inputs) const { return call_(inputs); }

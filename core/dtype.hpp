@@ -56,7 +56,8 @@ constexpr DType dtype_of() {
 class Number {
  public:
   template <class T>
-  requires std::is_arithmetic_v<T> Number(T value) : real_(static_cast<double>(value)) {
+    requires std::is_arithmetic_v<T>
+  Number(T value) : real_(static_cast<double>(value)) {
     if constexpr (std::integral<T>) {
       integer_ = static_cast<int64_t>(value);
       type_ = std::same_as<T, bool> ? DType::boolean : DType::int64;

@@ -13,7 +13,8 @@ class Expr {
  public:
   Expr(Number number) : number_(number) {}
   template <class T>
-  requires std::is_arithmetic_v<T> Expr(T number) : number_(number) {}
+    requires std::is_arithmetic_v<T>
+  Expr(T number) : number_(number) {}
 
   DType dtype() const;
   Expr to(DType type) const;

@@ -15,9 +15,7 @@ namespace reel::nn {
 class Visitor;
 
 template <class T>
-concept Module = requires(T& module, Visitor& visitor) {
-  module.visit(visitor);
-};
+concept Module = requires(T& module, Visitor& visitor) { module.visit(visitor); };
 
 /// A parameter with its path from the top module, as in PyTorch: "blocks.0.linear.weight".
 struct NamedParameter {

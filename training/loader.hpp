@@ -47,8 +47,7 @@ class Loader {
  public:
   template <class Make>
   Loader(int64_t count, Make make, const LoaderOptions& options = {})
-      : source_(
-            count, [make](int64_t index) { return std::any(Batch(make(index))); }, options) {}
+      : source_(count, [make](int64_t index) { return std::any(Batch(make(index))); }, options) {}
 
   /// Nothing after the last.
   std::optional<Batch> next() {

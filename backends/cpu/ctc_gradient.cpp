@@ -12,7 +12,7 @@
 #define HWY_TARGET_INCLUDE "reel/backends/cpu/ctc_gradient.cpp"
 #include <hwy/foreach_target.h>
 // Once for each target:
-#include <reel/backends/cpu/simd-inl.hpp>
+#include <reel/backends/cpu/ctc_cell-inl.hpp>
 
 HWY_BEFORE_NAMESPACE();
 namespace reel::cpu::HWY_NAMESPACE {
@@ -21,10 +21,6 @@ namespace {
 using namespace ctc;
 
 constexpr int frames_per_task = 64;
-
-HWY_INLINE Cell cell_of(uint64_t word) {
-  return {bits_as<float>(static_cast<uint32_t>(word)), static_cast<int>(word >> 32)};
-}
 
 // The frames of one sample.
 class Gradient {
@@ -36,12 +32,11 @@ class Gradient {
         extent_(problem.extent(n)),
         n_(n),
         upstream_(call.upstream.data<float>()[n * call.upstream.stride(0)]),
-        labels_(extent_.labels),
-        shares_(2 * extent_.labels + 2),
+        classes_(2 * extent_.labels + 1),
         bins_(problem.classes),
         converted_(problem.classes),
         result_(problem.classes) {
-    for (int i = 0; i < extent_.labels; ++i) labels_[i] = problem.label(n, i);
+    for (int s = 0; s <= 2 * extent_.labels; ++s) classes_[s] = problem.class_of(n, s);
   }
 
   void write(int t) {
@@ -54,57 +49,58 @@ class Gradient {
     if (t >= extent_.frames || !std::isfinite(nll)) {
       std::fill_n(out, problem_.classes, t < extent_.frames && std::isnan(nll) ? NAN : 0.F);
     } else {
-      combine(t, gather_posterior(t), out);
+      combine(t, lattice_.wide[n_] ? add_wide_shares(t) : add_shares(t), out);
     }
     if (type != DType::float32) lanes()[type].store(row, out, {1, problem_.classes, 0, 1});
   }
 
  private:
-  void find_shares(int t, Band band) {
-    const auto* alpha = reinterpret_cast<const uint64_t*>(lattice_.row(forward, n_, t));
-    const auto* beta = reinterpret_cast<const uint64_t*>(lattice_.row(backward, n_, t)) +
-                       int64_t{2} * extent_.labels;
-    int* HWY_RESTRICT shares = shares_.data();
-    if (!lattice_.wide[n_]) {
-      const Shares share(lattice_.log_total[n_]);
-      for (int64_t s = band.first; s <= band.last; ++s) {
-        shares[s] = share(cell_of(alpha[s]), cell_of(beta[-s]));
+  // Adds each state's share to its class's bin, and returns the sum of all.
+  int add_shares(int t) {
+    const Band band = state_band(t, extent_.frames, extent_.labels);
+    const Cell* alpha = lattice_.row(forward, n_, t);
+    const Cell* beta = lattice_.row(backward, n_, t) + int64_t{2} * extent_.labels;
+    const Shares shares(lattice_.log_total[n_]);
+    int* HWY_RESTRICT bins = bins_.data();
+    const int* classes = classes_.data();
+    int total = 0;
+    int64_t s = band.first;
+    for (; s + width - 1 <= band.last; s += width) {
+      const IntVector parts =
+          shares_of(shares, load_cells(alpha + s), reversed(load_cells(beta - s - width + 1)));
+      // Nearly all shares are 0, away from the likely alignments.
+      if (hn::AllTrue(Ints(), hn::Eq(parts, splat(0)))) continue;
+      int part[width];
+      hn::StoreU(parts, Ints(), part);
+      for (int64_t k = 0; k < width; ++k) {
+        bins[classes[s + k]] += part[k];
+        total += part[k];
       }
-      return;
     }
-    const auto logarithm = [&](int s) {
-      return bits_as<double>(alpha[s]) + bits_as<double>(beta[-s]);
-    };
-    double highest = -infinity;
-    double total = 0;
-    for (int s = band.first; s <= band.last; ++s) highest = std::max(highest, logarithm(s));
-    for (int s = band.first; s <= band.last; ++s) total += std::exp(logarithm(s) - highest);
-    for (int s = band.first; s <= band.last; ++s) {
-      shares[s] =
-          static_cast<int>(std::rint(std::exp(logarithm(s) - highest) / total * Shares::whole));
+    for (; s <= band.last; ++s) {
+      const int part = shares(alpha[s], beta[-s]);
+      bins[classes[s]] += part;
+      total += part;
     }
+    return total;
   }
 
-  // Adds each state's share to its class's bin, and returns the sum of all.
-  int gather_posterior(int t) {
+  int add_wide_shares(int t) {
     const Band band = state_band(t, extent_.frames, extent_.labels);
-    find_shares(t, band);
-    // Nearly all shares are 0, away from the likely alignments, and runs of those are skipped.
-    constexpr int run = 32;
-    const int* shares = shares_.data();
+    const auto* alpha = reinterpret_cast<const double*>(lattice_.row(forward, n_, t));
+    const auto* beta = reinterpret_cast<const double*>(lattice_.row(backward, n_, t)) +
+                       int64_t{2} * extent_.labels;
+    double highest = -infinity;
+    double sum = 0;
+    for (int s = band.first; s <= band.last; ++s) highest = std::max(highest, alpha[s] + beta[-s]);
+    for (int s = band.first; s <= band.last; ++s) sum += std::exp(alpha[s] + beta[-s] - highest);
     int total = 0;
-    int labelled = 0;
-    for (int first = band.first; first <= band.last; first += run) {
-      const int end = std::min(first + run, band.last + 1);
-      int sum = 0;
-      for (int s = first; s < end; ++s) sum += shares[s];
-      total += sum;
-      for (int s = first | 1; sum != 0 && s < end; s += 2) {
-        bins_[labels_[s / 2]] += shares[s];
-        labelled += shares[s];
-      }
+    for (int s = band.first; s <= band.last; ++s) {
+      const auto part = static_cast<int>(
+          std::rint(std::exp(alpha[s] + beta[-s] - highest) / sum * Shares::whole));
+      bins_[classes_[s]] += part;
+      total += part;
     }
-    bins_[problem_.blank] = total - labelled;
     return total;
   }
 
@@ -137,7 +133,7 @@ class Gradient {
   Extent extent_;
   int n_;
   float upstream_;
-  std::vector<int> labels_, shares_, bins_;
+  std::vector<int> classes_, bins_;
   std::vector<float> converted_, result_;
 };
 

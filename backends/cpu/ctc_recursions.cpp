@@ -14,7 +14,7 @@
 #define HWY_TARGET_INCLUDE "reel/backends/cpu/ctc_recursions.cpp"
 #include <hwy/foreach_target.h>
 // Once for each target:
-#include <reel/backends/cpu/simd-inl.hpp>
+#include <reel/backends/cpu/ctc_cell-inl.hpp>
 
 HWY_BEFORE_NAMESPACE();
 namespace reel::cpu::HWY_NAMESPACE {
@@ -24,14 +24,12 @@ using namespace ctc;
 
 constexpr int frames_per_task = 64;
 
-// One row for each frame of the lattice: the mantissas of its columns, then their exponents.
+// One row for each frame of the lattice.
 struct Emissions {
-  int32_t* words;
+  Cell* cells;
   int columns, begin, frames;
 
-  int32_t* row(int n, int t) const {
-    return words + (int64_t{n} * frames + t - begin) * 2 * columns;
-  }
+  Cell* row(int n, int t) const { return cells + (int64_t{n} * frames + t - begin) * columns; }
 };
 
 Norm norm_of(const float* scores, int classes, bool from_logits, float* HWY_RESTRICT spare) {
@@ -63,12 +61,11 @@ void emit(const Problem& problem, const Lattice& lattice, const Emissions& emiss
       scores = spare.data();
     }
     const float peak = lattice.norm(n, t).peak;
-    int32_t* HWY_RESTRICT mantissas = emissions.row(n, t);
-    int32_t* HWY_RESTRICT exponents = mantissas + emissions.columns;
-    for (int k = 0; k < columns; ++k) {
+    auto* HWY_RESTRICT words = reinterpret_cast<int32_t*>(emissions.row(n, t));
+    for (int64_t k = 0; k < columns; ++k) {
       const Cell cell = emission(scores[k], peak);
-      mantissas[k] = bits_as<int32_t>(cell.mantissa);
-      exponents[k] = cell.exponent;
+      words[2 * k] = bits_as<int32_t>(cell.mantissa);
+      words[2 * k + 1] = cell.exponent;
     }
   }
 }
@@ -78,19 +75,19 @@ struct Plane {
   float* mantissas;
   int* exponents;
 
-  HWY_INLINE Cell get(int i) const { return {mantissas[i], exponents[i]}; }
-  HWY_INLINE void set(int i, Cell cell) const {
+  Cell get(int i) const { return {mantissas[i], exponents[i]}; }
+  void set(int i, Cell cell) const {
     mantissas[i] = cell.mantissa;
     exponents[i] = cell.exponent;
   }
+  HWY_INLINE Cells read(int64_t i) const {
+    return {load(mantissas + i), hn::LoadU(Ints(), exponents + i)};
+  }
+  HWY_INLINE void write(int64_t i, Cells cells) const {
+    store(cells.mantissas, mantissas + i);
+    hn::StoreU(cells.exponents, Ints(), exponents + i);
+  }
 };
-
-HWY_INLINE void put(int32_t* row, int64_t i, Pair pair) {
-  row[4 * i] = bits_as<int32_t>(pair.blank.mantissa);
-  row[4 * i + 1] = pair.blank.exponent;
-  row[4 * i + 2] = bits_as<int32_t>(pair.label.mantissa);
-  row[4 * i + 3] = pair.label.exponent;
-}
 
 enum class Keep { nothing, alpha, beta };
 
@@ -105,15 +102,18 @@ class Recursion {
         n_(n),
         direction_(direction),
         blank_column_(problem.blank_column()),
-        pitch_(extent_.labels + 2 + width),
+        pitch_(round_up(extent_.labels + 1, width) + width),
         columns_(pitch_, blank_column_),
         repeats_(pitch_),
+        emitted_(pitch_, zero_cell()),
         mantissas_(3 * pitch_, zero_cell().mantissa),
         exponents_(3 * pitch_, zero_cell().exponent) {
     const auto position = [&](int i) { return direction == forward ? i : extent_.labels - 1 - i; };
     for (int i = 0; i < extent_.labels; ++i) {
       columns_[i] = problem.label_column(n, position(i));
-      repeats_[i] = i > 0 && problem.label(n, position(i)) == problem.label(n, position(i - 1));
+      const bool repeats =
+          i > 0 && problem.label(n, position(i)) == problem.label(n, position(i - 1));
+      repeats_[i] = repeats ? -1 : 0;
     }
   }
 
@@ -125,7 +125,7 @@ class Recursion {
     for (int step = steps.first; step <= steps.last; ++step) {
       const int t = frame_at(direction_, step, extent_);
       const Band band = pair_band(step, extent_.frames, extent_.labels);
-      auto* row = reinterpret_cast<int32_t*>(lattice_.row(direction_, n_, t));
+      Cell* row = lattice_.row(direction_, n_, t);
       if (row == nullptr) {
         advance<Keep::nothing>(t, band, row);
       } else if (direction_ == forward) {
@@ -137,7 +137,8 @@ class Recursion {
       if (checkpoint != nullptr || (step - steps.first + 1) % frames_per_rescale == 0)
         rescale(band);
       for (int i = band.first; checkpoint != nullptr && i <= band.last; ++i) {
-        put(reinterpret_cast<int32_t*>(checkpoint), i, {blanks_.get(i), labels_.get(i)});
+        checkpoint[int64_t{2} * i] = blanks_.get(i);
+        checkpoint[int64_t{2} * i + 1] = labels_.get(i);
       }
     }
     return trusted_log(blanks_.get(extent_.labels) + labels_.get(extent_.labels - 1));
@@ -145,7 +146,7 @@ class Recursion {
 
  private:
   // Position -1 of a plane stays 0, as the label before the first.
-  Plane plane(int i) { return {&mantissas_[i * pitch_ + 1], &exponents_[i * pitch_ + 1]}; }
+  Plane plane(int i) { return {&mantissas_[i * pitch_ + width], &exponents_[i * pitch_ + width]}; }
 
   void start(int step) {
     if (step == 0) return blanks_.set(0, one_cell());
@@ -157,32 +158,50 @@ class Recursion {
     }
   }
 
+  // As `ctc::arrivals`, in whole vectors. What is outside the band never flows into it.
   template <Keep keep>
-  void advance(int t, Band band, int32_t* row) {
-    const int32_t* mantissas = emissions_.row(n_, t);
-    const int32_t* exponents = mantissas + emissions_.columns;
-    const Cell blank{bits_as<float>(mantissas[blank_column_]), exponents[blank_column_]};
+  void advance(int t, Band band, Cell* row) {
+    const int64_t first = band.first / width * width;
+    const int64_t end = round_up(band.last + 1, width);
+    const Cell* emissions = emissions_.row(n_, t);
+    const int* columns = columns_.data();
+    Cell* HWY_RESTRICT emitted = emitted_.data();
+    for (int64_t i = first; i < end; i += width) {
+      for (int64_t k = 0; k < width; ++k) emitted[i + k] = emissions[columns[i + k]];
+    }
+
+    const Cells blank_emission = splat(emissions[blank_column_]);
     const Plane blanks = blanks_;
     const Plane before = labels_;
     const Plane after = next_labels_;
-    const int* columns = columns_.data();
     const int* repeats = repeats_.data();
-    REEL_INDEPENDENT
-    for (int i = band.first; i <= band.last; ++i) {
-      const Cell label{bits_as<float>(mantissas[columns[i]]), exponents[columns[i]]};
-      const Pair in = arrivals({blanks.get(i), before.get(i)}, before.get(i - 1), repeats[i] != 0);
-      const Pair out{in.blank * blank, in.label * label};
-      blanks.set(i, out.blank);
-      after.set(i, out.label);
-      if constexpr (keep != Keep::nothing) put(row, i, keep == Keep::alpha ? out : in);
+    const int64_t room = lattice_.row_cells;
+    for (int64_t i = first; i < end; i += width) {
+      const Cells old_blank = blanks.read(i);
+      const Cells to_blank = plus(old_blank, before.read(i - 1));
+      const Cells to_label =
+          plus(before.read(i), choose(hn::LoadU(Ints(), repeats + i), old_blank, to_blank));
+      const Cells blank = times(to_blank, blank_emission);
+      const Cells label = times(to_label, load_cells(emitted + i));
+      blanks.write(i, blank);
+      after.write(i, label);
+      if constexpr (keep != Keep::nothing) {
+        Cell* to = 2 * (i + width) <= room ? row + 2 * i : overhang_;
+        store_pairs(keep == Keep::alpha ? blank : to_blank, keep == Keep::alpha ? label : to_label,
+                    to);
+      }
+    }
+    if (keep != Keep::nothing && 2 * end > room) {
+      std::copy_n(overhang_, room - 2 * (end - width), row + 2 * (end - width));
     }
     std::swap(labels_, next_labels_);
   }
 
   void rescale(Band band) {
     for (const Plane plane : {blanks_, labels_}) {
-      REEL_INDEPENDENT
-      for (int i = band.first; i <= band.last; ++i) plane.set(i, rescaled(plane.get(i)));
+      for (int64_t i = band.first / width * width; i <= band.last; i += width) {
+        plane.write(i, rescaled(plane.read(i)));
+      }
     }
   }
 
@@ -192,6 +211,8 @@ class Recursion {
   int n_, direction_, blank_column_;
   int64_t pitch_;
   std::vector<int> columns_, repeats_;
+  std::vector<Cell> emitted_;
+  Cell overhang_[2 * width];  // a last vector that does not fit in the row
   std::vector<float> mantissas_;
   std::vector<int> exponents_;
   Plane blanks_ = plane(0), labels_ = plane(1), next_labels_ = plane(2);
@@ -214,8 +235,7 @@ void run_recursions(const call::CtcRecursions& call) {
   const Lattice lattice(call);
   if (!lattice.resume) check_targets(problem);
   const int frames = lattice.end - lattice.begin;
-  const Emissions emissions{call.workspace.data<int32_t>(), problem.columns(), lattice.begin,
-                            frames};
+  const Emissions emissions{call.workspace.data<Cell>(), problem.columns(), lattice.begin, frames};
 
   const int64_t samples = problem.samples;
   parallel_each(samples * ceil_div(frames, frames_per_task),

@@ -73,7 +73,7 @@ std::filesystem::path cache_folder() {
   std::error_code ignored;
   std::filesystem::create_directories(parent, ignored);
   mkdir(folder.c_str(), S_IRWXU);
-  struct stat status {};
+  struct stat status{};
   const bool own = stat(folder.c_str(), &status) == 0 && status.st_uid == geteuid() &&
                    (status.st_mode & (S_IWGRP | S_IWOTH)) == 0;
   return own ? folder : "";

@@ -110,10 +110,11 @@ void convolve(const call::Convolution& call) {
     spare += operands.staged_bytes(i);
     if (i != operands.written) copy_into(used[i], operands.arrays[i]);
   }
-  Plans<Cudnn,
-        Plan>::with(device, convolution_key(call), call, [&](const Cudnn& cudnn, const Plan& plan) {
-    plan.run(cudnn, std::array<void*, 3>{used[0].data(), used[1].data(), used[2].data()}, spare);
-  });
+  Plans<Cudnn, Plan>::with(
+      device, convolution_key(call), call, [&](const Cudnn& cudnn, const Plan& plan) {
+        plan.run(cudnn, std::array<void*, 3>{used[0].data(), used[1].data(), used[2].data()},
+                 spare);
+      });
   if (operands.staged_bytes(operands.written) == 0 && !call.bias.defined()) return;
   Map map("convolution");
   const Expr result = map.read(used[operands.written]);

@@ -1,6 +1,6 @@
 // The first pass of CTC, bound by reading the scores once. A group of threads takes a frame: it
 // finds the peak and the softmax's sum in registers, and then gathers the emissions.
-#include <reel/backends/cuda/ctc_support.cuh>
+#include <reel/backends/cuda/ctc_stretch.cuh>
 
 namespace reel::cuda {
 namespace {
@@ -12,6 +12,7 @@ __device__ Norm norm_of(const Problem& problem, int t, int n) {
   using Team = typename Scores::Team;
   float peak = -INFINITY;
   float sum = 0;  // NaN or +inf among the scores makes it NaN
+#pragma unroll 1
   for (int first = 0; first < problem.classes; first += Scores::classes) {
     Scores scores;
     scores.load(problem.scores, problem.row_offset(t, n) + first * problem.class_stride,
@@ -31,7 +32,7 @@ __device__ Norm norm_of(const Problem& problem, int t, int n) {
 }
 
 template <class Scores>
-__global__ void __launch_bounds__(block_threads)
+__global__ void __launch_bounds__(block_threads, Scores::quads > 5 ? 4 : 6)
     emit(const Problem problem, const Lattice lattice, Cell* emissions, int64_t rows) {
   using Team = typename Scores::Team;
   if (Team::index() >= rows) return;
@@ -44,7 +45,7 @@ __global__ void __launch_bounds__(block_threads)
   Cell* row = emissions +
               (int64_t{n} * (lattice.end - lattice.begin) + t - lattice.begin) * problem.columns();
   const int64_t origin = problem.row_offset(t, n);
-#pragma unroll 4
+#pragma unroll 2
   for (int k = Team::rank(); k < problem.used_columns(extent); k += Team::size()) {
     const int64_t at = origin + problem.column_class(n, k) * problem.class_stride;
     row[k] = emission(load_lane<float>(problem.scores, at, problem.type), norm.peak);
@@ -53,10 +54,12 @@ __global__ void __launch_bounds__(block_threads)
 
 }  // namespace
 
-void find_emissions(const Context& gpu, const Problem& problem, const Lattice& lattice,
-                    Cell* emissions) {
+void find_emissions(const call::CtcRecursions& call, Cell* emissions) {
+  const Context& gpu = context(call.batch.scores.device());
+  const Problem problem(call.batch);
+  const Lattice lattice(call);
   const int64_t rows = int64_t{problem.samples} * (lattice.end - lattice.begin);
-  with_stretch(problem.classes, [&]<class Scores>(Scores) {
+  with_stretch<true>(problem.classes, format_of(call.batch.scores), [&]<class Scores>(Scores) {
     launch(gpu, emit<Scores>, ceil_div(rows, Scores::Team::per_block), block_threads, problem,
            lattice, emissions, rows);
   });

@@ -1,7 +1,7 @@
 // CTC's gradient, bound by bytes: it reads alpha, beta and the logits once, and writes each element
 // once. A group of threads takes a frame. It adds the states' shares into a bin for each class in
 // shared memory, with integer atomics, whose order cannot change the sum.
-#include <reel/backends/cuda/ctc_support.cuh>
+#include <reel/backends/cuda/ctc_stretch.cuh>
 #include <reel/backends/shared/support.hpp>
 
 namespace reel::cuda {
@@ -25,15 +25,19 @@ struct Posterior {
   const Work& work;
   int t, n, first_class;
   Extent extent;
+  double log_total;
+  bool wide;
   int* bins;
 
   // Fills the bins, and returns the sum of all shares.
   __device__ int gather() const {
-    for (int q = 0; q < Scores::quads; ++q) *reinterpret_cast<int4*>(bins + Scores::place(q)) = {};
+    for (int q = 0; q < Scores::quads; ++q) {
+      reinterpret_cast<int4*>(bins)[q * Team::size() + Team::rank()] = {};
+    }
     Team::sync();
     int blanks = 0;
     int labels = 0;
-    if (work.lattice.wide[n]) {
+    if (wide) {
       add_wide_shares(blanks, labels);
     } else {
       add_shares(blanks, labels);
@@ -51,12 +55,13 @@ struct Posterior {
   }
 
   __device__ void add_shares(int& blanks, int& labels) const {
-    constexpr int in_flight = 4;
+    constexpr int in_flight = Team::size() > warp_size ? 1 : Scores::quads > 2 ? 2 : 4;
     const Band pairs = pair_band(t, extent.frames, extent.labels);
     const Band states = state_band(t, extent.frames, extent.labels);
     const auto* alpha = reinterpret_cast<const int4*>(work.lattice.row(forward, n, t));
     const Cell* beta = work.lattice.row(backward, n, t) + 2 * extent.labels;
-    const Shares share(work.lattice.log_total[n]);
+    const Shares share(log_total);
+#pragma unroll 1
     for (int first = pairs.first + Team::rank(); first <= pairs.last;
          first += in_flight * Team::size()) {
       Pair ahead[in_flight];
@@ -80,12 +85,13 @@ struct Posterior {
     }
   }
 
-  __device__ __noinline__ void add_wide_shares(int& blanks, int& labels) const {
+  __device__ void add_wide_shares(int& blanks, int& labels) const {
     const Band band = state_band(t, extent.frames, extent.labels);
     const auto* alpha = reinterpret_cast<const double*>(work.lattice.row(forward, n, t));
     const auto* beta =
         reinterpret_cast<const double*>(work.lattice.row(backward, n, t)) + 2 * extent.labels;
     const auto for_each_state = [&](auto f) {
+#pragma unroll 1
       for (int s = band.first + Team::rank(); s <= band.last; s += Team::size())
         f(s, alpha[s] + beta[-s]);
     };
@@ -104,7 +110,8 @@ struct Posterior {
 };
 
 template <class Scores>
-__global__ void __launch_bounds__(block_threads) write_gradient(const __grid_constant__ Work work) {
+__global__ void __launch_bounds__(block_threads, Scores::quads > 5 ? 3 : 4)
+    write_gradient(const __grid_constant__ Work work) {
   using Team = typename Scores::Team;
   __shared__ alignas(16) int all_bins[Team::per_block][Scores::classes];
   if (Team::index() >= work.rows) return;
@@ -114,8 +121,11 @@ __global__ void __launch_bounds__(block_threads) write_gradient(const __grid_con
   const Extent extent = problem.extent(n);
   const double nll = work.lattice.nll[n];
   const float upstream = work.upstream[n * work.upstream_stride];
+  const double log_total = work.lattice.log_total[n];
+  const bool wide = work.lattice.wide[n];
   int* bins = all_bins[Team::slot()];
 
+#pragma unroll 1
   for (int first = 0; first < problem.classes; first += Scores::classes) {
     const int count = problem.classes - first;
     Scores row;
@@ -126,8 +136,10 @@ __global__ void __launch_bounds__(block_threads) write_gradient(const __grid_con
       // Log-probabilities have no softmax term: theirs is loaded as -inf.
       row.load(problem.scores, problem.row_offset(t, n) + first * problem.class_stride,
                problem.class_stride, problem.type, problem.from_logits ? count : 0);
+      if (first > 0) Team::sync();  // the bins have been read
       const Norm norm = work.lattice.norm(n, t);
-      const int total = Posterior<Scores>{work, t, n, first, extent, bins}.gather();
+      const int total =
+          Posterior<Scores>{work, t, n, first, extent, log_total, wide, bins}.gather();
       const float per_share = 1 / static_cast<float>(total);
       const float scale = 1 / norm.sum;
       row.for_each([&](float& value, int i) {
@@ -149,7 +161,7 @@ void run_gradient(const call::CtcGradient& call) {
   // Unlike the softmax's sum, the gradient is the same for any group, so a long target takes a
   // warp.
   const int width = std::max(work.problem.classes, std::min(work.problem.max_labels / 8, 256));
-  with_stretch(width, [&]<class Scores>(Scores) {
+  with_stretch<false>(width, format_of(call.batch.scores), [&]<class Scores>(Scores) {
     launch(context(call.gradient.device()), write_gradient<Scores>,
            ceil_div(work.rows, Scores::Team::per_block), block_threads, work);
   });

@@ -15,15 +15,16 @@ namespace {
 using namespace ctc;
 
 constexpr int chunk = frames_per_rescale;
-constexpr int most_warps = 16;
+constexpr int most_warps = 8;
 
 // How the work is divided, and the parts of the workspace.
 struct Pipeline {
   int warps, blocks;  // in a block, and for one direction of one sample
   int frames;         // in the lattice, rounded up to whole chunks
   Cell* emissions;
-  Cell* ends;       // [N, 2]: alpha's last blank and last label, at the last frame
-  double* scratch;  // [N, 2, row_cells], for wide samples
+  Cell* ends;           // [N, 2]: alpha's last blank and last label, at the last frame
+  double* normalisers;  // [N]
+  double* scratch;      // [N, 2, row_cells], for wide samples
   // Zeroed before use. Blocks take their places in the order in which they start, so one never
   // waits for a block that has not. No cell is all zeros, so a handed-over cell marks itself ready.
   unsigned* tickets;
@@ -40,7 +41,7 @@ struct Pipeline {
     const int64_t spread =
         ceil_div(lines * all_warps, context(call.batch.scores.device()).multiprocessors);
     blocks =
-        all_warps <= 8
+        all_warps <= most_warps
             ? 1
             : static_cast<int>(ceil_div(all_warps, std::clamp<int64_t>(spread, 4, most_warps)));
     warps = static_cast<int>(ceil_div(all_warps, blocks));
@@ -56,6 +57,7 @@ struct Pipeline {
     zeroed_bytes = bytes;
     take(emissions, samples * (lattice.end - lattice.begin) * problem.columns());
     take(ends, 2 * samples);
+    take(normalisers, samples);
     take(scratch, 2 * samples * lattice.row_cells);
   }
 };
@@ -78,6 +80,8 @@ class Recursion {
                        SharedCells& shared, int line, int block)
       : lattice_(lattice),
         shared_(shared),
+        slot_(__shfl_sync(all_lanes, Warp::slot(), 0)),  // tells the compiler that it is uniform
+        lane_(Warp::rank()),
         n_(line / lattice.directions()),
         direction_(line % lattice.directions()),
         extent_(problem.extent(n_)),
@@ -97,24 +101,28 @@ class Recursion {
     label_emissions_ = labelled ? emissions + problem.label_column(n_, position) : blank_emissions_;
     uint64_t* handovers =
         pipeline.handovers + (int64_t{line} * (pipeline.blocks - 1) + block) * pipeline.frames;
-    handed_in_ = block > 0 && Warp::slot() == 0 ? handovers - pipeline.frames : nullptr;
-    handed_out_ = block + 1 < pipeline.blocks && Warp::slot() + 1 == warps_ ? handovers : nullptr;
+    handed_in_ = block > 0 && slot_ == 0 ? handovers - pipeline.frames : nullptr;
+    handed_out_ = block + 1 < pipeline.blocks && slot_ + 1 == warps_ ? handovers : nullptr;
   }
 
   __device__ void run(Cell* ends) {
-    if (steps_.first > steps_.last || extent_.labels > extent_.frames) return;
-    if (lattice_.resume && lattice_.wide[n_]) return;
-    start();
-    if (lattice_.alpha == nullptr) {
-      sweep<Keep::nothing>();
-    } else if (direction_ == forward) {
-      sweep<Keep::alpha>();
-    } else {
-      sweep<Keep::beta>();
+    state_ = {pair_ == 0 && extent_.labels <= extent_.frames ? one_cell() : zero_cell(),
+              zero_cell()};
+    const bool wanted = steps_.first <= steps_.last && extent_.labels <= extent_.frames;
+    if (wanted && !(lattice_.resume && lattice_.wide[n_])) {
+      if (steps_.first > 0) resume();
+      if (lattice_.alpha == nullptr) {
+        sweep<Keep::nothing>();
+      } else if (direction_ == forward) {
+        sweep<Keep::alpha>();
+      } else {
+        sweep<Keep::beta>();
+      }
     }
     if (direction_ != forward) return;
     if (pair_ == extent_.labels) ends[2 * n_] = state_.blank;
-    if (pair_ == extent_.labels - 1) ends[2 * n_ + 1] = state_.label;
+    if (pair_ == larger(extent_.labels - 1, 0))
+      ends[2 * n_ + 1] = extent_.labels > 0 ? state_.label : zero_cell();
   }
 
  private:
@@ -135,8 +143,8 @@ class Recursion {
     return {first / chunk, last / chunk};
   }
 
-  __device__ void start() {
-    state_ = {pair_ == 0 && steps_.first == 0 ? one_cell() : zero_cell(), zero_cell()};
+  __device__ void resume() {
+    state_.blank = zero_cell();
     const Band band = pair_band(steps_.first - 1, extent_.frames, extent_.labels);
     if (pair_ >= band.first && pair_ <= band.last) {
       state_ = reinterpret_cast<const StoredPair*>(lattice_.entry(direction_, n_))[pair_].pair;
@@ -152,23 +160,28 @@ class Recursion {
 
   __device__ __forceinline__ void fetch(int c, Inputs& inputs) const {
     const int left = steps_left(c);
-    const Cell* labels = label_emissions_ + int64_t{c} * chunk * emission_step_;
+    const int bytes = emission_step_ * int{sizeof(Cell)};
+    const Cell* labels = stepped(label_emissions_, c * chunk, bytes);
+    if (left >= chunk) {
 #pragma unroll
-    for (int k = 0; k < chunk; ++k) {
-      if (k < left) inputs.labels[k] = labels[k * emission_step_];
+      for (int k = 0; k < chunk; ++k) inputs.labels[k] = *stepped(labels, k, bytes);
+    } else {
+#pragma unroll
+      for (int k = 0; k < chunk; ++k)
+        inputs.labels[k] = *stepped(labels, smaller(k, left - 1), bytes);
     }
-    const int step = c * chunk + Warp::rank();
-    if (Warp::rank() >= smaller(left, chunk)) return;
-    inputs.blank = blank_emissions_[int64_t{step} * emission_step_];
+    const int step = c * chunk + lane_;
+    if (lane_ >= smaller(left, chunk)) return;
+    inputs.blank = *stepped(blank_emissions_, step, bytes);
     if (handed_in_ != nullptr) inputs.edge = handed_in_[step];
   }
 
   // Puts the chunk's edges and blank emissions where the whole warp can read them.
   __device__ __forceinline__ void share(int c, const Inputs& inputs, Band below) const {
-    const int k = Warp::rank();
+    const int k = lane_;
     if (k < smaller(steps_left(c), chunk)) {
-      shared_.blanks[Warp::slot()][k] = inputs.blank;
-      Cell& edge = shared_.edges[Warp::slot()][c % 2][k];
+      shared_.blanks[slot_][k] = inputs.blank;
+      Cell& edge = shared_.edges[slot_][c % 2][k];
       if (c < below.first || c > below.last) {
         edge = zero_cell();
       } else if (handed_in_ != nullptr) {
@@ -183,15 +196,12 @@ class Recursion {
   // A `Plain` chunk is whole, and has no checkpoint.
   template <Keep keep, bool Plain>
   __device__ __forceinline__ void run_chunk(int c, const Inputs& inputs) {
-    const Cell* edges = shared_.edges[Warp::slot()][c % 2];
-    const Cell* blanks = shared_.blanks[Warp::slot()];
-    Cell* next_edges = shared_.edges[Warp::slot() + 1][c % 2];
+    const Cell* edges = shared_.edges[slot_][c % 2];
+    const Cell* blanks = shared_.blanks[slot_];
+    Cell* next_edges = shared_.edges[slot_ + 1][c % 2];
     const bool exists = pair_ <= extent_.labels;
-    const int row_step = pace_ * lattice_.row_cells / 2;
-    StoredPair* rows = nullptr;
-    if constexpr (keep != Keep::nothing) {
-      rows = reinterpret_cast<StoredPair*>(lattice_.row(direction_, n_, frame(c * chunk))) + pair_;
-    }
+    const int row_bytes = pace_ * lattice_.row_cells * int{sizeof(Cell)};
+    StoredPair* rows = keep == Keep::nothing ? nullptr : stepped(rows_, c * chunk, row_bytes);
     Cell edge[chunk];
     Cell blank[chunk];
 #pragma unroll
@@ -202,13 +212,16 @@ class Recursion {
 #pragma unroll
     for (int k = 0; k < chunk; ++k) {
       if (!Plain && k >= steps_left(c)) break;
-      if (Warp::rank() == warp_size - 1) next_edges[k] = state_.label;
+      if (lane_ == warp_size - 1) next_edges[k] = state_.label;
       Cell previous{__shfl_up_sync(all_lanes, state_.label.mantissa, 1),
                     __shfl_up_sync(all_lanes, state_.label.exponent, 1)};
-      if (Warp::rank() == 0) previous = edge[k];
+      if (lane_ == 0) previous = edge[k];
       const Pair in = arrivals(state_, previous, repeats_);
       state_ = {in.blank * blank[k], in.label * inputs.labels[k]};
-      if (keep != Keep::nothing && exists) rows[k * row_step] = {keep == Keep::alpha ? state_ : in};
+      if constexpr (keep != Keep::nothing) {
+        StoredPair* row = stepped(rows, k, row_bytes);
+        if (exists) *row = {keep == Keep::alpha ? state_ : in};
+      }
       if constexpr (keep == Keep::nothing && !Plain) {
         Cell* checkpoint = lattice_.checkpoint_after(direction_, n_, frame(c * chunk + k), extent_);
         if (checkpoint != nullptr && exists) {
@@ -220,8 +233,8 @@ class Recursion {
     state_ = {rescaled(state_.blank), rescaled(state_.label)};
     if (handed_out_ == nullptr) return;
     __syncwarp();
-    if (Warp::rank() < smaller(steps_left(c), chunk)) {
-      handed_out_[c * chunk + Warp::rank()] = bits_as<uint64_t>(next_edges[Warp::rank()]);
+    if (lane_ < smaller(steps_left(c), chunk)) {
+      handed_out_[c * chunk + lane_] = bits_as<uint64_t>(next_edges[lane_]);
     }
   }
 
@@ -233,18 +246,21 @@ class Recursion {
 
   template <Keep keep>
   __device__ void sweep() {
-    const Band own = chunks_of(first_warp_ + Warp::slot());
-    const Band below = chunks_of(first_warp_ + Warp::slot() - 1);
+    const Band own = chunks_of(first_warp_ + slot_);
+    const Band below = chunks_of(first_warp_ + slot_ - 1);
     Band rounds{INT32_MAX, -1};
     for (int w = 0; w < warps_; ++w) {
       const Band chunks = chunks_of(first_warp_ + w);
       if (chunks.last < 0) continue;
       rounds = {smaller(rounds.first, chunks.first + w), larger(rounds.last, chunks.last + w)};
     }
+    if constexpr (keep != Keep::nothing) {
+      rows_ = reinterpret_cast<StoredPair*>(lattice_.row(direction_, n_, frame(0))) + pair_;
+    }
     Inputs next{};
     if (own.last >= 0) fetch(own.first, next);
     for (int round = rounds.first; round <= rounds.last; ++round) {
-      const int c = round - Warp::slot();
+      const int c = round - slot_;
       if (c >= own.first && c <= own.last) {
         const Inputs inputs = next;
         if (c < own.last) fetch(c + 1, next);
@@ -261,53 +277,62 @@ class Recursion {
 
   const Lattice& lattice_;
   SharedCells& shared_;
-  int n_, direction_;
+  int slot_, lane_, n_, direction_;
   Extent extent_;
   Band steps_;
   int first_warp_, warps_, pair_, pace_, emission_step_;
   bool repeats_;
   const Cell *label_emissions_, *blank_emissions_;
   volatile uint64_t *handed_in_, *handed_out_;
+  StoredPair* rows_;
   Pair state_;
 };
 
+// What a sample needs apart from its recursions. It runs beside them, and so takes no time.
+__device__ void survey(const Problem& problem, const Lattice& lattice, const Pipeline& pipeline,
+                       int n, const FaultSink& faults) {
+  check_targets(problem, n, faults);
+  if (Warp::slot() != 0) return;
+  const int frames = problem.extent(n).frames;
+  double sum = 0;
+#pragma unroll 4
+  for (int t = Warp::rank(); t < frames; t += warp_size)
+    sum += log_normaliser(problem, lattice.norm(n, t));
+  sum = Warp::sum(sum);
+  if (Warp::rank() == 0) pipeline.normalisers[n] = sum;
+}
+
+// Unless the lattice is resumed, the last N blocks survey the samples.
 __global__ void __launch_bounds__(most_warps* warp_size)
     recur(const __grid_constant__ Problem problem, const __grid_constant__ Lattice lattice,
-          const __grid_constant__ Pipeline pipeline) {
+          const __grid_constant__ Pipeline pipeline, FaultSink faults) {
   __shared__ SharedCells shared;
   __shared__ int ticket;
+  const int lines = problem.samples * lattice.directions();
   int place = static_cast<int>(blockIdx.x);
+  if (place >= lines * pipeline.blocks) {
+    return survey(problem, lattice, pipeline, place - lines * pipeline.blocks, faults);
+  }
   if (pipeline.blocks > 1) {
     if (threadIdx.x == 0) ticket = static_cast<int>(atomicAdd(pipeline.tickets, 1));
     __syncthreads();
     place = ticket;
   }
-  const int lines = problem.samples * lattice.directions();
   Recursion(problem, lattice, pipeline, shared, place % lines, place / lines).run(pipeline.ends);
 }
 
 // A block for each sample.
 __global__ void __launch_bounds__(block_threads)
     finish(const __grid_constant__ Problem problem, const __grid_constant__ Lattice lattice,
-           const __grid_constant__ Pipeline pipeline, FaultSink faults) {
+           const __grid_constant__ Pipeline pipeline) {
   const int n = static_cast<int>(blockIdx.x);
   double* scratch = pipeline.scratch + int64_t{2} * n * lattice.row_cells;
   if (lattice.resume) {
     if (lattice.wide[n]) resume_wide(Block(), problem, lattice, n, scratch);
     return;
   }
-  check_targets(problem, n, faults);
-  const Extent extent = problem.extent(n);
-  double normalisers = 0;
-  for (int t = Block::rank(); t < extent.frames; t += Block::size()) {
-    normalisers += log_normaliser(problem, lattice.norm(n, t));
-  }
-  double log_total = -infinity;
-  if (extent.frames > 0 && extent.labels <= extent.frames) {
-    log_total = trusted_log(pipeline.ends[2 * n] +
-                            (extent.labels > 0 ? pipeline.ends[2 * n + 1] : zero_cell()));
-  }
-  settle(Block(), problem, lattice, n, Block::sum(normalisers), log_total, scratch);
+  const Cell total = pipeline.ends[2 * n] + pipeline.ends[2 * n + 1];
+  settle(Block(), problem, lattice, n, pipeline.normalisers[n], trusted_log(total), scratch);
 }
 
 void run_recursions(const call::CtcRecursions& call) {
@@ -318,10 +343,11 @@ void run_recursions(const call::CtcRecursions& call) {
   if (pipeline.blocks > 1) {
     check(cudaMemsetAsync(pipeline.tickets, 0, pipeline.zeroed_bytes, gpu.stream), "clear memory");
   }
-  find_emissions(gpu, problem, lattice, pipeline.emissions);
-  launch(gpu, recur, int64_t{problem.samples} * lattice.directions() * pipeline.blocks,
-         pipeline.warps * warp_size, problem, lattice, pipeline);
-  launch(gpu, finish, problem.samples, block_threads, problem, lattice, pipeline, gpu.faults);
+  find_emissions(call, pipeline.emissions);
+  const int per_sample = lattice.directions() * pipeline.blocks + (lattice.resume ? 0 : 1);
+  launch(gpu, recur, int64_t{problem.samples} * per_sample, pipeline.warps * warp_size, problem,
+         lattice, pipeline, gpu.faults);
+  launch(gpu, finish, problem.samples, block_threads, problem, lattice, pipeline);
 }
 
 int64_t workspace_bytes(const call::CtcRecursions& call) { return Pipeline(call).bytes; }

@@ -30,6 +30,15 @@ void launch_each(const Context& gpu, void (*kernel)(Parameters...), int64_t coun
 
 __device__ inline int64_t thread_index() { return int64_t{blockIdx.x} * blockDim.x + threadIdx.x; }
 
+/// `pointer + count * step` bytes, in one instruction. Left to itself, the compiler works out each
+/// address of an unrolled loop ahead of an outer loop, and runs out of registers.
+template <class T>
+__device__ __forceinline__ T* stepped(T* pointer, int count, int step) {
+  asm volatile("mad.wide.s32 %0, %1, %2, %0;" : "+l"(pointer) : "r"(count), "r"(step));
+  __builtin_assume(__isGlobal(pointer));
+  return pointer;
+}
+
 /// Records the fault, if there is one and it is the first since the host last looked.
 __device__ inline void report(const FaultSink& sink, const Fault& fault) {
   if (fault.kind == Fault::Kind::none || atomicCAS(sink.flag, 0, 1) != 0) return;

@@ -18,6 +18,9 @@ struct alignas(8) Cell {
 /// A frame multiplies a mantissa by less than 6, so it stays below 2^43.
 inline constexpr int frames_per_rescale = 16;
 
+/// A term that is this many binary places below another no longer changes their sum.
+inline constexpr int negligible_places = 100;
+
 /// Exponents saturate here, and a probability of 0 is held here too. No emission is above 1, so a
 /// path that has saturated cannot come back to matter if the total is above `trusted_exponent`.
 /// A sample whose total is not is computed again with logarithms: see ctc_wide.hpp.
@@ -40,9 +43,10 @@ REEL_SHARED T smaller(T a, T b) {
 REEL_SHARED Cell zero_cell() { return {1.F, floor_exponent}; }
 REEL_SHARED Cell one_cell() { return {1.F, 0}; }
 
-/// The mantissa for a larger exponent. Past 100 places it no longer changes any sum.
+/// The mantissa for a larger exponent.
 REEL_SHARED float aligned(Cell a, int exponent) {
-  return bits_as<float>(bits_as<int>(a.mantissa) + larger(a.exponent - exponent, -100) * (1 << 23));
+  return bits_as<float>(bits_as<int>(a.mantissa) +
+                        larger(a.exponent - exponent, -negligible_places) * (1 << 23));
 }
 
 REEL_SHARED Cell operator+(Cell a, Cell b) {
@@ -108,27 +112,25 @@ REEL_SHARED Band state_band(int frame, int frames, int labels) {
 
 /// Turns alpha * beta into a share of the total, in units of 2^-30. A class's posterior is a sum
 /// of shares, and integer sums are the same in any order.
-class Shares {
- public:
+struct Shares {
   static constexpr float whole = 0x1p30F;
 
   REEL_SHARED explicit Shares(double log_total) {
     const double power = ::floor(log_total * (1 / ln2));
-    bias_ = 127 - static_cast<int>(power);
-    scale_ = whole / 2 /
-             scalar::math::exp_near_zero(static_cast<float>(log_total - (power + 0.5) * ln2)) *
-             1.41421356F;
+    bias = 127 - static_cast<int>(power);
+    scale = whole / 2 /
+            scalar::math::exp_near_zero(static_cast<float>(log_total - (power + 0.5) * ln2)) *
+            1.41421356F;
   }
 
   REEL_SHARED int operator()(Cell alpha, Cell beta) const {
-    const auto power = bits_as<float>(larger(alpha.exponent + beta.exponent + bias_, 0) << 23);
+    const auto power = bits_as<float>(larger(alpha.exponent + beta.exponent + bias, 0) << 23);
     // NOLINTNEXTLINE(bugprone-incorrect-roundings): never negative
-    return static_cast<int>(alpha.mantissa * beta.mantissa * scale_ * power + 0.5F);
+    return static_cast<int>(alpha.mantissa * beta.mantissa * scale * power + 0.5F);
   }
 
- private:
-  int bias_;
-  float scale_;
+  int bias;
+  float scale;
 };
 
 }  // namespace reel::ctc
