@@ -51,8 +51,7 @@ TEST_CASE("mul") {
   check_binary(operator*, [](double a, double b) { return a * b; });
 }
 TEST_CASE("div") {
-  check_binary(
-      operator/, [](double a, double b) { return a / b; }, 0.25);
+  check_binary(operator/, [](double a, double b) { return a / b; }, 0.25);
 }
 TEST_CASE("pow") { check_binary(reel::pow, std::pow, 0.25); }
 TEST_CASE("maximum") { check_binary(maximum, std::fmax); }

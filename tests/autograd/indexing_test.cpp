@@ -13,9 +13,8 @@ Tensor index_tensor() { return make(positions.values, positions.shape, DType::in
 TEST_CASE("gather") {
   check_op({[](const Tensor& x) { return gather(x, 1, index_tensor()); },
             [](const Hosts& x) {
-              return Host::generate({2, 4}, [&](Index i) {
-                return x[0]({i[0], std::lround(positions(i))});
-              });
+              return Host::generate(
+                  {2, 4}, [&](Index i) { return x[0]({i[0], std::lround(positions(i))}); });
             },
             {{{2, 3}}}});
   CHECK(close(gather(make({0, 1}, {2}, DType::boolean), 0, integers({1, 1, 0})), {1, 1, 0}));
@@ -36,20 +35,15 @@ TEST_CASE("scatter_add") {
 
 TEST_CASE("an index out of range throws, and the device goes on") {
   const Tensor x = make({1, 2, 3});
-  CHECK(throws(
-      [&] {
-        gather(x, 0, integers({0, 3})).to_vector<float>();
-      },
-      "gather: index 3 is out of range for an axis of size 3"));
+  CHECK(throws([&] { gather(x, 0, integers({0, 3})).to_vector<float>(); },
+               "gather: index 3 is out of range for an axis of size 3"));
   CHECK(throws([&] { scatter_add(x, 0, integers({-1}), make({1})); }, "scatter_add: index -1"));
   CHECK(throws([&] { gather(x, 0, make({0})); }, "must hold integers"));
   CHECK(close(gather(x, 0, integers({2})), {3}));
 }
 
 TEST_CASE("cat") {
-  check_op({[](const Tensor& a, const Tensor& b) {
-              return cat({a, b}, -1);
-            },
+  check_op({[](const Tensor& a, const Tensor& b) { return cat({a, b}, -1); },
             [](const Hosts& x) {
               const int64_t first = x[0].shape[1];
               return Host::generate({2, first + x[1].shape[1]}, [&](Index i) {
@@ -57,17 +51,12 @@ TEST_CASE("cat") {
               });
             },
             {{{2, 3}, {2, 2}}, {{2, 0}, {2, 2}}}});
-  CHECK(throws(
-      [] {
-        cat({zeros({2, 3}), zeros({2, 4})});
-      },
-      "cannot join [2, 3] and [2, 4] along axis 0"));
+  CHECK(throws([] { cat({zeros({2, 3}), zeros({2, 4})}); },
+               "cannot join [2, 3] and [2, 4] along axis 0"));
 }
 
 TEST_CASE("stack") {
-  check_op({[](const Tensor& a, const Tensor& b) {
-              return stack({a, b, a}, 1);
-            },
+  check_op({[](const Tensor& a, const Tensor& b) { return stack({a, b, a}, 1); },
             [](const Hosts& x) {
               return Host::generate({4, 3}, [&](Index i) { return x[i[1] % 2]({i[0]}); });
             },
@@ -79,12 +68,12 @@ TEST_CASE("unbind, with one output unused") {
     const std::vector<Tensor> columns = unbind(x, 1);
     return columns[0] * columns[2];
   };
-  check_op(
-      {op,
-       [](const Hosts& x) {
-         return Host::generate({4}, [&](Index i) { return x[0]({i[0], 0}) * x[0]({i[0], 2}); });
-       },
-       {{{4, 3}}}});
+  check_op({op,
+            [](const Hosts& x) {
+              return Host::generate({4},
+                                    [&](Index i) { return x[0]({i[0], 0}) * x[0]({i[0], 2}); });
+            },
+            {{{4, 3}}}});
 }
 
 TEST_CASE("pad") {

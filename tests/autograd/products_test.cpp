@@ -7,9 +7,8 @@ namespace {
 
 Host affine(const Hosts& x) {
   const Shape& weight = x[1].shape;
-  const Host transposed = Host::generate({weight[1], weight[0]}, [&](Index i) {
-    return x[1]({i[1], i[0]});
-  });
+  const Host transposed =
+      Host::generate({weight[1], weight[0]}, [&](Index i) { return x[1]({i[1], i[0]}); });
   return each_pair([](double a, double b) { return a + b; })(
       {matrix_product({x[0], transposed}), x[2]});
 }
@@ -52,11 +51,8 @@ TEST_CASE("matmul of vectors, integers and expanded views") {
   CHECK(matmul(make({1, 2}), make({3, 4})).shape().empty());
   CHECK(close(matmul(integers({1, 2}), integers({3, 4})), {11}));
   CHECK(close(matmul(make({1, 2}).expand({2, 2}), matrix), {9, 12, 15, 9, 12, 15}));
-  CHECK(throws(
-      [] {
-        matmul(zeros({32, 80}), zeros({64, 10}));
-      },
-      "matmul: cannot multiply [32, 80] by [64, 10]: the inner sizes 80 and 64 differ"));
+  CHECK(throws([] { matmul(zeros({32, 80}), zeros({64, 10})); },
+               "matmul: cannot multiply [32, 80] by [64, 10]: the inner sizes 80 and 64 differ"));
 }
 
 TEST_CASE("linear") {

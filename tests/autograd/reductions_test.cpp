@@ -53,17 +53,13 @@ TEST_CASE("amin") {
 }
 
 TEST_CASE("several axes are reduced at once") {
-  check_op({[](const Tensor& x) {
-              return sum(x, {-1, 0});
-            },
+  check_op({[](const Tensor& x) { return sum(x, {-1, 0}); },
             [](const Hosts& x) {
               return Host{{x[0].shape[1]}, each_line(0, total)({each_line(2, total)(x)}).values};
             },
             {{{2, 3, 4}}, {{0, 3, 4}}}});
   check_op({[](const Tensor& x) { return sum(x); },
-            [](const Hosts& x) {
-              return Host{{}, {total(x[0].values)}};
-            },
+            [](const Hosts& x) { return Host{{}, {total(x[0].values)}}; },
             {{{2, 3}}, {Shape()}, {{0}}}});
 }
 

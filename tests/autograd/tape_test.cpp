@@ -141,11 +141,8 @@ TEST_CASE("gradcheck catches a backward that is right but cannot be differentiat
 TEST_CASE("mistakes in using gradcheck and record are named") {
   const auto identity = [](const Tensor& x) { return x; };
   CHECK(throws([&] { gradcheck(identity, {make({1})}); }, "need float64"));
-  CHECK(throws(
-      [&] {
-        gradcheck(identity, {point(), point()});
-      },
-      "takes 1 tensors, but there are 2"));
+  CHECK(
+      throws([&] { gradcheck(identity, {point(), point()}); }, "takes 1 tensors, but there are 2"));
   const auto misshapen = [](const Tensor& x) {
     return record("mine", x.array(), {x}, [](Backward& b) { b.give(0, b.upstream().slice(0, 1)); });
   };

@@ -15,98 +15,60 @@ void check_view(const TensorFunction& op, const Shape& shape, Index (*source)(In
 }  // namespace
 
 TEST_CASE("reshape") {
-  check_view(
-      [](const Tensor& x) {
-        return x.reshape({-1, 8});
-      },
-      {3, 8},
-      [](Index i) {
-        return Index{(i[0] * 8 + i[1]) / 6, (i[0] * 8 + i[1]) % 6};
-      });
+  check_view([](const Tensor& x) { return x.reshape({-1, 8}); }, {3, 8},
+             [](Index i) { return Index{(i[0] * 8 + i[1]) / 6, (i[0] * 8 + i[1]) % 6}; });
 }
 
 TEST_CASE("flatten") {
   check_view([](const Tensor& x) { return x.flatten(); }, {24},
-             [](Index i) {
-               return Index{i[0] / 6, i[0] % 6};
-             });
+             [](Index i) { return Index{i[0] / 6, i[0] % 6}; });
 }
 
 TEST_CASE("transpose") {
   check_view([](const Tensor& x) { return x.transpose(0, -1); }, {6, 4},
-             [](Index i) {
-               return Index{i[1], i[0]};
-             });
+             [](Index i) { return Index{i[1], i[0]}; });
 }
 
 TEST_CASE("permute") {
-  check_view(
-      [](const Tensor& x) {
-        return x.reshape({4, 2, 3}).permute({-1, 0, 1});
-      },
-      {3, 4, 2},
-      [](Index i) {
-        return Index{i[1], i[2] * 3 + i[0]};
-      });
+  check_view([](const Tensor& x) { return x.reshape({4, 2, 3}).permute({-1, 0, 1}); }, {3, 4, 2},
+             [](Index i) { return Index{i[1], i[2] * 3 + i[0]}; });
 }
 
 TEST_CASE("unsqueeze and expand") {
-  check_view(
-      [](const Tensor& x) {
-        return x.unsqueeze(1).expand({2, -1, 3, 6});
-      },
-      {2, 4, 3, 6},
-      [](Index i) {
-        return Index{i[1], i[3]};
-      });
+  check_view([](const Tensor& x) { return x.unsqueeze(1).expand({2, -1, 3, 6}); }, {2, 4, 3, 6},
+             [](Index i) { return Index{i[1], i[3]}; });
 }
 
 TEST_CASE("squeeze") {
   check_view([](const Tensor& x) { return x.slice(0, 2, 3).squeeze(0); }, {6},
-             [](Index i) {
-               return Index{2, i[0]};
-             });
+             [](Index i) { return Index{2, i[0]}; });
 }
 
 TEST_CASE("slice") {
   check_view([](const Tensor& x) { return x.slice(1, 1, 100, 2); }, {4, 3},
-             [](Index i) {
-               return Index{i[0], 1 + 2 * i[1]};
-             });
+             [](Index i) { return Index{i[0], 1 + 2 * i[1]}; });
   check_view([](const Tensor& x) { return x.slice(-1, -1, 0, -3); }, {4, 2},
-             [](Index i) {
-               return Index{i[0], 5 - 3 * i[1]};
-             });
+             [](Index i) { return Index{i[0], 5 - 3 * i[1]}; });
   check_view([](const Tensor& x) { return x.slice(0, 3, 1); }, {0, 6}, [](Index i) { return i; });
 }
 
 TEST_CASE("select") {
   check_view([](const Tensor& x) { return x.select(-1, -1); }, {4},
-             [](Index i) {
-               return Index{i[0], 5};
-             });
+             [](Index i) { return Index{i[0], 5}; });
   check_view([](const Tensor& x) { return x.select(0, 1); }, {6},
-             [](Index i) {
-               return Index{1, i[0]};
-             });
+             [](Index i) { return Index{1, i[0]}; });
 }
 
 TEST_CASE("flip") {
   check_view([](const Tensor& x) { return x.flip(0); }, {4, 6},
-             [](Index i) {
-               return Index{3 - i[0], i[1]};
-             });
+             [](Index i) { return Index{3 - i[0], i[1]}; });
 }
 
 TEST_CASE("unfold") {
   check_view([](const Tensor& x) { return x.unfold(1, 3, 2); }, {4, 2, 3},
-             [](Index i) {
-               return Index{i[0], 2 * i[1] + i[2]};
-             });
+             [](Index i) { return Index{i[0], 2 * i[1] + i[2]}; });
   check_view([](const Tensor& x) { return x.unfold(0, 3); }, {2, 6, 3},
-             [](Index i) {
-               return Index{i[0] + i[2], i[1]};
-             });
+             [](Index i) { return Index{i[0] + i[2], i[1]}; });
 }
 
 TEST_CASE("copies, casts and transfers") {

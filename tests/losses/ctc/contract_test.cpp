@@ -230,16 +230,10 @@ TEST_CASE("CTC's errors name the argument, the sample and the value") {
   with([&](CtcInputs& x) { x.targets = targets(0x1p32 + 1); }, "ctc: targets[2][2] is 4294967297");
   with([&](CtcInputs& x) { x.targets = targets(0); },
        "ctc: targets[2][2] is 0, which is the blank");
-  with(
-      [](CtcInputs& x) {
-        x.input_lengths = integers({6, 7, 5});
-      },
-      "ctc: input_lengths[1] is 7, but there are 6 frames");
-  with(
-      [](CtcInputs& x) {
-        x.target_lengths = integers({2, -1, 3});
-      },
-      "ctc: target_lengths[1] is -1");
+  with([](CtcInputs& x) { x.input_lengths = integers({6, 7, 5}); },
+       "ctc: input_lengths[1] is 7, but there are 6 frames");
+  with([](CtcInputs& x) { x.target_lengths = integers({2, -1, 3}); },
+       "ctc: target_lengths[1] is -1");
   with([](CtcInputs& x) { x.targets = x.targets.flatten(); },
        "ctc: targets is [9], but must be [3, S]");
   with([](CtcInputs& x) { x.targets = x.targets.to(DType::float32); },

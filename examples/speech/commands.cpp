@@ -1,0 +1,81 @@
+#include "commands.hpp"
+
+#include <unistd.h>
+
+#include <iostream>
+#include <reel/speech/speech.hpp>
+
+namespace asr {
+
+using namespace reel;
+
+namespace {
+
+Device set_up(const Arguments& arguments) {
+  if (arguments.threads > 0) set_num_threads(arguments.threads);
+  return Device::parse(arguments.device);
+}
+
+// Before training, so that hours of it are not lost to a folder that cannot be written.
+void prepare_output(const std::string& folder) {
+  if (speech::Recognizer::is_saved_in(folder)) {
+    fail(folder, ": it already holds a model; remove it, or choose another --out");
+  }
+  std::error_code problem;
+  std::filesystem::create_directories(folder, problem);
+  if (problem) fail(folder, ": cannot make the folder: ", problem.message());
+  if (access(folder.c_str(), W_OK) != 0) fail(folder, ": cannot write in the folder");
+}
+
+}  // namespace
+
+int train(const Arguments& arguments) {
+  const Device device = set_up(arguments);
+  const speech::Corpus corpus = speech::read_corpus(arguments.corpus);
+  const speech::Corpus valid =
+      arguments.valid.empty() ? speech::Corpus() : speech::read_corpus(arguments.valid);
+  prepare_output(arguments.model);
+  speech::train_recognizer(corpus, valid,
+                           {.epochs = arguments.epochs, .seed = arguments.seed, .device = device})
+      .save(arguments.model);
+  logging::info("Saved the model in ", arguments.model);
+  return 0;
+}
+
+int evaluate(const Arguments& arguments) {
+  const auto recognizer = speech::Recognizer::load(arguments.model, set_up(arguments));
+  const auto [rates, transcripts, skipped] =
+      speech::evaluate(recognizer, speech::read_corpus(arguments.corpus));
+  if (arguments.json) {
+    std::cout << message(R"({"wer": )", rates.wer(), R"(, "cer": )", rates.cer(),
+                         R"(, "utterances": )", transcripts.size(), R"(, "skipped": )", skipped,
+                         "}\n");
+    return 0;
+  }
+  const size_t shown = std::min<size_t>(arguments.show, transcripts.size());
+  for (size_t i = 0; i < shown; ++i) {
+    const speech::Transcript& sample = transcripts[i * transcripts.size() / shown];
+    std::cout << "said:  " << sample.reference << "\nheard: " << sample.hypothesis << "\n\n";
+  }
+  logging::info("Scored ", transcripts.size(), " utterances (", rates.words, " words)",
+                skipped > 0 ? message("; skipped ", skipped, ".") : ".");
+  std::cout << to_string(rates) << '\n';
+  return 0;
+}
+
+int transcribe(const Arguments& arguments) {
+  const auto recognizer = speech::Recognizer::load(arguments.model, set_up(arguments));
+  int status = 0;
+  for (const std::string& path : arguments.audio) {
+    try {
+      const std::string text = recognizer.transcribe(speech::AudioSource{path});
+      std::cout << (arguments.audio.size() > 1 ? path + "\t" : "") << text << '\n' << std::flush;
+    } catch (const Error& error) {
+      std::cerr << "reel-asr: " << error.what() << '\n';
+      status = 1;
+    }
+  }
+  return status;
+}
+
+}  // namespace asr

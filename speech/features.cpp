@@ -1,0 +1,115 @@
+#include <kiss_fftr.h>
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <memory>
+#include <numbers>
+#include <numeric>
+#include <reel/core/error.hpp>
+#include <reel/speech/features.hpp>
+
+namespace reel::speech {
+namespace {
+
+void check_range(const char* name, int value, int least, int most) {
+  if (value < least || value > most) fail(name, " is ", value, ", not ", least, " to ", most);
+}
+
+class RealFft {
+ public:
+  // The library says how much memory it needs, and builds its tables in ours.
+  explicit RealFft(int size) {
+    size_t bytes = 0;
+    kiss_fftr_alloc(size, 0, nullptr, &bytes);
+    memory_.resize(bytes);
+    state_ = kiss_fftr_alloc(size, 0, memory_.data(), &bytes);
+  }
+
+  void operator()(const float* samples, kiss_fft_cpx* bins) const {
+    kiss_fftr(state_, samples, bins);
+  }
+
+ private:
+  std::vector<std::byte> memory_;
+  kiss_fftr_cfg state_;
+};
+
+// The triangles overlap by half, so a bin feeds two neighbours: `upper` gets `share` of it, and the
+// band below gets the rest. Bands are counted from 1 here, with a spare at each end.
+struct BinTarget {
+  int upper;
+  float share;
+};
+
+std::vector<BinTarget> bin_targets(int fft_size, const FeatureSettings& settings) {
+  const auto mel = [](double hertz) { return std::log1p(hertz / 700); };
+  const double spacing = mel(settings.sample_rate / 2.0) / (settings.mels + 1);
+  std::vector<BinTarget> targets;
+  for (int bin = 0; bin <= fft_size / 2; ++bin) {
+    const double place = mel(static_cast<double>(bin) * settings.sample_rate / fft_size) / spacing;
+    const int lower = std::min(static_cast<int>(place), settings.mels);
+    targets.push_back({lower + 1, static_cast<float>(std::min(place - lower, 1.0))});
+  }
+  return targets;
+}
+
+}  // namespace
+
+void FeatureSettings::check() const {
+  check_range("sample_rate", sample_rate, 1000, 192000);
+  check_range("mels", mels, 1, 512);
+  check_range("window_ms", window_ms, 4, 1000);
+  check_range("hop_ms", hop_ms, 1, 1000);
+}
+
+Features mel_spectrogram(const std::vector<float>& samples, const FeatureSettings& settings) {
+  settings.check();
+  const int width = settings.sample_rate * settings.window_ms / 1000;
+  const int hop = settings.sample_rate * settings.hop_ms / 1000;
+  const auto fft_size = static_cast<int>(std::bit_ceil(static_cast<unsigned>(width)));
+  const RealFft fft(fft_size);
+  const std::vector<BinTarget> targets = bin_targets(fft_size, settings);
+  std::vector<float> window(width);
+  for (int i = 0; i < width; ++i) {
+    window[i] = static_cast<float>(0.5 - 0.5 * std::cos(2 * std::numbers::pi * i / width));
+  }
+
+  Features features(std::ssize(samples) / hop + 1, settings.mels);
+  std::vector<float> frame(fft_size);
+  std::vector<kiss_fft_cpx> bins(targets.size());
+  std::vector<float> bands(settings.mels + 2);
+  for (int64_t t = 0; t < features.frames; ++t) {
+    for (int i = 0; i < width; ++i) {
+      const int64_t at = t * hop - width / 2 + i;
+      frame[i] = at >= 0 && at < std::ssize(samples) ? samples[at] * window[i] : 0;
+    }
+    fft(frame.data(), bins.data());
+    std::ranges::fill(bands, 0.F);
+    for (size_t k = 0; k < bins.size(); ++k) {
+      const float power = bins[k].r * bins[k].r + bins[k].i * bins[k].i;
+      bands[targets[k].upper] += power * targets[k].share;
+      bands[targets[k].upper - 1] += power * (1 - targets[k].share);
+    }
+    std::copy_n(bands.begin() + 1, settings.mels, features.frame(t));
+  }
+  return features;
+}
+
+Features log_mel(const std::vector<float>& samples, const FeatureSettings& settings) {
+  constexpr double floor_share = 1e-4;  // of the mean power: what is 40 dB down counts as silence
+  constexpr float usual_spread = 3;
+  Features features = mel_spectrogram(samples, settings);
+  std::vector<float>& values = features.values;
+  const auto mean = [&] {
+    return std::accumulate(values.begin(), values.end(), 0.0) / static_cast<double>(values.size());
+  };
+  const auto floor = static_cast<float>(mean() * floor_share + 1e-20);
+  if (!std::isfinite(floor)) fail("the samples are too large for audio");
+  for (float& value : values) value = std::log(value + floor);
+  const auto level = static_cast<float>(mean());
+  for (float& value : values) value = (value - level) / usual_spread;
+  return features;
+}
+
+}  // namespace reel::speech

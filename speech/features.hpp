@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+namespace reel::speech {
+
+struct FeatureSettings {
+  int sample_rate = 16000;
+  int mels = 40;
+  int window_ms = 25, hop_ms = 10;
+
+  /// Throws for a value out of range.
+  void check() const;
+};
+
+/// A matrix of frames by bands, on the host.
+struct Features {
+  int64_t frames = 0, bands = 0;
+  std::vector<float> values;
+
+  Features() = default;
+  /// Zeros.
+  Features(int64_t frame_count, int64_t band_count)
+      : frames(frame_count), bands(band_count), values(frame_count * band_count) {}
+
+  float* frame(int64_t t) { return values.data() + t * bands; }
+  const float* frame(int64_t t) const { return values.data() + t * bands; }
+};
+
+/// The power in triangular bands, evenly spaced on HTK's mel scale up to half the sample rate.
+/// Frame t is a Hann window centred on sample t * hop, with zeros beyond the ends.
+Features mel_spectrogram(const std::vector<float>& samples, const FeatureSettings& settings);
+
+/// What a model hears: the logarithm of `mel_spectrogram`, less its mean over the utterance, so
+/// that the recording's level does not matter. Bands are not normalised one by one: a short
+/// utterance has too few frames for that, and would lose the shape of its vowels.
+Features log_mel(const std::vector<float>& samples, const FeatureSettings& settings);
+
+}  // namespace reel::speech

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace reel::speech {
+
+/// Edit distances summed over utterances. Words are parted by spaces, and characters are Unicode
+/// code points, spaces included.
+struct ErrorRates {
+  int64_t word_errors = 0, words = 0;
+  int64_t character_errors = 0, characters = 0;
+
+  void add(std::string_view reference, std::string_view hypothesis);
+
+  /// In percent. References with no words at all count as one word.
+  double wer() const;
+  double cer() const;
+};
+
+/// "WER 31.2% CER 9.8%"
+std::string to_string(const ErrorRates& rates);
+
+}  // namespace reel::speech

@@ -1,0 +1,17 @@
+// All of Reel's speech library. Link `reel::speech`.
+#pragma once
+
+#include <reel/reel.hpp>
+#include <reel/speech/alphabet.hpp>
+#include <reel/speech/audio.hpp>
+#include <reel/speech/augment.hpp>
+#include <reel/speech/corpus.hpp>
+#include <reel/speech/decoding.hpp>
+#include <reel/speech/examples.hpp>
+#include <reel/speech/features.hpp>
+#include <reel/speech/model.hpp>
+#include <reel/speech/recognizer.hpp>
+#include <reel/speech/scoring.hpp>
+#include <reel/speech/text.hpp>
+#include <reel/speech/trainer.hpp>
+#include <reel/speech/training_set.hpp>

@@ -1,0 +1,146 @@
+#include <algorithm>
+#include <cmath>
+#include <reel/reel.hpp>
+#include <reel/speech/trainer.hpp>
+#include <reel/speech/training_set.hpp>
+
+namespace reel::speech {
+namespace {
+
+using training::duration_text;
+using training::fixed_text;
+
+constexpr int reports = 8;
+constexpr double warmup_share = 0.1;
+
+// An epoch's plan and each of its batches have a random stream of their own, so the batches do not
+// depend on which thread makes them.
+Random random_for(uint64_t seed, int epoch, int64_t batch = -1) {
+  return Random(seed, (static_cast<uint64_t>(epoch) << 32) + batch + 1);
+}
+
+class Trainer {
+ public:
+  Trainer(const TrainingSet& set, Recognizer& recognizer, const TrainOptions& options)
+      : set_(set),
+        recognizer_(recognizer),
+        options_(options),
+        epochs_(options.epochs > 0 ? options.epochs : default_epochs(set.seconds())),
+        steps_(count_steps()),
+        adamw_(nn::parameters(recognizer.model()), optimizer_options()),
+        progress_(steps_) {}
+
+  void run(const std::vector<Example>& valid) {
+    progress_.print(message("Training ", nn::parameter_count(recognizer_.model()), " weights on ",
+                            options_.device, " for ", epochs_, " epochs (", steps_, " steps)."));
+    for (int epoch = 1; epoch <= epochs_; ++epoch) {
+      const double loss = run_epoch(epoch);
+      if (!std::isfinite(loss)) fail("training diverged in epoch ", epoch, ": the loss is ", loss);
+      const std::string status =
+          message("epoch ", epoch, "/", epochs_, ", loss ", fixed_text(loss, 3));
+      progress_.set_status(status);
+      if (epoch * reports / epochs_ > (epoch - 1) * reports / epochs_) report(status, valid, epoch);
+    }
+    progress_.print(message("Trained in ", duration_text(progress_.elapsed()), "."));
+  }
+
+ private:
+  std::vector<TrainingSet::BatchPlan> plan(int epoch) const {
+    Random random = random_for(options_.seed, epoch);
+    return set_.plan_epoch(options_.batch_seconds, options_.augment, random);
+  }
+
+  int64_t count_steps() const {
+    int64_t steps = 0;
+    for (int epoch = 1; epoch <= epochs_; ++epoch) steps += std::ssize(plan(epoch));
+    return steps;
+  }
+
+  optim::AdamWOptions optimizer_options() const {
+    const auto rising = static_cast<int64_t>(warmup_share * static_cast<double>(steps_));
+    return {.lr = options_.lr,
+            .beta2 = 0.98,
+            .weight_decay = options_.weight_decay,
+            .max_grad_norm = 1,
+            .schedule = optim::warmup(rising, optim::linear_decay(steps_ - rising))};
+  }
+
+  // Returns the mean loss of a label. The device is waited for only then.
+  double run_epoch(int epoch) {
+    const std::vector<TrainingSet::BatchPlan> plans = plan(epoch);
+    const auto make = [&](int64_t i) {
+      Random random = random_for(options_.seed, epoch, i);
+      return set_.make_batch(plans[i], options_.augment, random);
+    };
+    nn::set_training(recognizer_.model(), true);
+    Tensor total = zeros({}, {DType::float64, options_.device});
+    for (const Batch& batch : training::Loader(std::ssize(plans), make)) {
+      total = std::move(total) + step(batch.to(options_.device));
+      progress_.advance();
+    }
+    nn::set_training(recognizer_.model(), false);
+    return total.item<double>() / static_cast<double>(plans.size());
+  }
+
+  Tensor step(const Batch& batch) {
+    Tape tape;
+    const Tensor logits = recognizer_.model()(batch.features, batch.frames);
+    Tensor loss =
+        losses::ctc_from_logits(logits.transpose(0, 1), batch.targets, batch.output_frames,
+                                batch.target_lengths,
+                                {.zero_infinity = true, .reduction = losses::Reduction::sum}) /
+        std::max<int64_t>(batch.labels, 1);
+    adamw_.step(tape.backward(loss));
+    return loss;
+  }
+
+  // Scores the validation set, and shows one of its transcripts, or else one from training.
+  void report(const std::string& status, const std::vector<Example>& valid, int epoch) {
+    ErrorRates rates;
+    for (const Example& example : valid) {
+      rates.add(example.utterance.text, recognizer_.transcribe(example.features));
+    }
+    progress_.print(valid.empty() ? status : message(status, ", validation ", rates));
+    const std::vector<Example>& shown = valid.empty() ? set_.examples() : valid;
+    const Example& sample = shown[Random(epoch).integer(0, std::ssize(shown) - 1)];
+    progress_.print("  said:  " + sample.utterance.text);
+    progress_.print("  heard: " + recognizer_.transcribe(sample.features));
+  }
+
+  const TrainingSet& set_;
+  Recognizer& recognizer_;
+  const TrainOptions& options_;
+  int epochs_;
+  int64_t steps_;
+  optim::AdamW adamw_;
+  training::Progress progress_;
+};
+
+}  // namespace
+
+int default_epochs(double corpus_seconds) {
+  return static_cast<int>(std::clamp(std::round(45 * 3600 / corpus_seconds), 20.0, 200.0));
+}
+
+Recognizer train_recognizer(const Corpus& train, const Corpus& valid, const TrainOptions& options) {
+  if (options.epochs < 0 || options.epochs > 1'000'000)
+    fail("cannot train for ", options.epochs, " epochs");
+  const FeatureSettings features{.sample_rate = suitable_sample_rate(train)};
+  const TrainingSet set(train, features);
+  const auto kept = set.examples().size();
+  logging::info("Read ", kept, " utterances (", duration_text(set.seconds()), " at ",
+                features.sample_rate, " Hz), with ", set.alphabet().classes() - 1, " characters",
+                kept < train.size() ? message("; skipped ", train.size() - kept, ".") : ".");
+  std::vector<Example> held_out;
+  for_each_example(valid, features,
+                   [&](Example example) { held_out.push_back(std::move(example)); });
+  if (held_out.empty() && !valid.empty())
+    fail("none of the ", valid.size(), " validation utterances can be read");
+
+  manual_seed(options.seed);
+  Recognizer recognizer(features, set.alphabet(), options.model, options.device);
+  Trainer(set, recognizer, options).run(held_out);
+  return recognizer;
+}
+
+}  // namespace reel::speech

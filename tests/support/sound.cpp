@@ -1,0 +1,36 @@
+#include "support/sound.hpp"
+
+#include <cmath>
+#include <cstdint>
+#include <numbers>
+
+namespace test {
+namespace {
+
+std::string little_endian(int64_t value, int bytes) {
+  std::string text;
+  for (int i = 0; i < bytes; ++i) text += static_cast<char>(value >> (8 * i));
+  return text;
+}
+
+}  // namespace
+
+std::vector<float> tone(double hertz, double seconds, int rate, double level) {
+  std::vector<float> samples(std::lround(seconds * rate));
+  for (int i = 0; i < std::ssize(samples); ++i) {
+    samples[i] = static_cast<float>(level * std::sin(2 * std::numbers::pi * hertz * i / rate));
+  }
+  return samples;
+}
+
+std::string wav_file(const std::vector<float>& samples, int rate, int channels) {
+  const int64_t frame_bytes = int64_t{2} * channels;
+  std::string body = "WAVEfmt " + little_endian(16, 4) + little_endian(1, 2) +
+                     little_endian(channels, 2) + little_endian(rate, 4) +
+                     little_endian(rate * frame_bytes, 4) + little_endian(frame_bytes, 2) +
+                     little_endian(16, 2) + "data" + little_endian(2 * std::ssize(samples), 4);
+  for (const float sample : samples) body += little_endian(std::lround(sample * 32767), 2);
+  return "RIFF" + little_endian(std::ssize(body), 4) + body;
+}
+
+}  // namespace test
