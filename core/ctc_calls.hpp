@@ -17,8 +17,8 @@ struct CtcBatch {
   int64_t samples() const { return scores.size(1); }
   int64_t classes() const { return scores.size(2); }
   int64_t max_labels() const { return targets.size(1); }
-  /// The cells in a row of a lattice: 2S + 1 states, and one to make the count even.
-  int64_t row_cells() const { return 2 * max_labels() + 2; }
+  /// The cells in a row of a lattice: 2S + 1 states, padded to whole cache lines and vectors.
+  int64_t row_cells() const { return round_up(2 * max_labels() + 1, 32); }
 };
 
 /// What the recursions hand to the gradient. All arrays are contiguous.

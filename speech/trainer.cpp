@@ -119,7 +119,7 @@ class Trainer {
 }  // namespace
 
 int default_epochs(double corpus_seconds) {
-  return static_cast<int>(std::clamp(std::round(45 * 3600 / corpus_seconds), 20.0, 200.0));
+  return static_cast<int>(std::clamp(std::round(40 * 3600 / corpus_seconds), 20.0, 200.0));
 }
 
 Recognizer train_recognizer(const Corpus& train, const Corpus& valid, const TrainOptions& options) {

@@ -17,7 +17,7 @@ struct TrainOptions {
   AugmentSettings augment{};
 };
 
-/// Enough to hear 45 hours, but from 20 to 200.
+/// Enough to hear 40 hours, but from 20 to 200.
 int default_epochs(double corpus_seconds);
 
 /// Trains a recogniser from scratch, showing its progress on standard error. `valid`, which may be

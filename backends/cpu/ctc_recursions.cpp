@@ -89,6 +89,8 @@ struct Plane {
   }
 };
 
+static_assert(2 * width <= 32, "a vector of pairs must fit in a row's padding");
+
 enum class Keep { nothing, alpha, beta };
 
 // One direction of one sample.
@@ -175,7 +177,7 @@ class Recursion {
     const Plane before = labels_;
     const Plane after = next_labels_;
     const int* repeats = repeats_.data();
-    const int64_t room = lattice_.row_cells;
+
     for (int64_t i = first; i < end; i += width) {
       const Cells old_blank = blanks.read(i);
       const Cells to_blank = plus(old_blank, before.read(i - 1));
@@ -186,13 +188,9 @@ class Recursion {
       blanks.write(i, blank);
       after.write(i, label);
       if constexpr (keep != Keep::nothing) {
-        Cell* to = 2 * (i + width) <= room ? row + 2 * i : overhang_;
         store_pairs(keep == Keep::alpha ? blank : to_blank, keep == Keep::alpha ? label : to_label,
-                    to);
+                    row + 2 * i);
       }
-    }
-    if (keep != Keep::nothing && 2 * end > room) {
-      std::copy_n(overhang_, room - 2 * (end - width), row + 2 * (end - width));
     }
     std::swap(labels_, next_labels_);
   }
@@ -212,7 +210,6 @@ class Recursion {
   int64_t pitch_;
   std::vector<int> columns_, repeats_;
   std::vector<Cell> emitted_;
-  Cell overhang_[2 * width];  // a last vector that does not fit in the row
   std::vector<float> mantissas_;
   std::vector<int> exponents_;
   Plane blanks_ = plane(0), labels_ = plane(1), next_labels_ = plane(2);

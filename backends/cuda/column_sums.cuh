@@ -24,6 +24,7 @@ struct ColumnSums {
 template <class Terms>
 __global__ void __launch_bounds__(ColumnSums<Terms>::threads)
     sum_groups(Terms terms, float* partial) {
+  await_turn();
   constexpr int64_t group_rows = ColumnSums<Terms>::group_rows;
   constexpr int warps = ColumnSums<Terms>::threads / warp_size;
   const int64_t strips = ceil_div(terms.columns, warp_size);
@@ -49,6 +50,7 @@ __global__ void __launch_bounds__(ColumnSums<Terms>::threads)
 
 template <class Terms>
 __global__ void join_groups(Terms terms, const float* partial, int64_t groups) {
+  await_turn();
   const int64_t column = thread_index();
   if (column >= terms.columns) return;
   float sum = 0;

@@ -9,6 +9,7 @@ constexpr int most_threads = 1024;
 
 __global__ void __launch_bounds__(most_threads)
     align(const __grid_constant__ ctc::Viterbi viterbi, FaultSink faults) {
+  await_turn();
   const int n = static_cast<int>(blockIdx.x);
   check_targets(viterbi.problem(), n, faults);
   viterbi.align(WholeBlock(), n);

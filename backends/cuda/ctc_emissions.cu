@@ -21,8 +21,8 @@ __device__ Norm norm_of(const Problem& problem, int t, int n) {
     scores.for_each([&](float score, int) { highest = fmaxf(highest, score); });
     highest = Team::max(highest);
     const float shift = highest == -INFINITY ? 0 : highest;
-    sum *= __expf(peak - shift);
-    scores.for_each([&](float score, int) { sum += __expf(score - shift); });
+    sum *= softmax_exp(peak - shift);
+    scores.for_each([&](float score, int) { sum += softmax_exp(score - shift); });
     peak = highest;
   }
   sum = Team::sum(sum);
@@ -34,6 +34,7 @@ __device__ Norm norm_of(const Problem& problem, int t, int n) {
 template <class Scores>
 __global__ void __launch_bounds__(block_threads, Scores::quads > 5 ? 4 : 6)
     emit(const Problem problem, const Lattice lattice, Cell* emissions, int64_t rows) {
+  await_turn();
   using Team = typename Scores::Team;
   if (Team::index() >= rows) return;
   const auto [t, n] = frame_and_sample(lattice, Team::index());

@@ -22,28 +22,25 @@ template <class Scores>
 struct Posterior {
   using Team = typename Scores::Team;
 
-  const Work& work;
   int t, n, first_class;
   Extent extent;
-  double log_total;
-  bool wide;
   int* bins;
 
+  // What one thread's states come to. The labels' shares are in the bins already.
+  struct Sums {
+    int blanks = 0, labels = 0;
+  };
+
   // Fills the bins, and returns the sum of all shares.
-  __device__ int gather() const {
+  template <bool Wide>
+  __device__ int gather(const Work& work, double log_total) const {
     for (int q = 0; q < Scores::quads; ++q) {
       reinterpret_cast<int4*>(bins)[q * Team::size() + Team::rank()] = {};
     }
     Team::sync();
-    int blanks = 0;
-    int labels = 0;
-    if (wide) {
-      add_wide_shares(blanks, labels);
-    } else {
-      add_shares(blanks, labels);
-    }
-    add(work.problem.blank, blanks);
-    const int total = Team::sum(blanks + labels);
+    const Sums sums = Wide ? add_wide_shares(work) : add_shares(work, log_total);
+    add(work.problem.blank, sums.blanks);
+    const int total = Team::sum(sums.blanks + sums.labels);
     Team::sync();
     return total;
   }
@@ -54,42 +51,49 @@ struct Posterior {
     }
   }
 
-  __device__ void add_shares(int& blanks, int& labels) const {
+  __device__ Sums add_shares(const Work& work, double log_total) const {
     constexpr int in_flight = Team::size() > warp_size ? 1 : Scores::quads > 2 ? 2 : 4;
     const Band pairs = pair_band(t, extent.frames, extent.labels);
     const Band states = state_band(t, extent.frames, extent.labels);
     const auto* alpha = reinterpret_cast<const int4*>(work.lattice.row(forward, n, t));
-    const Cell* beta = work.lattice.row(backward, n, t) + 2 * extent.labels;
+    const auto* beta = reinterpret_cast<const int2*>(work.lattice.row(backward, n, t)) +
+                       int64_t{2} * extent.labels;
+    Sums sums;
+    if (pairs.first + Team::rank() > pairs.last) return sums;
     const Shares share(log_total);
 #pragma unroll 1
     for (int first = pairs.first + Team::rank(); first <= pairs.last;
          first += in_flight * Team::size()) {
+      const int4* from_start = alpha + first;
+      const int2* from_end = beta - int64_t{2} * first;
       Pair ahead[in_flight];
       Pair behind[in_flight];
 #pragma unroll
       for (int j = 0; j < in_flight; ++j) {
-        const int i = first + j * Team::size();
+        const int gap = j * Team::size();
+        const int state = 2 * (first + gap);
         ahead[j] = behind[j] = {zero_cell(), zero_cell()};
-        if (i > pairs.last) continue;
-        ahead[j] = bits_as<Pair>(__ldcs(alpha + i));
-        if (2 * i >= states.first) behind[j].blank = beta[-2 * i];
-        if (2 * i < states.last) behind[j].label = beta[-2 * i - 1];
+        if (state <= states.last) ahead[j] = bits_as<Pair>(__ldcs(from_start + gap));
+        if (state <= states.last && state >= states.first)
+          behind[j].blank = bits_as<Cell>(from_end[-2 * gap]);
+        if (state < states.last) behind[j].label = bits_as<Cell>(from_end[-2 * gap - 1]);
       }
 #pragma unroll
       for (int j = 0; j < in_flight; ++j) {
-        blanks += share(ahead[j].blank, behind[j].blank);
+        sums.blanks += share(ahead[j].blank, behind[j].blank);
         const int part = share(ahead[j].label, behind[j].label);
         if (part != 0) add(work.problem.label(n, first + j * Team::size()), part);
-        labels += part;
+        sums.labels += part;
       }
     }
+    return sums;
   }
 
-  __device__ void add_wide_shares(int& blanks, int& labels) const {
+  __device__ Sums add_wide_shares(const Work& work) const {
     const Band band = state_band(t, extent.frames, extent.labels);
     const auto* alpha = reinterpret_cast<const double*>(work.lattice.row(forward, n, t));
-    const auto* beta =
-        reinterpret_cast<const double*>(work.lattice.row(backward, n, t)) + 2 * extent.labels;
+    const auto* beta = reinterpret_cast<const double*>(work.lattice.row(backward, n, t)) +
+                       int64_t{2} * extent.labels;
     const auto for_each_state = [&](auto f) {
 #pragma unroll 1
       for (int s = band.first + Team::rank(); s <= band.last; s += Team::size())
@@ -100,29 +104,29 @@ struct Posterior {
     highest = Team::max(highest);
     double total = 0;
     for_each_state([&](int, double logarithm) { total += exp(logarithm - highest); });
-    total = Team::sum(total);
+    const double scale = Shares::whole / Team::sum(total);
+    Sums sums;
     for_each_state([&](int s, double logarithm) {
-      const int part = __double2int_rn(exp(logarithm - highest) / total * Shares::whole);
+      const int part = __double2int_rn(exp(logarithm - highest) * scale);
       if (s % 2 == 1) add(work.problem.label(n, s / 2), part);
-      (s % 2 == 1 ? labels : blanks) += part;
+      sums.labels += s % 2 * part;
+      sums.blanks += (1 - s % 2) * part;
     });
+    return sums;
   }
 };
 
-template <class Scores>
-__global__ void __launch_bounds__(block_threads, Scores::quads > 5 ? 3 : 4)
-    write_gradient(const __grid_constant__ Work work) {
+// Does nothing unless the sample is as wide as `Wide` says.
+template <class Scores, bool Wide>
+__device__ void write_frame(const Work& work, int t, int n) {
   using Team = typename Scores::Team;
   __shared__ alignas(16) int all_bins[Team::per_block][Scores::classes];
-  if (Team::index() >= work.rows) return;
   const Problem& problem = work.problem;
-  // From the last row back, since the forward has left the last rows' logits in the cache.
-  const auto [t, n] = frame_and_sample(work.lattice, work.rows - 1 - Team::index());
   const Extent extent = problem.extent(n);
   const double nll = work.lattice.nll[n];
   const float upstream = work.upstream[n * work.upstream_stride];
   const double log_total = work.lattice.log_total[n];
-  const bool wide = work.lattice.wide[n];
+  if (work.lattice.wide[n] != Wide) return;
   int* bins = all_bins[Team::slot()];
 
 #pragma unroll 1
@@ -136,19 +140,42 @@ __global__ void __launch_bounds__(block_threads, Scores::quads > 5 ? 3 : 4)
       // Log-probabilities have no softmax term: theirs is loaded as -inf.
       row.load(problem.scores, problem.row_offset(t, n) + first * problem.class_stride,
                problem.class_stride, problem.type, problem.from_logits ? count : 0);
-      if (first > 0) Team::sync();  // the bins have been read
+      if (Wide || first > 0) Team::sync();  // the bins have been read
       const Norm norm = work.lattice.norm(n, t);
       const int total =
-          Posterior<Scores>{work, t, n, first, extent, log_total, wide, bins}.gather();
-      const float per_share = 1 / static_cast<float>(total);
-      const float scale = 1 / norm.sum;
+          Posterior<Scores>{t, n, first, extent, bins}.template gather<Wide>(work, log_total);
+      const float per_share = __frcp_rn(static_cast<float>(total));
+      const float scale = __frcp_rn(norm.sum);
       row.for_each([&](float& value, int i) {
         value = upstream *
-                (__expf(value - norm.peak) * scale - static_cast<float>(bins[i]) * per_share);
+                (softmax_exp(value - norm.peak) * scale - static_cast<float>(bins[i]) * per_share);
       });
     }
     row.store(work.gradient, t * work.frame_stride + n * work.sample_stride + first, problem.type,
               count);
+  }
+}
+
+template <class Scores>
+__global__ void __launch_bounds__(block_threads, Scores::quads > 5   ? 3
+                                                 : Scores::quads > 2 ? 5
+                                                                     : 4)
+    write_gradient(const __grid_constant__ Work work) {
+  await_turn();
+  if (Scores::Team::index() >= work.rows) return;
+  // From the last row back, since the forward has left the last rows' logits in the cache.
+  const auto [t, n] = frame_and_sample(work.lattice, work.rows - 1 - Scores::Team::index());
+  write_frame<Scores, false>(work, t, n);
+}
+
+// A block for each sample. It is a kernel of its own so that its registers do not slow the other.
+__global__ void __launch_bounds__(block_threads)
+    write_wide_gradient(const __grid_constant__ Work work) {
+  await_turn();
+  const int n = static_cast<int>(blockIdx.x);
+  if (!work.lattice.wide[n]) return;
+  for (int t = work.lattice.begin + Warp::slot(); t < work.lattice.end; t += Warp::per_block) {
+    write_frame<Stretch<warp_size, 2, Format::any, true>, true>(work, t, n);
   }
 }
 
@@ -158,12 +185,14 @@ void run_gradient(const call::CtcGradient& call) {
       call.upstream.data<float>(), call.gradient.data(),
       call.upstream.stride(0),     call.gradient.stride(0),
       call.gradient.stride(1),     call.batch.samples() * (call.lattice.end - call.lattice.begin)};
+  const Context& gpu = context(call.gradient.device());
+  launch(gpu, write_wide_gradient, work.problem.samples, block_threads, work);
   // Unlike the softmax's sum, the gradient is the same for any group, so a long target takes a
   // warp.
   const int width = std::max(work.problem.classes, std::min(work.problem.max_labels / 8, 256));
   with_stretch<false>(width, format_of(call.batch.scores), [&]<class Scores>(Scores) {
-    launch(context(call.gradient.device()), write_gradient<Scores>,
-           ceil_div(work.rows, Scores::Team::per_block), block_threads, work);
+    launch(gpu, write_gradient<Scores>, ceil_div(work.rows, Scores::Team::per_block), block_threads,
+           work);
   });
 }
 

@@ -66,6 +66,20 @@ struct alignas(16) StoredPair {
   Pair pair;
 };
 
+// Volatile stores keep their order. The compiler would gather plain ones at the end of a chunk,
+// where all warps would then wait for the memory together, with no arithmetic to hide it.
+__device__ __forceinline__ void store_now(StoredPair* global, Pair pair, bool wanted) {
+  asm volatile(
+      "{.reg .pred p; setp.ne.s32 p, %5, 0; @p st.volatile.global.v4.b32 [%0], {%1, %2, %3, "
+      "%4};}" ::"l"(global),
+      "r"(bits_as<int>(pair.blank.mantissa)), "r"(pair.blank.exponent),
+      "r"(bits_as<int>(pair.label.mantissa)), "r"(pair.label.exponent), "r"(wanted ? 1 : 0));
+}
+
+__device__ __forceinline__ void store_now(Cell* shared, Cell cell, bool wanted) {
+  if (wanted) *reinterpret_cast<volatile uint64_t*>(shared) = bits_as<uint64_t>(cell);
+}
+
 struct SharedCells {
   Cell edges[most_warps + 1][2][chunk];  // [w]: the label below warp w, by the chunk's parity
   Cell blanks[most_warps][chunk];        // the blank's emissions
@@ -160,19 +174,19 @@ class Recursion {
 
   __device__ __forceinline__ void fetch(int c, Inputs& inputs) const {
     const int left = steps_left(c);
-    const int bytes = emission_step_ * int{sizeof(Cell)};
-    const Cell* labels = stepped(label_emissions_, c * chunk, bytes);
+    const int64_t bytes = emission_step_ * int64_t{sizeof(Cell)};
+    const Cell* label = stepped(label_emissions_, int64_t{c} * chunk * bytes);
     if (left >= chunk) {
 #pragma unroll
-      for (int k = 0; k < chunk; ++k) inputs.labels[k] = *stepped(labels, k, bytes);
+      for (int k = 0; k < chunk; ++k, label = stepped(label, bytes)) inputs.labels[k] = *label;
     } else {
 #pragma unroll
-      for (int k = 0; k < chunk; ++k)
-        inputs.labels[k] = *stepped(labels, smaller(k, left - 1), bytes);
+      for (int k = 0; k < chunk; ++k, label = stepped(label, k < left ? bytes : 0))
+        inputs.labels[k] = *label;
     }
     const int step = c * chunk + lane_;
     if (lane_ >= smaller(left, chunk)) return;
-    inputs.blank = *stepped(blank_emissions_, step, bytes);
+    inputs.blank = *stepped(blank_emissions_, step * bytes);
     if (handed_in_ != nullptr) inputs.edge = handed_in_[step];
   }
 
@@ -200,8 +214,8 @@ class Recursion {
     const Cell* blanks = shared_.blanks[slot_];
     Cell* next_edges = shared_.edges[slot_ + 1][c % 2];
     const bool exists = pair_ <= extent_.labels;
-    const int row_bytes = pace_ * lattice_.row_cells * int{sizeof(Cell)};
-    StoredPair* rows = keep == Keep::nothing ? nullptr : stepped(rows_, c * chunk, row_bytes);
+    const int64_t row_bytes = int64_t{sizeof(Cell)} * pace_ * lattice_.row_cells;
+    StoredPair* row = keep == Keep::nothing ? nullptr : stepped(rows_, row_bytes * c * chunk);
     Cell edge[chunk];
     Cell blank[chunk];
 #pragma unroll
@@ -212,15 +226,15 @@ class Recursion {
 #pragma unroll
     for (int k = 0; k < chunk; ++k) {
       if (!Plain && k >= steps_left(c)) break;
-      if (lane_ == warp_size - 1) next_edges[k] = state_.label;
+      store_now(next_edges + k, state_.label, lane_ == warp_size - 1);
       Cell previous{__shfl_up_sync(all_lanes, state_.label.mantissa, 1),
                     __shfl_up_sync(all_lanes, state_.label.exponent, 1)};
       if (lane_ == 0) previous = edge[k];
       const Pair in = arrivals(state_, previous, repeats_);
       state_ = {in.blank * blank[k], in.label * inputs.labels[k]};
       if constexpr (keep != Keep::nothing) {
-        StoredPair* row = stepped(rows, k, row_bytes);
-        if (exists) *row = {keep == Keep::alpha ? state_ : in};
+        store_now(row, keep == Keep::alpha ? state_ : in, exists);
+        row = stepped(row, row_bytes);
       }
       if constexpr (keep == Keep::nothing && !Plain) {
         Cell* checkpoint = lattice_.checkpoint_after(direction_, n_, frame(c * chunk + k), extent_);
@@ -295,9 +309,15 @@ __device__ void survey(const Problem& problem, const Lattice& lattice, const Pip
   if (Warp::slot() != 0) return;
   const int frames = problem.extent(n).frames;
   double sum = 0;
-#pragma unroll 4
-  for (int t = Warp::rank(); t < frames; t += warp_size)
-    sum += log_normaliser(problem, lattice.norm(n, t));
+  constexpr int in_flight = 8;
+  for (int first = Warp::rank(); first < frames; first += in_flight * warp_size) {
+    Norm norms[in_flight];
+    for (int k = 0; k < in_flight; ++k) {
+      norms[k] =
+          first + k * warp_size < frames ? lattice.norm(n, first + k * warp_size) : Norm{0, 1};
+    }
+    for (const Norm norm : norms) sum += log_normaliser(problem, norm);
+  }
   sum = Warp::sum(sum);
   if (Warp::rank() == 0) pipeline.normalisers[n] = sum;
 }
@@ -306,6 +326,7 @@ __device__ void survey(const Problem& problem, const Lattice& lattice, const Pip
 __global__ void __launch_bounds__(most_warps* warp_size)
     recur(const __grid_constant__ Problem problem, const __grid_constant__ Lattice lattice,
           const __grid_constant__ Pipeline pipeline, FaultSink faults) {
+  await_turn();
   __shared__ SharedCells shared;
   __shared__ int ticket;
   const int lines = problem.samples * lattice.directions();
@@ -325,6 +346,7 @@ __global__ void __launch_bounds__(most_warps* warp_size)
 __global__ void __launch_bounds__(block_threads)
     finish(const __grid_constant__ Problem problem, const __grid_constant__ Lattice lattice,
            const __grid_constant__ Pipeline pipeline) {
+  await_turn();
   const int n = static_cast<int>(blockIdx.x);
   double* scratch = pipeline.scratch + int64_t{2} * n * lattice.row_cells;
   if (lattice.resume) {

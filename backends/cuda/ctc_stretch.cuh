@@ -5,6 +5,13 @@
 
 namespace reel::cuda {
 
+/// exp(x) for x <= 0, in two instructions. Subnormal results are 0.
+__device__ inline float softmax_exp(float x) {
+  float result = 0;
+  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(x * 1.44269504F));
+  return result;
+}
+
 /// How scores lie in memory. Each kernel is compiled for one, which keeps its registers few.
 enum class Format {
   quads_of_floats,  // four float32 classes at a time are contiguous and aligned

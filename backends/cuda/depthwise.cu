@@ -40,6 +40,7 @@ struct Work {
 // y[t] = bias + the sum over k of weight[k] * x[t + k - padding], or with `Adjoint` its transpose.
 template <bool Adjoint>
 __global__ void slide(Work work, int64_t count) {
+  await_turn();
   const int64_t i = thread_index();
   if (i >= count) return;
   const int64_t to_frames = Adjoint ? work.x_frames : work.y_frames;

@@ -19,6 +19,7 @@ struct Work {
 
 template <class Word>
 __global__ void gather(const __grid_constant__ Work work) {
+  await_turn();
   const int64_t i = thread_index();
   if (i >= work.threads) return;
   const int64_t at = work.index[work.layout.offset(0, i)];
@@ -34,6 +35,7 @@ __global__ void gather(const __grid_constant__ Work work) {
 template <class T>
 __global__ void scatter_add(const __grid_constant__ Work work, int64_t length, int64_t index_step,
                             int64_t source_step) {
+  await_turn();
   const int64_t line = thread_index();
   if (line >= work.threads) return;
   const int64_t* index = work.index + work.layout.offset(0, line);
@@ -76,7 +78,10 @@ void run_scatter_add(const call::ScatterAdd& call) {
   });
 }
 
-__global__ void raise_fault(FaultSink faults, const Fault* fault) { report(faults, *fault); }
+__global__ void raise_fault(FaultSink faults, const Fault* fault) {
+  await_turn();
+  report(faults, *fault);
+}
 
 }  // namespace
 

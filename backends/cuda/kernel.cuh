@@ -11,14 +11,30 @@ inline constexpr int warp_size = 32;
 inline constexpr unsigned all_lanes = 0xffffffff;
 inline constexpr int block_threads = 256;
 
+/// Every kernel calls this first. On Hopper and later, a kernel is set up while the one before it
+/// still runs, which hides most of the gap between them; this is where it waits for that one's end.
+__device__ __forceinline__ void await_turn() {
+#if __CUDA_ARCH__ >= 900
+  cudaGridDependencySynchronize();
+  cudaTriggerProgrammaticLaunchCompletion();
+#endif
+}
+
 template <class... Parameters, class... Arguments>
 void launch(const Context& gpu, void (*kernel)(Parameters...), int64_t blocks, int threads,
             const Arguments&... arguments) {
   if (blocks == 0) return;
   if (blocks > INT32_MAX)
     fail("an operation needs ", blocks, " blocks, more than a GPU can launch");
-  kernel<<<static_cast<unsigned>(blocks), threads, 0, gpu.stream>>>(arguments...);
-  check(cudaGetLastError(), "launch a kernel");
+#ifdef __CUDA_ARCH_LIST__
+  constexpr bool awaits_turn = std::min({__CUDA_ARCH_LIST__}) >= 900;
+#else
+  constexpr bool awaits_turn = false;
+#endif
+  cudaLaunchAttribute early{cudaLaunchAttributeProgrammaticStreamSerialization};
+  early.val.programmaticStreamSerializationAllowed = awaits_turn ? 1 : 0;
+  const cudaLaunchConfig_t config{dim3(blocks), dim3(threads), 0, gpu.stream, &early, 1};
+  check(cudaLaunchKernelEx(&config, kernel, arguments...), "launch a kernel");
 }
 
 /// With a thread for each of `count` items. The kernel checks `thread_index()` against the count.
@@ -30,11 +46,11 @@ void launch_each(const Context& gpu, void (*kernel)(Parameters...), int64_t coun
 
 __device__ inline int64_t thread_index() { return int64_t{blockIdx.x} * blockDim.x + threadIdx.x; }
 
-/// `pointer + count * step` bytes, in one instruction. Left to itself, the compiler works out each
-/// address of an unrolled loop ahead of an outer loop, and runs out of registers.
+/// `pointer + bytes`, worked out here. Left to itself, the compiler works out each address of an
+/// unrolled loop ahead of an outer loop, and runs out of registers.
 template <class T>
-__device__ __forceinline__ T* stepped(T* pointer, int count, int step) {
-  asm volatile("mad.wide.s32 %0, %1, %2, %0;" : "+l"(pointer) : "r"(count), "r"(step));
+__device__ __forceinline__ T* stepped(T* pointer, int64_t bytes) {
+  asm volatile("add.s64 %0, %0, %1;" : "+l"(pointer) : "l"(bytes));
   __builtin_assume(__isGlobal(pointer));
   return pointer;
 }

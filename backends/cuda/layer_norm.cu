@@ -7,6 +7,7 @@ namespace {
 
 __global__ void normalise(const float* x, const float* weight, const float* bias, float* y,
                           float2* moments, int64_t rows, int64_t width, float eps) {
+  await_turn();
   const int64_t row = Warp::index();
   if (row >= rows) return;
   x += row * width;
@@ -53,6 +54,7 @@ struct Gradient {
 
 // With u the normalised row and g = dy * weight: dx = scale * (g - mean(g) - u * mean(g * u)).
 __global__ void input_gradient(Gradient work) {
+  await_turn();
   const int64_t row = Warp::index();
   if (row >= work.rows) return;
   const auto g = [&](int64_t i) { return work.dy[row * work.width + i] * work.weight[i]; };

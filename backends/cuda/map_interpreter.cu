@@ -85,6 +85,7 @@ __device__ uint64_t run_step(const Work& work, const Program::Step& step, const 
 }
 
 __global__ void interpret(const __grid_constant__ Work work) {
+  await_turn();
   const auto position = static_cast<unsigned>(thread_index());
   if (position >= work.count) return;
   const Program& program = work.program;

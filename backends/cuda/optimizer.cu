@@ -52,6 +52,7 @@ void for_each_bundle(const std::vector<Source>& sources, Describe describe, Run 
 
 __global__ void sum_piece_squares(const __grid_constant__ Bundle<const float*> bundle,
                                   double* sums) {
+  await_turn();
   const auto piece = bundle.piece();
   double sum = 0;
   for (int64_t i = piece.begin + Block::rank(); i < piece.end; i += Block::size()) {
@@ -62,6 +63,7 @@ __global__ void sum_piece_squares(const __grid_constant__ Bundle<const float*> b
 }
 
 __global__ void sum_pieces(const double* sums, int64_t count, double* out) {
+  await_turn();
   double sum = 0;
   for (int64_t i = Block::rank(); i < count; i += Block::size()) sum += sums[i];
   sum = Block::sum(sum);
@@ -93,6 +95,7 @@ struct Slot {
 
 __global__ void adamw(const __grid_constant__ Bundle<Slot> bundle, const double* factors,
                       double beta1, double beta2, double eps) {
+  await_turn();
   const AdamWRule rule(factors, beta1, beta2, eps);
   if (!rule.applies) return;
   const auto piece = bundle.piece();

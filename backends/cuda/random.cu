@@ -7,6 +7,7 @@ namespace {
 
 __global__ void fill_random(const uint64_t* state, void* out, int64_t size, bool boolean,
                             float probability) {
+  await_turn();
   const int64_t first = 4 * thread_index();
   if (first >= size) return;
   const PhiloxBlock block = philox(state[0], state[1], thread_index());

@@ -27,6 +27,7 @@ __device__ T combine(Scalar op, T a, T b) {
 
 template <class T>
 __global__ void reduce(Work work) {
+  await_turn();
   const int thread = static_cast<int>(threadIdx.x);
   const int per_block = threads / work.sharers;
   const bool along = work.inner == 1;

@@ -62,8 +62,6 @@ struct Problem {
         blank(static_cast<int>(batch.blank)),
         from_logits(batch.from_logits) {}
 
-  REEL_SHARED int row_cells() const { return 2 * max_labels + 2; }
-
   REEL_SHARED Extent extent(int n) const {
     const int64_t live = input_lengths(n);
     const int64_t labels = target_lengths(n);

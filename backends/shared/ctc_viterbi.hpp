@@ -21,10 +21,10 @@ class Viterbi {
         states_(call.states.data<int64_t>()),
         score_(call.score.data<double>()),
         spacing_(static_cast<int>(call.spacing)),
-        window_(smaller(2 * spacing_ + 1, problem_.row_cells())),
+        cells_(static_cast<int>(call.batch.row_cells())),
+        window_(smaller(2 * spacing_ + 1, cells_)),
         rows_(2 + ceil_div(problem_.frames, spacing_)),
-        sample_bytes_(
-            round_up(problem_.row_cells() * (8 * rows_ + 4) + int64_t{spacing_} * window_, 16)) {}
+        sample_bytes_(round_up(cells_ * (8 * rows_ + 4) + int64_t{spacing_} * window_, 16)) {}
 
   REEL_SHARED const Problem& problem() const { return problem_; }
 
@@ -66,12 +66,11 @@ class Viterbi {
   // A sample's workspace: two rolling rows, the kept rows, each state's class and whether it can
   // be skipped to, and one window of back pointers.
   REEL_SHARED double* row(int n, int64_t i) const {
-    return reinterpret_cast<double*>(workspace_ + n * sample_bytes_) + i * problem_.row_cells();
+    return reinterpret_cast<double*>(workspace_ + n * sample_bytes_) + i * cells_;
   }
   REEL_SHARED int* codes(int n) const { return reinterpret_cast<int*>(row(n, rows_)); }
   REEL_SHARED unsigned char* moves(int n, int t) const {
-    return reinterpret_cast<unsigned char*>(codes(n) + problem_.row_cells()) +
-           int64_t{t % spacing_} * window_;
+    return reinterpret_cast<unsigned char*>(codes(n) + cells_) + int64_t{t % spacing_} * window_;
   }
 
   // Frame t for the states in `band`. At a tie the path stays where it is.
@@ -118,7 +117,7 @@ class Viterbi {
   std::byte* workspace_;
   int64_t* states_;
   double* score_;
-  int spacing_, window_;
+  int spacing_, cells_, window_;
   int64_t rows_, sample_bytes_;
 };
 

@@ -46,8 +46,8 @@ Tensor checked_classes(const call::CtcBatch& batch, const Tensor& target_lengths
   raise_first(Fault::Kind::ctc_label, logical_and(used, outside), given, batch.classes());
   raise_first(Fault::Kind::ctc_blank, logical_and(used, given == batch.blank), given,
               batch.classes());
-  const Tensor labels =
-      pad(where(logical_and(used, logical_not(outside)), given, batch.blank), 1, 0, 1, batch.blank);
+  const Tensor labels = pad(where(logical_and(used, logical_not(outside)), given, batch.blank), 1,
+                            0, batch.row_cells() / 2 - batch.max_labels(), batch.blank);
   return stack({full(labels.shape(), batch.blank, options_of(labels)), labels}, 2).flatten(1);
 }
 
