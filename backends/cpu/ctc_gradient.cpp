@@ -45,6 +45,10 @@ class Gradient {
     std::byte* row =
         gradient.data() + (t * gradient.strides()[0] + n_ * gradient.strides()[1]) * size_of(type);
     float* out = type == DType::float32 ? reinterpret_cast<float*>(row) : result_.data();
+    if (t + 1 < extent_.frames) {
+      if (problem_.from_logits) prefetch_scores(problem_, t + 1, n_);
+      prefetch_row(row + gradient.strides()[0] * size_of(type), problem_.classes * size_of(type));
+    }
     const double nll = lattice_.nll[n_];
     if (t >= extent_.frames || !std::isfinite(nll)) {
       std::fill_n(out, problem_.classes, t < extent_.frames && std::isnan(nll) ? NAN : 0.F);
@@ -66,6 +70,8 @@ class Gradient {
     int total = 0;
     int64_t s = band.first;
     for (; s + width - 1 <= band.last; s += width) {
+      __builtin_prefetch(alpha + lattice_.row_cells + s);  // the next frame's
+      __builtin_prefetch(beta + lattice_.row_cells - s);
       const IntVector parts =
           shares_of(shares, load_cells(alpha + s), reversed(load_cells(beta - s - width + 1)));
       // Nearly all shares are 0, away from the likely alignments.

@@ -52,6 +52,7 @@ void emit(const Problem& problem, const Lattice& lattice, const Emissions& emiss
   std::vector<float> converted(problem.classes);
   std::vector<float> spare(problem.classes);
   for (int t = first; t < last; ++t) {
+    if (t + 2 < last) prefetch_scores(problem, t + 2, n);
     const float* scores = frame_scores(problem, t, n, converted.data());
     if (!lattice.resume) {
       lattice.norm(n, t) = norm_of(scores, problem.classes, problem.from_logits, spare.data());
@@ -177,6 +178,7 @@ class Recursion {
     const Plane before = labels_;
     const Plane after = next_labels_;
     const int* repeats = repeats_.data();
+    const int64_t ahead = keep == Keep::alpha ? lattice_.row_cells : -lattice_.row_cells;
 
     for (int64_t i = first; i < end; i += width) {
       const Cells old_blank = blanks.read(i);
@@ -188,6 +190,9 @@ class Recursion {
       blanks.write(i, blank);
       after.write(i, label);
       if constexpr (keep != Keep::nothing) {
+        // The next step's row is fetched a little at a time, between the arithmetic.
+        for (int line = 0; line < 2 * width; line += 8)
+          __builtin_prefetch(row + ahead + 2 * i + line, 1);
         store_pairs(keep == Keep::alpha ? blank : to_blank, keep == Keep::alpha ? label : to_label,
                     row + 2 * i);
       }

@@ -36,6 +36,20 @@ inline const float* frame_scores(const ctc::Problem& problem, int t, int n, floa
   return spare;
 }
 
+/// Starts fetching the first cache lines of a frame's row. A sample's rows lie far apart, so the
+/// processor does not see the next one coming.
+[[gnu::always_inline]] inline void prefetch_row(const void* row, int64_t bytes) {
+  for (int64_t at = 0; at < ctc::smaller<int64_t>(bytes, 512); at += 64) {
+    __builtin_prefetch(static_cast<const std::byte*>(row) + at);
+  }
+}
+
+[[gnu::always_inline]] inline void prefetch_scores(const ctc::Problem& problem, int t, int n) {
+  const int64_t size = size_of(problem.type);
+  prefetch_row(static_cast<const std::byte*>(problem.scores) + problem.row_offset(t, n) * size,
+               problem.classes * size);
+}
+
 /// exp(x) for x <= 0, as a softmax needs it. Results below 2^-100 are 0: they count for nothing,
 /// and as gradients they would soon be subnormal, which many processors are slow to multiply.
 [[gnu::always_inline]] inline float softmax_exp(float x) {

@@ -32,7 +32,7 @@ __device__ Norm norm_of(const Problem& problem, int t, int n) {
 }
 
 template <class Scores>
-__global__ void __launch_bounds__(block_threads, Scores::quads > 5 ? 4 : 6)
+__global__ void __launch_bounds__(block_threads, Scores::quads > 5 ? 4 : 5)
     emit(const Problem problem, const Lattice lattice, Cell* emissions, int64_t rows) {
   await_turn();
   using Team = typename Scores::Team;

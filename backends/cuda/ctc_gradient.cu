@@ -116,9 +116,9 @@ struct Posterior {
   }
 };
 
-// Does nothing unless the sample is as wide as `Wide` says.
+// One stretch of one frame. Does nothing unless the sample is as wide as `Wide` says.
 template <class Scores, bool Wide>
-__device__ void write_frame(const Work& work, int t, int n) {
+__device__ void write_stretch(const Work& work, int t, int n, int first) {
   using Team = typename Scores::Team;
   __shared__ alignas(16) int all_bins[Team::per_block][Scores::classes];
   const Problem& problem = work.problem;
@@ -129,43 +129,42 @@ __device__ void write_frame(const Work& work, int t, int n) {
   if (work.lattice.wide[n] != Wide) return;
   int* bins = all_bins[Team::slot()];
 
-#pragma unroll 1
-  for (int first = 0; first < problem.classes; first += Scores::classes) {
-    const int count = problem.classes - first;
-    Scores row;
-    if (t >= extent.frames || !isfinite(nll)) {
-      const float filler = t < extent.frames && isnan(nll) ? NAN : 0;
-      row.for_each([&](float& value, int) { value = filler; });
-    } else {
-      // Log-probabilities have no softmax term: theirs is loaded as -inf.
-      row.load(problem.scores, problem.row_offset(t, n) + first * problem.class_stride,
-               problem.class_stride, problem.type, problem.from_logits ? count : 0);
-      if (Wide || first > 0) Team::sync();  // the bins have been read
-      const Norm norm = work.lattice.norm(n, t);
-      const int total =
-          Posterior<Scores>{t, n, first, extent, bins}.template gather<Wide>(work, log_total);
-      const float per_share = __frcp_rn(static_cast<float>(total));
-      const float scale = __frcp_rn(norm.sum);
-      row.for_each([&](float& value, int i) {
-        value = upstream *
-                (softmax_exp(value - norm.peak) * scale - static_cast<float>(bins[i]) * per_share);
-      });
-    }
-    row.store(work.gradient, t * work.frame_stride + n * work.sample_stride + first, problem.type,
-              count);
+  const int count = problem.classes - first;
+  Scores row;
+  if (t >= extent.frames || !isfinite(nll)) {
+    const float filler = t < extent.frames && isnan(nll) ? NAN : 0;
+    row.for_each([&](float& value, int) { value = filler; });
+  } else {
+    // Log-probabilities have no softmax term: theirs is loaded as -inf.
+    row.load(problem.scores, problem.row_offset(t, n) + first * problem.class_stride,
+             problem.class_stride, problem.type, problem.from_logits ? count : 0);
+    if (Wide) Team::sync();  // the bins have been read
+    const Norm norm = work.lattice.norm(n, t);
+    const int total =
+        Posterior<Scores>{t, n, first, extent, bins}.template gather<Wide>(work, log_total);
+    const float per_share = __frcp_rn(static_cast<float>(total));
+    const float scale = __frcp_rn(norm.sum);
+    row.for_each([&](float& value, int i) {
+      value = upstream *
+              (softmax_exp(value - norm.peak) * scale - static_cast<float>(bins[i]) * per_share);
+    });
   }
+  row.store(work.gradient, t * work.frame_stride + n * work.sample_stride + first, problem.type,
+            count);
 }
 
 template <class Scores>
-__global__ void __launch_bounds__(block_threads, Scores::quads > 5   ? 3
-                                                 : Scores::quads > 2 ? 5
-                                                                     : 4)
+__global__ void __launch_bounds__(block_threads, Scores::quads > 5 ? 3 : 4)
     write_gradient(const __grid_constant__ Work work) {
   await_turn();
-  if (Scores::Team::index() >= work.rows) return;
+  const auto stretches = static_cast<unsigned>(ceil_div(work.problem.classes, Scores::classes));
+  const int64_t row =
+      int64_t{blockIdx.x / stretches} * Scores::Team::per_block + Scores::Team::slot();
+  if (row >= work.rows) return;
   // From the last row back, since the forward has left the last rows' logits in the cache.
-  const auto [t, n] = frame_and_sample(work.lattice, work.rows - 1 - Scores::Team::index());
-  write_frame<Scores, false>(work, t, n);
+  const auto [t, n] = frame_and_sample(work.lattice, work.rows - 1 - row);
+  write_stretch<Scores, false>(work, t, n,
+                               static_cast<int>(blockIdx.x % stretches) * Scores::classes);
 }
 
 // A block for each sample. It is a kernel of its own so that its registers do not slow the other.
@@ -173,9 +172,12 @@ __global__ void __launch_bounds__(block_threads)
     write_wide_gradient(const __grid_constant__ Work work) {
   await_turn();
   const int n = static_cast<int>(blockIdx.x);
+  using Scores = Stretch<warp_size, 2, Format::any, true>;
   if (!work.lattice.wide[n]) return;
   for (int t = work.lattice.begin + Warp::slot(); t < work.lattice.end; t += Warp::per_block) {
-    write_frame<Stretch<warp_size, 2, Format::any, true>, true>(work, t, n);
+    for (int first = 0; first < work.problem.classes; first += Scores::classes) {
+      write_stretch<Scores, true>(work, t, n, first);
+    }
   }
 }
 
@@ -191,8 +193,10 @@ void run_gradient(const call::CtcGradient& call) {
   // warp.
   const int width = std::max(work.problem.classes, std::min(work.problem.max_labels / 8, 256));
   with_stretch<false>(width, format_of(call.batch.scores), [&]<class Scores>(Scores) {
-    launch(gpu, write_gradient<Scores>, ceil_div(work.rows, Scores::Team::per_block), block_threads,
-           work);
+    launch(gpu, write_gradient<Scores>,
+           ceil_div(work.rows, Scores::Team::per_block) *
+               ceil_div(work.problem.classes, Scores::classes),
+           block_threads, work);
   });
 }
 
