@@ -31,6 +31,8 @@ reel_set_up(reel)
 
 if(REEL_WITH_CUDA)
   add_subdirectory(backends/cuda)
+else()
+  file(REMOVE "${PROJECT_BINARY_DIR}/lib/libreel_cuda.so")  # an earlier build's would be loaded
 endif()
 
 if(REEL_SPEECH)

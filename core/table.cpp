@@ -1,5 +1,6 @@
 #include <dlfcn.h>
 
+#include <reel/core/log.hpp>
 #include <reel/core/table.hpp>
 
 namespace reel {
@@ -16,6 +17,7 @@ void* open_cuda_library(std::string& problem) {
     const std::string reason = dlerror();
     if (!reason.starts_with(path + ": cannot open")) {
       problem = "the CUDA backend did not load: " + reason;
+      logging::warn(problem);
       return nullptr;
     }
   }

@@ -10,7 +10,7 @@
 #include <memory>
 #include <mutex>
 #include <numeric>
-#include <reel/core/error.hpp>
+#include <reel/core/log.hpp>
 #include <reel/speech/audio.hpp>
 
 namespace reel::speech {
@@ -97,6 +97,11 @@ std::vector<float> read_audio(const AudioSource& source, int sample_rate) {
     file.seek(source.offset);
     std::vector<float> samples = file.read_mono(duration);
     if (samples.empty()) fail("it has no samples");
+    // Durations are often rounded, so only a clear shortfall is worth a word.
+    const double found = static_cast<double>(samples.size()) / file.rate();
+    if (source.duration && found < 0.9 * duration - 0.5) {
+      logging::warn(source.path, ": ", duration, " s are listed, but only ", found, " s are there");
+    }
     if (!std::ranges::all_of(samples, [](float x) { return std::isfinite(x); })) {
       fail("it has samples that are not finite");
     }

@@ -12,7 +12,7 @@ namespace reel::training::detail {
 
 class Prefetcher::Workers {
  public:
-  Workers(int64_t count, std::function<std::any(int64_t)> make, const LoaderOptions& options)
+  Workers(int64_t count, std::function<Item(int64_t)> make, const LoaderOptions& options)
       : make_(std::move(make)), count_(count), prefetch_(options.prefetch) {
     if (count < 0 || options.workers < 0 || options.prefetch < 1) {
       fail("Loader: cannot make ", count, " batches with ", options.workers, " workers and ",
@@ -23,7 +23,7 @@ class Prefetcher::Workers {
     }
   }
 
-  std::any next() {
+  Item next() {
     if (taken_ == count_) return {};
     if (threads_.empty()) return make_(taken_++);
     std::unique_lock lock(mutex_);
@@ -39,7 +39,7 @@ class Prefetcher::Workers {
 
  private:
   struct Result {
-    std::any batch;
+    Item batch;
     std::exception_ptr failure;
   };
 
@@ -62,7 +62,7 @@ class Prefetcher::Workers {
     }
   }
 
-  std::function<std::any(int64_t)> make_;
+  std::function<Item(int64_t)> make_;
   int64_t count_, prefetch_;
   int64_t started_ = 0, taken_ = 0;
   std::map<int64_t, Result> ready_;
@@ -72,7 +72,7 @@ class Prefetcher::Workers {
   std::vector<std::jthread> threads_;  // last, so that they end before the rest goes
 };
 
-Prefetcher::Prefetcher(int64_t count, std::function<std::any(int64_t)> make,
+Prefetcher::Prefetcher(int64_t count, std::function<Item(int64_t)> make,
                        const LoaderOptions& options)
     : workers_(std::make_unique<Workers>(count, std::move(make), options)) {}
 
@@ -80,6 +80,6 @@ Prefetcher::Prefetcher(Prefetcher&&) noexcept = default;
 Prefetcher& Prefetcher::operator=(Prefetcher&&) noexcept = default;
 Prefetcher::~Prefetcher() = default;
 
-std::any Prefetcher::next() { return workers_->next(); }
+Item Prefetcher::next() { return workers_->next(); }
 
 }  // namespace reel::training::detail

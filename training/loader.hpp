@@ -1,6 +1,5 @@
 #pragma once
 
-#include <any>
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -18,16 +17,18 @@ struct LoaderOptions {
 
 namespace detail {
 
+using Item = std::shared_ptr<void>;
+
 /// A `Loader` without the type of its batches.
 class Prefetcher {
  public:
-  Prefetcher(int64_t count, std::function<std::any(int64_t)> make, const LoaderOptions& options);
+  Prefetcher(int64_t count, std::function<Item(int64_t)> make, const LoaderOptions& options);
   Prefetcher(Prefetcher&&) noexcept;
   Prefetcher& operator=(Prefetcher&&) noexcept;
   ~Prefetcher();
 
-  /// Empty after the last.
-  std::any next();
+  /// Null after the last.
+  Item next();
 
  private:
   class Workers;
@@ -47,13 +48,18 @@ class Loader {
  public:
   template <class Make>
   Loader(int64_t count, Make make, const LoaderOptions& options = {})
-      : source_(count, [make](int64_t index) { return std::any(Batch(make(index))); }, options) {}
+      : source_(
+            count,
+            [shared = std::make_shared<Make>(std::move(make))](int64_t index) {
+              return std::make_shared<Batch>((*shared)(index));
+            },
+            options) {}
 
   /// Nothing after the last.
   std::optional<Batch> next() {
-    std::any batch = source_.next();
-    if (!batch.has_value()) return std::nullopt;
-    return std::any_cast<Batch>(std::move(batch));
+    const detail::Item batch = source_.next();
+    if (!batch) return std::nullopt;
+    return std::move(*static_cast<Batch*>(batch.get()));
   }
 
   struct End {};
@@ -73,6 +79,6 @@ class Loader {
 };
 
 template <class Make>
-Loader(int64_t, Make, const LoaderOptions& = {}) -> Loader<std::invoke_result_t<Make, int64_t>>;
+Loader(int64_t, Make, const LoaderOptions& = {}) -> Loader<std::invoke_result_t<Make&, int64_t>>;
 
 }  // namespace reel::training

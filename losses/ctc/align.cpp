@@ -3,6 +3,7 @@
 #include <reel/autograd/creation.hpp>
 #include <reel/autograd/elementwise.hpp>
 #include <reel/autograd/indexing.hpp>
+#include <reel/autograd/reductions.hpp>
 #include <reel/autograd/tape.hpp>
 #include <reel/core/table.hpp>
 #include <reel/losses/ctc/align.hpp>
@@ -26,6 +27,13 @@ ComposedCtc::BestPath best_path(const call::CtcBatch& batch) {
   return {Tensor(call.states), Tensor(call.score)};
 }
 
+// [N, 1]: whether a live frame holds NaN or +inf, in any class, as makes `ctc` give NaN.
+Tensor is_poisoned(const call::CtcBatch& batch) {
+  const Tensor clean = amax(Tensor(batch.scores), 2).transpose(0, 1) < INFINITY;
+  const Tensor live = length_mask(Tensor(batch.input_lengths), batch.frames());
+  return sum(logical_and(live, logical_not(clean)), 1, true) > 0;
+}
+
 }  // namespace
 
 CtcAlignment ctc_align(const Tensor& log_probs, const Tensor& targets, const Tensor& input_lengths,
@@ -33,7 +41,9 @@ CtcAlignment ctc_align(const Tensor& log_probs, const Tensor& targets, const Ten
   const NoGrad constants;
   const call::CtcBatch batch =
       checked_ctc_batch(log_probs, targets, input_lengths, target_lengths, options.blank, false);
-  const auto [states, score] = best_path(batch);
+  const ComposedCtc::BestPath best = best_path(batch);
+  const Tensor poisoned = is_poisoned(batch);
+  const Tensor states = where(poisoned, -1, best.states);
   const Device device = states.device();
 
   // Label i is state 2i + 1. Blanks and padding go to a spare position after the labels.
@@ -62,7 +72,7 @@ CtcAlignment ctc_align(const Tensor& log_probs, const Tensor& targets, const Ten
           .starts = where(found, starts, -1),
           .ends = where(found, starts + counts, -1),
           .label_scores = (total_by_label(exp(chosen.to(DType::float64))) / divisor).to(type),
-          .score = score.to(type)};
+          .score = where(poisoned.squeeze(1), NAN, best.score).to(type)};
 }
 
 }  // namespace reel::losses

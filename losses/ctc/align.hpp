@@ -13,7 +13,7 @@ struct CtcAlignment {
   Tensor path;          // int64 [N, T]: the class at each frame, blanks included
   Tensor starts, ends;  // int64 [N, S]: label i fills the frames starts[i] to ends[i] - 1
   Tensor label_scores;  // [N, S]: the label's mean probability over those frames
-  Tensor score;         // [N]: the path's log-probability; -inf if there is none
+  Tensor score;         // [N]: the path's log-probability; -inf if there is none, or NaN
 };
 
 /// The likeliest alignment of each sample's target. The arguments are those of `ctc`. The results

@@ -110,7 +110,7 @@ Tensor sample_losses(const call::CtcBatch& batch, const Tensor& scores, const Ct
   call::CtcRecursions cached{.batch = batch};
   if (accepts(scores.device(), cached)) {
     const int64_t budget = options.memory_budget;
-    cached = run_recursions(batch, operation.recorded() && !needs_second_derivative(),
+    cached = run_recursions(batch, operation.recorded(),
                             budget > 0 ? budget : default_budget(scores.device()));
   } else {
     const ComposedCtc composed(batch, scores.detach());

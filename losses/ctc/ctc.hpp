@@ -13,7 +13,8 @@ struct CtcOptions {
   /// `mean` divides each loss by its target length (at least 1), then averages over the batch.
   Reduction reduction = Reduction::mean;
   /// The bytes that alpha and beta may take. Past this only checkpoints are kept, and the backward
-  /// computes the rest again, to the same bits. 0 chooses for the device.
+  /// computes the rest again, to the same bits. 0 chooses for the device. It has no effect in
+  /// float64.
   int64_t memory_budget = 0;
 };
 

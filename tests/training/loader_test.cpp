@@ -32,6 +32,13 @@ TEST_CASE("a loader works in the background, a bounded way ahead, and may be dro
   CHECK(made <= 5);
 }
 
+TEST_CASE("a batch, and the function that makes it, may be move-only") {
+  Loader loader(1, [base = std::make_unique<int>(7)](int64_t i) {
+    return std::make_unique<int64_t>(*base + i);
+  });
+  CHECK(**loader.begin() == 7);
+}
+
 TEST_CASE("a worker's exception reaches the caller in its turn") {
   const auto make_batch = [](int64_t i) {
     if (i == 1) fail("bad batch");

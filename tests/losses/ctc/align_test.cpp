@@ -83,7 +83,8 @@ TEST_CASE("alignment of nothing, and of bad input") {
               .starts.shape() == Shape{0, 4});
 
     CtcSample sample = random_sample(4, 3, 1, 1);
-    sample.scores[3] = not_a_number;
+    sample.labels = {1};
+    sample.scores[2] = not_a_number;  // in a class that the target does not use
     const losses::CtcAlignment poisoned = align(CtcInputs::of({sample}));
     CHECK(close(poisoned.score, {not_a_number}));
     CHECK(close(poisoned.path, {-1, -1, -1, -1}));

@@ -61,6 +61,22 @@ TEST_CASE(
   CHECK(close(curvature(DType::float32), values_of(curvature(DType::float64)), 1e-6));
 }
 
+TEST_CASE("an outer tape differentiates both CTC and a penalty on its gradient") {
+  const auto penalised = [](DType type, const CtcOptions& options) {
+    const CtcInputs inputs = CtcInputs::of(small_batch(), type);
+    const auto total = [&](const Tensor& x) {
+      Tape inner;
+      const Tensor watched = inner.watch(x);
+      const Tensor loss = inputs.loss(watched, true, options);
+      return loss + sum(pow(inner.backward(loss)[watched], 2));
+    };
+    return values_of(gradient_of(total, inputs.scores));
+  };
+  for_each_route([&](const CtcOptions& options) {
+    CHECK(close(penalised(DType::float32, options), penalised(DType::float64, {}), 2e-6));
+  });
+}
+
 TEST_CASE("CTC's reductions, and each sample's upstream gradient") {
   const std::vector<CtcSample> samples = small_batch();
   const CtcInputs inputs = CtcInputs::of(samples);
