@@ -14,6 +14,8 @@ Context open(int index) {
   context.multiprocessors = attribute(cudaDevAttrMultiProcessorCount);
   context.architecture = 10 * attribute(cudaDevAttrComputeCapabilityMajor) +
                          attribute(cudaDevAttrComputeCapabilityMinor);
+  size_t free_bytes = 0;
+  check(cudaMemGetInfo(&free_bytes, &context.memory_bytes), "describe the GPU");
   check(cudaStreamCreateWithFlags(&context.stream, cudaStreamNonBlocking), "make a stream");
   void* flag = nullptr;
   void* record = nullptr;

@@ -21,6 +21,7 @@ struct FaultSink {
 /// One GPU. All its work, from every thread, goes in order through one stream.
 struct Context {
   cudaStream_t stream = nullptr;
+  size_t memory_bytes = 0;
   int multiprocessors = 0;
   int architecture = 0;  // 90 for sm_90
   FaultSink faults{};

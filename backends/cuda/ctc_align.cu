@@ -19,8 +19,8 @@ void run_align(const call::CtcAlign& call) {
   const Context& gpu = context(call.batch.scores.device());
   const int64_t threads =
       std::min<int64_t>(round_up(call.batch.row_cells(), warp_size), most_threads);
-  launch(gpu, align, call.batch.samples(), static_cast<int>(threads), ctc::Viterbi(call),
-         gpu.faults);
+  launch<Start::after_previous>(gpu, align, call.batch.samples(), static_cast<int>(threads),
+                                ctc::Viterbi(call), gpu.faults);
 }
 
 }  // namespace

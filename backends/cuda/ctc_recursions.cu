@@ -4,9 +4,7 @@
 // depend only on lower ones, so warps form a pipeline: each runs one chunk of frames behind the
 // warp below, whose last label it reads from shared memory. There is one barrier for each chunk,
 // and none for each frame. A long target continues the pipeline over several blocks, through global
-// memory. Alpha and beta, and all samples, run side by side. Emissions are fetched a chunk ahead.
-#include <cuda_pipeline_primitives.h>
-
+// memory. Alpha and beta, and all samples, run side by side.
 #include <reel/backends/cuda/ctc_support.cuh>
 #include <reel/backends/shared/ctc_wide.hpp>
 #include <reel/backends/shared/support.hpp>
@@ -17,8 +15,7 @@ namespace {
 using namespace ctc;
 
 constexpr int chunk = frames_per_rescale;
-constexpr int batch = 4;       // steps whose emissions are waited for together
-constexpr int most_warps = 5;  // in a block: their emissions fill its 48 KiB of shared memory
+constexpr int most_warps = 8;
 
 // How the work is divided, and the parts of the workspace.
 struct Pipeline {
@@ -69,16 +66,23 @@ struct alignas(16) StoredPair {
   Pair pair;
 };
 
-// What all lanes of a warp need for one step.
-struct alignas(16) Common {
-  Cell edge;   // the label below the warp
-  Cell blank;  // the blank's emission
-};
+// Volatile stores keep their order. The compiler would gather plain ones at the end of a chunk,
+// where all warps would then wait for the memory together, with no arithmetic to hide it.
+__device__ __forceinline__ void store_now(StoredPair* global, Pair pair, bool wanted) {
+  asm volatile(
+      "{.reg .pred p; setp.ne.s32 p, %5, 0; @p st.volatile.global.v4.b32 [%0], {%1, %2, %3, "
+      "%4};}" ::"l"(global),
+      "r"(bits_as<int>(pair.blank.mantissa)), "r"(pair.blank.exponent),
+      "r"(bits_as<int>(pair.label.mantissa)), "r"(pair.label.exponent), "r"(wanted ? 1 : 0));
+}
 
-// Each has two halves, by the chunk's parity: one is filled while the other is read.
+__device__ __forceinline__ void store_now(Cell* shared, Cell cell, bool wanted) {
+  if (wanted) *reinterpret_cast<volatile uint64_t*>(shared) = bits_as<uint64_t>(cell);
+}
+
 struct SharedCells {
-  Cell labels[most_warps][2][chunk][warp_size];  // emissions
-  Common common[most_warps + 1][2][chunk];
+  Cell edges[most_warps + 1][2][chunk];  // [w]: the label below warp w, by the chunk's parity
+  Cell blanks[most_warps][chunk];        // the blank's emissions
 };
 
 enum class Keep { nothing, alpha, beta };
@@ -100,8 +104,7 @@ class Recursion {
         warps_(pipeline.warps),
         pair_(first_warp_ * warp_size + static_cast<int>(threadIdx.x)),
         pace_(direction_ == forward ? 1 : -1),
-        emission_bytes_(int64_t{sizeof(Cell)} * pace_ * problem.columns()),
-        row_bytes_(int64_t{sizeof(Cell)} * pace_ * lattice.row_cells) {
+        emission_step_(pace_ * problem.columns()) {
     const int position = direction_ == forward ? pair_ : extent_.labels - 1 - pair_;
     const bool labelled = pair_ < extent_.labels;
     repeats_ =
@@ -162,103 +165,87 @@ class Recursion {
     }
   }
 
-  // Starts copying the label's emissions for `batch` more steps, of which `left` exist.
-  __device__ __forceinline__ void fetch_labels(Cell* to, int left) {
+  // What a chunk reads from global memory. It is fetched a chunk ahead.
+  struct Inputs {
+    Cell labels[chunk];
+    Cell blank;     // lane k has step k's
+    uint64_t edge;  // likewise, or 0 if the block below has not got there yet
+  };
+
+  __device__ __forceinline__ void fetch(int c, Inputs& inputs) const {
+    const int left = steps_left(c);
+    const int64_t bytes = emission_step_ * int64_t{sizeof(Cell)};
+    const Cell* label = stepped(label_emissions_, int64_t{c} * chunk * bytes);
 #pragma unroll
-    for (int k = 0; k < batch; ++k) {
-      if (k < left) __pipeline_memcpy_async(to + k * warp_size, label_emissions_, sizeof(Cell));
-      label_emissions_ = stepped(label_emissions_, emission_bytes_);
+    for (int k = 0; k < chunk; ++k, label = stepped(label, bytes)) {
+      if (k < left) inputs.labels[k] = *label;
     }
-    __pipeline_commit();
-  }
-
-  __device__ void fetch_chunk(int c) {
-#pragma unroll 1
-    for (int first = 0; first < chunk; first += batch) {
-      fetch_labels(&shared_.labels[slot_][c & 1][first][lane_], steps_left(c) - first);
-    }
-  }
-
-  // Lane k fetches what is common to step k of a chunk. A handed-in edge is 0 until it is ready.
-  __device__ __forceinline__ void fetch_common(int c) {
-    if (lane_ >= smaller(steps_left(c), chunk)) return;
     const int step = c * chunk + lane_;
-    next_blank_ = *stepped(blank_emissions_, step * emission_bytes_);
-    if (handed_in_ != nullptr) next_edge_ = handed_in_[step];
+    if (lane_ >= smaller(left, chunk)) return;
+    inputs.blank = *stepped(blank_emissions_, step * bytes);
+    if (handed_in_ != nullptr) inputs.edge = handed_in_[step];
   }
 
-  __device__ __forceinline__ void share_common(int c, Band below) const {
-    if (lane_ < smaller(steps_left(c), chunk)) {
-      Common& common = shared_.common[slot_][c & 1][lane_];
-      common.blank = next_blank_;
+  // Puts the chunk's edges and blank emissions where the whole warp can read them.
+  __device__ __forceinline__ void share(int c, const Inputs& inputs, Band below) const {
+    const int k = lane_;
+    if (k < smaller(steps_left(c), chunk)) {
+      shared_.blanks[slot_][k] = inputs.blank;
+      Cell& edge = shared_.edges[slot_][c % 2][k];
       if (c < below.first || c > below.last) {
-        common.edge = zero_cell();
+        edge = zero_cell();
       } else if (handed_in_ != nullptr) {
-        uint64_t word = next_edge_;
-        while (word == 0) word = handed_in_[c * chunk + lane_];
-        common.edge = bits_as<Cell>(word);
+        uint64_t word = inputs.edge;
+        while (word == 0) word = handed_in_[c * chunk + k];
+        edge = bits_as<Cell>(word);
       }
     }
     __syncwarp();
   }
 
-  template <Keep keep>
-  __device__ __forceinline__ void step(Common common, Cell emission, Cell& next_edge) {
-    if (lane_ == warp_size - 1) next_edge = state_.label;
-    Cell previous{__shfl_up_sync(all_lanes, state_.label.mantissa, 1),
-                  __shfl_up_sync(all_lanes, state_.label.exponent, 1)};
-    if (lane_ == 0) previous = common.edge;
-    const Pair in = arrivals(state_, previous, repeats_);
-    state_ = {in.blank * common.blank, in.label * emission};
-    if constexpr (keep != Keep::nothing) {
-      if (pair_ <= extent_.labels) *row_ = {keep == Keep::alpha ? state_ : in};
-      row_ = stepped(row_, row_bytes_);
+  // A `Plain` chunk is whole, and has no checkpoint.
+  template <Keep keep, bool Plain>
+  __device__ __forceinline__ void run_chunk(int c, const Inputs& inputs) {
+    const Cell* edges = shared_.edges[slot_][c % 2];
+    const Cell* blanks = shared_.blanks[slot_];
+    Cell* next_edges = shared_.edges[slot_ + 1][c % 2];
+    const bool exists = pair_ <= extent_.labels;
+    const int64_t row_bytes = int64_t{sizeof(Cell)} * pace_ * lattice_.row_cells;
+    StoredPair* row = keep == Keep::nothing ? nullptr : stepped(rows_, row_bytes * c * chunk);
+    Cell edge[chunk];
+    Cell blank[chunk];
+#pragma unroll
+    for (int k = 0; k < chunk; ++k) {
+      edge[k] = edges[k];
+      blank[k] = blanks[k];
     }
-  }
-
-  __device__ void save_checkpoint(int step) const {
-    Cell* checkpoint = lattice_.checkpoint_after(direction_, n_, frame(step), extent_);
-    if (checkpoint == nullptr || pair_ > extent_.labels) return;
-    reinterpret_cast<StoredPair*>(checkpoint)[pair_] = {
-        {rescaled(state_.blank), rescaled(state_.label)}};
-  }
-
-  template <Keep keep>
-  __device__ __forceinline__ void run_chunk(int c) {
-    const Common* common = shared_.common[slot_][c & 1];
-    Common* above = shared_.common[slot_ + 1][c & 1];
-    const Cell* labels = &shared_.labels[slot_][c & 1][0][lane_];
-    Cell* next_labels = &shared_.labels[slot_][~c & 1][0][lane_];
-    const int left = steps_left(c);
-    if (left >= chunk && (keep != Keep::nothing || !has_checkpoint(c))) {
-#pragma unroll 1
-      for (int first = 0; first < chunk; first += batch) {
-        __pipeline_wait_prior(chunk / batch - 1);
-        Common shared[batch];
-        Cell emissions[batch];
 #pragma unroll
-        for (int k = 0; k < batch; ++k) {
-          shared[k] = common[first + k];
-          emissions[k] = labels[(first + k) * warp_size];
-        }
-        fetch_labels(next_labels + first * warp_size, left - chunk - first);
-#pragma unroll
-        for (int k = 0; k < batch; ++k) step<keep>(shared[k], emissions[k], above[first + k].edge);
+    for (int k = 0; k < chunk; ++k) {
+      if (!Plain && k >= steps_left(c)) break;
+      store_now(next_edges + k, state_.label, lane_ == warp_size - 1);
+      Cell previous{__shfl_up_sync(all_lanes, state_.label.mantissa, 1),
+                    __shfl_up_sync(all_lanes, state_.label.exponent, 1)};
+      if (lane_ == 0) previous = edge[k];
+      const Pair in = arrivals(state_, previous, repeats_);
+      state_ = {in.blank * blank[k], in.label * inputs.labels[k]};
+      if constexpr (keep != Keep::nothing) {
+        store_now(row, keep == Keep::alpha ? state_ : in, exists);
+        row = stepped(row, row_bytes);
       }
-    } else {
-      __pipeline_wait_prior(0);
-      fetch_chunk(c + 1);
-#pragma unroll 1
-      for (int k = 0; k < smaller(left, chunk); ++k) {
-        step<keep>(common[k], labels[k * warp_size], above[k].edge);
-        if constexpr (keep == Keep::nothing) save_checkpoint(c * chunk + k);
+      if constexpr (keep == Keep::nothing && !Plain) {
+        Cell* checkpoint = lattice_.checkpoint_after(direction_, n_, frame(c * chunk + k), extent_);
+        if (checkpoint != nullptr && exists) {
+          reinterpret_cast<StoredPair*>(checkpoint)[pair_] = {
+              {rescaled(state_.blank), rescaled(state_.label)}};
+        }
       }
     }
     state_ = {rescaled(state_.blank), rescaled(state_.label)};
     if (handed_out_ == nullptr) return;
     __syncwarp();
-    if (lane_ < smaller(left, chunk))
-      handed_out_[c * chunk + lane_] = bits_as<uint64_t>(above[lane_].edge);
+    if (lane_ < smaller(steps_left(c), chunk)) {
+      handed_out_[c * chunk + lane_] = bits_as<uint64_t>(next_edges[lane_]);
+    }
   }
 
   __device__ bool has_checkpoint(int c) const {
@@ -277,25 +264,25 @@ class Recursion {
       if (chunks.last < 0) continue;
       rounds = {smaller(rounds.first, chunks.first + w), larger(rounds.last, chunks.last + w)};
     }
-    if (own.last >= 0) {
-      const int first = own.first * chunk;
-      if constexpr (keep != Keep::nothing) {
-        row_ = reinterpret_cast<StoredPair*>(lattice_.row(direction_, n_, frame(first))) + pair_;
-      }
-      label_emissions_ = stepped(label_emissions_, first * emission_bytes_);
-      fetch_chunk(own.first);
-      fetch_common(own.first);
+    if constexpr (keep != Keep::nothing) {
+      rows_ = reinterpret_cast<StoredPair*>(lattice_.row(direction_, n_, frame(0))) + pair_;
     }
+    Inputs next{};
+    if (own.last >= 0) fetch(own.first, next);
     for (int round = rounds.first; round <= rounds.last; ++round) {
       const int c = round - slot_;
       if (c >= own.first && c <= own.last) {
-        share_common(c, below);
-        fetch_common(c + 1);
-        run_chunk<keep>(c);
+        const Inputs inputs = next;
+        if (c < own.last) fetch(c + 1, next);
+        share(c, inputs, below);
+        if (steps_left(c) >= chunk && (keep != Keep::nothing || !has_checkpoint(c))) {
+          run_chunk<keep, true>(c, inputs);
+        } else {
+          run_chunk<keep, false>(c, inputs);
+        }
       }
       __syncthreads();
     }
-    __pipeline_wait_prior(0);
   }
 
   const Lattice& lattice_;
@@ -303,14 +290,11 @@ class Recursion {
   int slot_, lane_, n_, direction_;
   Extent extent_;
   Band steps_;
-  int first_warp_, warps_, pair_, pace_;
-  int64_t emission_bytes_, row_bytes_;  // from one step to the next
+  int first_warp_, warps_, pair_, pace_, emission_step_;
   bool repeats_;
   const Cell *label_emissions_, *blank_emissions_;
   volatile uint64_t *handed_in_, *handed_out_;
-  Cell next_blank_{};
-  uint64_t next_edge_ = 0;
-  StoredPair* row_;
+  StoredPair* rows_;
   Pair state_;
 };
 
@@ -324,11 +308,13 @@ __device__ void survey(const Problem& problem, const Lattice& lattice, const Pip
   constexpr int in_flight = 8;
   for (int first = Warp::rank(); first < frames; first += in_flight * warp_size) {
     Norm norms[in_flight];
+#pragma unroll
     for (int k = 0; k < in_flight; ++k) {
       norms[k] =
           first + k * warp_size < frames ? lattice.norm(n, first + k * warp_size) : Norm{0, 1};
     }
-    for (const Norm norm : norms) sum += log_normaliser(problem, norm);
+#pragma unroll
+    for (int k = 0; k < in_flight; ++k) sum += log_normaliser(problem, norms[k]);
   }
   sum = Warp::sum(sum);
   if (Warp::rank() == 0) pipeline.normalisers[n] = sum;
@@ -379,8 +365,8 @@ void run_recursions(const call::CtcRecursions& call) {
   }
   find_emissions(call, pipeline.emissions);
   const int per_sample = lattice.directions() * pipeline.blocks + (lattice.resume ? 0 : 1);
-  launch(gpu, recur, int64_t{problem.samples} * per_sample, pipeline.warps * warp_size, problem,
-         lattice, pipeline, gpu.faults);
+  launch<Start::after_previous>(gpu, recur, int64_t{problem.samples} * per_sample,
+                                pipeline.warps * warp_size, problem, lattice, pipeline, gpu.faults);
   launch(gpu, finish, problem.samples, block_threads, problem, lattice, pipeline);
 }
 

@@ -20,7 +20,11 @@ __device__ __forceinline__ void await_turn() {
 #endif
 }
 
-template <class... Parameters, class... Arguments>
+/// Blocks that start early crowd onto the first multiprocessors to come free. A kernel of a few
+/// long-running blocks does better to start after the one before it, and be spread over all.
+enum class Start { early, after_previous };
+
+template <Start start = Start::early, class... Parameters, class... Arguments>
 void launch(const Context& gpu, void (*kernel)(Parameters...), int64_t blocks, int threads,
             const Arguments&... arguments) {
   if (blocks == 0) return;
@@ -32,7 +36,7 @@ void launch(const Context& gpu, void (*kernel)(Parameters...), int64_t blocks, i
   constexpr bool awaits_turn = false;
 #endif
   cudaLaunchAttribute early{cudaLaunchAttributeProgrammaticStreamSerialization};
-  early.val.programmaticStreamSerializationAllowed = awaits_turn ? 1 : 0;
+  early.val.programmaticStreamSerializationAllowed = awaits_turn && start == Start::early ? 1 : 0;
   const cudaLaunchConfig_t config{dim3(blocks), dim3(threads), 0, gpu.stream, &early, 1};
   check(cudaLaunchKernelEx(&config, kernel, arguments...), "launch a kernel");
 }

@@ -57,7 +57,7 @@ class Staging {
 };
 
 void* allocate(Device device, int64_t bytes) {
-  context(device);
+  if (static_cast<size_t>(bytes) > context(device).memory_bytes) return nullptr;
   void* data = nullptr;
   const cudaError_t status = cudaMalloc(&data, bytes);
   if (status == cudaErrorMemoryAllocation) {

@@ -44,16 +44,17 @@ call::CtcRecursions run_recursions(const call::CtcBatch& batch, bool for_gradien
                   .nll = Array::empty({samples}, DType::float64, device),
                   .log_total = Array::empty({samples}, DType::float64, device),
                   .wide = Array::empty({samples}, DType::boolean, device)}};
-  if (for_gradient && accepts(device, call::CtcGradient{.batch = batch})) {
-    call.spacing = checkpoint_spacing(batch, budget);
-  }
+  const bool fused_gradient = accepts(device, call::CtcGradient{.batch = batch});
+  if (for_gradient && fused_gradient) call.spacing = checkpoint_spacing(batch, budget);
   if (call.spacing > 0) {
     call.checkpoints =
         Array::empty({2, samples, ceil_div(batch.frames(), call.spacing), batch.row_cells()},
                      DType::float64, device);
   } else if (for_gradient) {
-    call.lattice.alpha = empty_cells(batch, batch.frames());
-    call.lattice.beta = empty_cells(batch, batch.frames());
+    for (Array* rows : {&call.lattice.alpha, &call.lattice.beta}) {
+      *rows = empty_cells(batch, batch.frames());
+      if (!fused_gradient) fill(*rows, 0);  // the composed one reads every cell, and masks afterwards
+    }
   }
   dispatch(device, call);
   call.workspace = {};
