@@ -32,7 +32,7 @@ class Parameter {
 
   /// Overwrites the weight with a tensor of its shape, from any device and of any type.
   void assign(const Tensor& value);
-  void move_to(Device device);
+  void move_to(Device target);
   void cast_to(DType type);
 
   /// For optimizers: the contiguous array to write. Earlier views and saved values are retired.

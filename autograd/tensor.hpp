@@ -81,7 +81,7 @@ class Tensor {
 
   /// A cast. A float outside the range of int32 or int64 saturates, and NaN gives 0.
   Tensor to(DType type) const;
-  Tensor to(Device device) const;
+  Tensor to(Device target) const;
   Tensor contiguous() const;
   /// A copy. Of a `Parameter`, it is a snapshot that later updates leave alone.
   Tensor clone() const;

@@ -29,7 +29,7 @@ def clang_arguments(entry: dict[str, str], stubs: Path) -> list[str]:
     if entry["file"].endswith(".cu"):
         toolkit = Path(words[0]).parent.parent
         arguments += ["-xcuda", "--cuda-host-only", "-nocudalib", f"--cuda-path={toolkit}"]
-        arguments += ["-Wno-unknown-cuda-version", "-Wno-unknown-pragmas"]
+        arguments += ["-Wno-unknown-cuda-version", "-Wno-unknown-pragmas", "-D__ldcs=__ldg"]  # a load that clang lacks
         arguments += ["-isystem", str(toolkit / "include/cccl"), "-idirafter", str(stubs)]
     else:
         arguments.append("-DHWY_COMPILE_ONLY_STATIC")  # each target has the same source

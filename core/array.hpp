@@ -62,7 +62,7 @@ class Array {
   Array reshape(const Shape& shape) const;
   Array contiguous() const;
   Array to(DType type) const;
-  Array to(Device device) const;
+  Array to(Device target) const;
 
   /// A contiguous copy.
   Array clone() const;

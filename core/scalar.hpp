@@ -11,33 +11,33 @@
 namespace reel {
 
 // X(name, arguments, domain, value). The arguments `a` and `b` have the same type, T.
-#define REEL_SCALARS(X)                                 \
-  X(neg, 1, any, -a)                                    \
-  X(abs, 1, any, a <= T(0) ? T(0) - a : a)              \
-  X(relu, 1, any, a <= T(0) ? T(0) : a)                 \
-  X(exp, 1, real, math::exp(a))                         \
-  X(log, 1, real, math::log(a))                         \
-  X(sqrt, 1, real, math::sqrt(a))                       \
-  X(sin, 1, real, math::sin(a))                         \
-  X(cos, 1, real, math::cos(a))                         \
-  X(tanh, 1, real, math::tanh(a))                       \
-  X(sigmoid, 1, real, T(1) / (T(1) + math::exp(-a)))    \
-  X(silu, 1, real, a / (T(1) + math::exp(-a)))          \
-  X(add, 2, any, a + b)                                 \
-  X(sub, 2, any, a - b)                                 \
-  X(mul, 2, any, (a * b))                               \
-  X(div, 2, real, a / b)                                \
-  X(pow, 2, real, math::pow(a, b))                      \
-  X(maximum, 2, any, (a > b) | math::is_nan(a) ? a : b) \
-  X(minimum, 2, any, (a < b) | math::is_nan(a) ? a : b) \
-  X(logaddexp, 2, real, math::logaddexp(a, b))          \
-  X(equal, 2, comparison, a == b)                       \
-  X(not_equal, 2, comparison, a != b)                   \
-  X(less, 2, comparison, a < b)                         \
-  X(less_equal, 2, comparison, a <= b)                  \
-  X(logical_not, 1, logical, a ^ 1)                     \
-  X(logical_and, 2, logical, (a & b))                   \
-  X(logical_or, 2, logical, a | b)                      \
+#define REEL_SCALARS(X)                                   \
+  X(neg, 1, any, -a)                                      \
+  X(abs, 1, any, a <= T(0) ? T(0) - a : a)                \
+  X(relu, 1, any, a <= T(0) ? T(0) : a)                   \
+  X(exp, 1, real, math::exp(a))                           \
+  X(log, 1, real, math::log(a))                           \
+  X(sqrt, 1, real, math::sqrt(a))                         \
+  X(sin, 1, real, math::sin(a))                           \
+  X(cos, 1, real, math::cos(a))                           \
+  X(tanh, 1, real, math::tanh(a))                         \
+  X(sigmoid, 1, real, T(1) / (T(1) + math::exp(-a)))      \
+  X(silu, 1, real, a / (T(1) + math::exp(-a)))            \
+  X(add, 2, any, a + b)                                   \
+  X(sub, 2, any, a - b)                                   \
+  X(mul, 2, any, (a * b))                                 \
+  X(div, 2, real, a / b)                                  \
+  X(pow, 2, real, math::pow(a, b))                        \
+  X(maximum, 2, any, ((a > b) | math::is_nan(a)) ? a : b) \
+  X(minimum, 2, any, ((a < b) | math::is_nan(a)) ? a : b) \
+  X(logaddexp, 2, real, math::logaddexp(a, b))            \
+  X(equal, 2, comparison, a == b)                         \
+  X(not_equal, 2, comparison, a != b)                     \
+  X(less, 2, comparison, a < b)                           \
+  X(less_equal, 2, comparison, a <= b)                    \
+  X(logical_not, 1, logical, a ^ 1)                       \
+  X(logical_and, 2, logical, (a & b))                     \
+  X(logical_or, 2, logical, a | b)                        \
   X(logical_xor, 2, logical, a ^ b)
 
 enum class Scalar : unsigned char {

@@ -110,8 +110,9 @@ std::vector<NamedTensor> read_tensors(const std::string& path) {
 void save_safetensors(const std::vector<NamedTensor>& tensors, const std::string& path) {
   // Wider types go first, so that every tensor is aligned in the file.
   std::vector<NamedTensor> ordered = tensors;
-  std::ranges::stable_sort(ordered, {},
-                           [](const NamedTensor& x) { return -size_of(x.tensor.dtype()); });
+  std::ranges::sort(ordered, {}, [](const NamedTensor& x) {
+    return std::pair(-size_of(x.tensor.dtype()), x.name);
+  });
   Json header = {{"__metadata__", {{"format", "pt"}}}};
   int64_t offset = 0;
   for (const auto& [name, tensor] : ordered) {

@@ -44,6 +44,7 @@ HWY_INLINE Lane narrowed(Lane x, Lane /*unused*/) {
   return static_cast<Lane>(static_cast<Stored>(x));
 }
 
+// NOLINTBEGIN(bugprone-signed-char-misuse): int8 holds numbers, not characters
 template <class Stored, class Lane>
 void load(void* to, const void* from, Tile tile) {
   for (int64_t row = 0; row < tile.rows; ++row) {
@@ -61,6 +62,8 @@ void load(void* to, const void* from, Tile tile) {
     }
   }
 }
+
+// NOLINTEND(bugprone-signed-char-misuse)
 
 template <class Stored, class Lane>
 void store(void* to, const void* from, Tile tile) {

@@ -70,8 +70,8 @@ struct Posterior {
       Pair behind[in_flight];
 #pragma unroll
       for (int j = 0; j < in_flight; ++j) {
-        const int gap = j * Team::size();
-        const int state = 2 * (first + gap);
+        const int64_t gap = int64_t{j} * Team::size();
+        const int state = 2 * (first + j * Team::size());
         ahead[j] = behind[j] = {zero_cell(), zero_cell()};
         if (state <= states.last) ahead[j] = bits_as<Pair>(__ldcs(from_start + gap));
         if (state <= states.last && state >= states.first)
@@ -120,7 +120,7 @@ struct Posterior {
 template <class Scores, bool Wide>
 __device__ void write_stretch(const Work& work, int t, int n, int first) {
   using Team = typename Scores::Team;
-  __shared__ alignas(16) int all_bins[Team::per_block][Scores::classes];
+  alignas(16) __shared__ int all_bins[Team::per_block][Scores::classes];
   const Problem& problem = work.problem;
   const Extent extent = problem.extent(n);
   const double nll = work.lattice.nll[n];

@@ -134,9 +134,9 @@ class Recursion {
       }
     }
     if (direction_ != forward) return;
-    if (pair_ == extent_.labels) ends[2 * n_] = state_.blank;
+    if (pair_ == extent_.labels) ends[int64_t{2} * n_] = state_.blank;
     if (pair_ == larger(extent_.labels - 1, 0))
-      ends[2 * n_ + 1] = extent_.labels > 0 ? state_.label : zero_cell();
+      ends[int64_t{2} * n_ + 1] = extent_.labels > 0 ? state_.label : zero_cell();
   }
 
  private:
@@ -351,7 +351,7 @@ __global__ void __launch_bounds__(block_threads)
     if (lattice.wide[n]) resume_wide(Block(), problem, lattice, n, scratch);
     return;
   }
-  const Cell total = pipeline.ends[2 * n] + pipeline.ends[2 * n + 1];
+  const Cell total = pipeline.ends[int64_t{2} * n] + pipeline.ends[int64_t{2} * n + 1];
   settle(Block(), problem, lattice, n, pipeline.normalisers[n], trusted_log(total), scratch);
 }
 

@@ -11,7 +11,7 @@ struct Work {
   Program program;
   Layout layout;
   void* data[Program::max_operands];
-  int count;
+  unsigned count;
 };
 
 template <class T>
@@ -106,7 +106,7 @@ __global__ void interpret(const __grid_constant__ Work work) {
 }  // namespace
 
 void interpret_map(const Context& gpu, const call::Map& call, const Layout& layout) {
-  Work work{call.program, layout, {}, static_cast<int>(call.outputs[0].numel())};
+  Work work{call.program, layout, {}, static_cast<unsigned>(call.outputs[0].numel())};
   void** data = work.data;
   for (const Array& input : call.inputs) *data++ = input.data();
   for (const Array& output : call.outputs) *data++ = output.data();

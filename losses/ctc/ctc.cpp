@@ -53,7 +53,8 @@ call::CtcRecursions run_recursions(const call::CtcBatch& batch, bool for_gradien
   } else if (for_gradient) {
     for (Array* rows : {&call.lattice.alpha, &call.lattice.beta}) {
       *rows = empty_cells(batch, batch.frames());
-      if (!fused_gradient) fill(*rows, 0);  // the composed one reads every cell, and masks afterwards
+      if (!fused_gradient)
+        fill(*rows, 0);  // the composed one reads every cell, and masks afterwards
     }
   }
   dispatch(device, call);

@@ -61,13 +61,20 @@ TEST_CASE("logaddexp") {
 }
 
 TEST_CASE("where") {
-  check_binary([](Operand a, Operand b) { return where(a.tensor > 0, a, b); },
-               [](double a, double b) { return a > 0 ? a : b; });
+  check_binary(
+      [](Operand a, Operand b) {
+        const Tensor positive = a.tensor > 0;
+        return where(positive, std::move(a), std::move(b));
+      },
+      [](double a, double b) { return a > 0 ? a : b; });
 }
 
 TEST_CASE("numbers mix with tensors on either side") {
   check_unary(
-      [](Tensor x) { return 2 / (3 - x) + pow(x, 2) * 0.5 + pow(2, x) / 4 + maximum(x, 1); },
+      [](Tensor x) {
+        const Tensor most = 2 / (3 - x) + pow(x, 2) * 0.5 + pow(2, x) / 4;
+        return most + maximum(std::move(x), 1);
+      },
       [](double x) { return 2 / (3 - x) + x * x / 2 + std::exp2(x) / 4 + std::max(x, 1.0); });
 }
 

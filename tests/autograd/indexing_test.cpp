@@ -26,7 +26,7 @@ TEST_CASE("scatter_add") {
             },
             [](const Hosts& x) {
               Host result = x[0];
-              for (int i = 0; i < 8; ++i)
+              for (int64_t i = 0; i < 8; ++i)
                 result.values[i / 4 * 3 + std::lround(positions.values[i])] += x[1].values[i];
               return result;
             },
