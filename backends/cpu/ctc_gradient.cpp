@@ -20,7 +20,7 @@ namespace {
 
 using namespace ctc;
 
-constexpr int frames_per_task = 64;
+constexpr int frames_per_task = 128;
 
 // The frames of one sample.
 class Gradient {
@@ -146,15 +146,17 @@ class Gradient {
 void write_gradient(const call::CtcGradient& call) {
   const Problem problem(call.batch);
   const Lattice lattice(call.batch, call.lattice);
-  const int64_t samples = problem.samples;
-  parallel_each(
-      samples * ceil_div(lattice.end - lattice.begin, frames_per_task),
-      int64_t{frames_per_task} * (problem.classes + lattice.row_cells), [&](int64_t task) HWY_ATTR {
-        Gradient gradient(call, problem, lattice, static_cast<int>(task % samples));
-        const int first = lattice.begin + static_cast<int>(task / samples) * frames_per_task;
-        const int end = std::min(first + frames_per_task, lattice.end);
-        for (int t = first; t < end; ++t) gradient.write(t);
-      });
+  const int64_t runs = ceil_div(lattice.end - lattice.begin, frames_per_task);
+  // From the last sample back, since the recursions have left the last ones' rows in the cache.
+  parallel_each(problem.samples * runs,
+                int64_t{frames_per_task} * (problem.classes + lattice.row_cells),
+                [&](int64_t task) HWY_ATTR {
+                  Gradient gradient(call, problem, lattice,
+                                    problem.samples - 1 - static_cast<int>(task / runs));
+                  const int first = lattice.begin + static_cast<int>(task % runs) * frames_per_task;
+                  const int end = std::min(first + frames_per_task, lattice.end);
+                  for (int t = first; t < end; ++t) gradient.write(t);
+                });
 }
 
 void install(Table& table) {

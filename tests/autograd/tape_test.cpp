@@ -83,7 +83,8 @@ TEST_CASE("backward frees each saved value") {
   const int64_t before = memory_use(device()).live;
   Tape tape;
   const Tensor loss = sum(exp(sin(cos(tape.watch(x)))));
-  CHECK(memory_use(device()).live - before >= 1'200'000);
+  // The cosine is saved, and so is the exponential, in the sine's buffer.
+  CHECK(memory_use(device()).live - before >= 800'000);
   tape.backward(loss);
   CHECK(memory_use(device()).live - before < 10'000);
 }
