@@ -41,6 +41,15 @@ HWY_INLINE void store_pairs(Cells blanks, Cells labels, ctc::Cell* to) {
                         labels.exponents, Ints(), reinterpret_cast<int32_t*>(to));
 }
 
+/// As `store_pairs`, to aligned memory and past the cache. `hwy::FlushStream` must follow.
+HWY_INLINE void stream_pairs(Cells blanks, Cells labels, ctc::Cell* to) {
+  HWY_ALIGN int32_t words[4 * width];
+  store_pairs(blanks, labels, reinterpret_cast<ctc::Cell*>(words));
+  for (int64_t i = 0; i < 4 * width; i += width) {
+    hn::Stream(hn::Load(Ints(), words + i), Ints(), reinterpret_cast<int32_t*>(to) + i);
+  }
+}
+
 HWY_INLINE Cells reversed(Cells a) {
   return {hn::Reverse(Floats(), a.mantissas), hn::Reverse(Ints(), a.exponents)};
 }

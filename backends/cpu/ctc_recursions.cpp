@@ -1,6 +1,8 @@
 // CTC's recursions, in two sweeps. The first reads each frame's scores once, for its norm and its
 // emissions, and is bound by the softmax's arithmetic. The second gives each direction of each
 // sample to a thread, with vectors along the labels; on long input it is bound by writing the rows.
+#include <hwy/cache_control.h>
+
 #include <algorithm>
 #include <cmath>
 #include <reel/backends/cpu/backend.hpp>
@@ -23,6 +25,8 @@ namespace {
 using namespace ctc;
 
 constexpr int frames_per_task = 64;
+// Alpha and beta of more cells each would leave the cache before they are read, so they bypass it.
+constexpr int64_t most_cached_cells = 2 << 20;
 
 // One row for each frame of the lattice.
 struct Emissions {
@@ -144,6 +148,7 @@ class Recursion {
         checkpoint[int64_t{2} * i + 1] = labels_.get(i);
       }
     }
+    hwy::FlushStream();
     return trusted_log(blanks_.get(extent_.labels) + labels_.get(extent_.labels - 1));
   }
 
@@ -178,7 +183,9 @@ class Recursion {
     const Plane before = labels_;
     const Plane after = next_labels_;
     const int* repeats = repeats_.data();
-    const int64_t ahead = keep == Keep::alpha ? lattice_.row_cells : -lattice_.row_cells;
+    const bool streams =
+        int64_t{lattice_.samples} * (lattice_.end - lattice_.begin) * lattice_.row_cells >
+        most_cached_cells;
 
     for (int64_t i = first; i < end; i += width) {
       const Cells old_blank = blanks.read(i);
@@ -190,11 +197,13 @@ class Recursion {
       blanks.write(i, blank);
       after.write(i, label);
       if constexpr (keep != Keep::nothing) {
-        // The next step's row is fetched a little at a time, between the arithmetic.
-        for (int line = 0; line < 2 * width; line += 8)
-          __builtin_prefetch(row + ahead + 2 * i + line, 1);
-        store_pairs(keep == Keep::alpha ? blank : to_blank, keep == Keep::alpha ? label : to_label,
-                    row + 2 * i);
+        const Cells kept_blank = keep == Keep::alpha ? blank : to_blank;
+        const Cells kept_label = keep == Keep::alpha ? label : to_label;
+        if (streams) {
+          stream_pairs(kept_blank, kept_label, row + 2 * i);
+        } else {
+          store_pairs(kept_blank, kept_label, row + 2 * i);
+        }
       }
     }
     std::swap(labels_, next_labels_);
