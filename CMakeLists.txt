@@ -47,6 +47,10 @@ if(REEL_SPEECH)
   endif()
 endif()
 
+if(PROJECT_IS_TOP_LEVEL)
+  add_subdirectory(examples/basics)
+endif()
+
 if(REEL_TESTS)
   enable_testing()
   add_subdirectory(tests)

@@ -1,7 +1,4 @@
-#include <reel/autograd/convolution.hpp>
-#include <reel/autograd/elementwise.hpp>
-#include <reel/autograd/indexing.hpp>
-#include <reel/autograd/matmul.hpp>
+#include <reel/autograd/operations.hpp>
 #include <reel/autograd/record.hpp>
 #include <reel/core/table.hpp>
 

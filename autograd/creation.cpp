@@ -1,8 +1,8 @@
-#include <numbers>
+#include <algorithm>
+#include <cmath>
 #include <reel/autograd/creation.hpp>
 #include <reel/autograd/elementwise.hpp>
 #include <reel/core/map.hpp>
-#include <reel/core/random.hpp>
 
 namespace reel {
 
@@ -15,38 +15,59 @@ Tensor detail::tensor_from(const void* values, size_t count, DType type, const S
   return Tensor(Array::from_host(values, shape, type, device));
 }
 
+Tensor empty(const Shape& shape, TensorOptions options) {
+  return Tensor(Array::empty(shape, options.dtype, options.device));
+}
+
 Tensor full(const Shape& shape, Number value, TensorOptions options) {
   return Tensor(filled(shape, value, options.dtype, options.device));
 }
 
 Tensor zeros(const Shape& shape, TensorOptions options) { return full(shape, 0, options); }
 Tensor ones(const Shape& shape, TensorOptions options) { return full(shape, 1, options); }
-Tensor zeros_like(const Tensor& x) { return zeros(x.shape(), options_of(x)); }
-Tensor ones_like(const Tensor& x) { return ones(x.shape(), options_of(x)); }
+
+Tensor eye(int64_t size, TensorOptions options) {
+  const Array result = filled({size, size}, 0, options.dtype, options.device);
+  fill(result.diagonal(0, 0, 1), 1);
+  return Tensor(result);
+}
 
 Tensor arange(int64_t count, Device device) {
-  Array result = Array::empty({count}, DType::int64, device);
+  checked_count("arange", {count});
+  return Tensor(positions(count, device));
+}
+
+Tensor arange(Number start, Number stop, Number step, Device device) {
+  const bool real =
+      is_floating(start.dtype()) || is_floating(stop.dtype()) || is_floating(step.dtype());
+  const auto exact = [real](Number x) -> long double {
+    return real ? x.value() : static_cast<long double>(x.integer());
+  };
+  const long double steps = (exact(stop) - exact(start)) / exact(step);
+  if (!(std::abs(steps) < 0x1p59) || std::isinf(step.value())) {
+    fail("arange: cannot count from ", start.value(), " to ", stop.value(), " in steps of ",
+         step.value());
+  }
+  // For floats the quotient is rounded to a double first, as in NumPy.
+  const auto count = static_cast<int64_t>(std::ceil(real ? static_cast<double>(steps) : steps));
+  const Array result =
+      Array::empty({std::max<int64_t>(count, 0)}, real ? DType::float32 : DType::int64, device);
   Map map("arange");
-  map.write(result, map.position());
+  map.write(result, map.position().to(real ? DType::float64 : DType::int64) * step + start);
   map.run();
-  return Tensor(std::move(result));
+  return Tensor(result);
 }
 
-Tensor rand(const Shape& shape, TensorOptions options) {
-  if (!is_floating(options.dtype)) fail("rand: the type must be floating, not ", options.dtype);
-  Tensor uniform(random_uniform(shape, options.device));
-  if (size_of(options.dtype) > 2) return uniform.to(options.dtype);
-  // Rounding to 16 bits would give 1 now and then.
-  const double below_one = 1 - (options.dtype == DType::float16 ? 0x1p-11 : 0x1p-8);
-  return minimum(std::move(uniform), below_one).to(options.dtype);
-}
-
-Tensor randn(const Shape& shape, TensorOptions options) {
-  if (!is_floating(options.dtype)) fail("randn: the type must be floating, not ", options.dtype);
-  Map map("randn");  // Box and Muller's transform
-  const Expr radius = sqrt(-2 * log(1 - map.read(random_uniform(shape, options.device))));
-  const Expr angle = 2 * std::numbers::pi * map.read(random_uniform(shape, options.device));
-  return Tensor(map.result((radius * cos(angle)).to(options.dtype)));
+Tensor linspace(double first, double last, int64_t count, TensorOptions options) {
+  checked_count("linspace", {count});
+  const Array result = Array::empty({count}, options.dtype, options.device);
+  const double step = (last - first) / static_cast<double>(std::max<int64_t>(count - 1, 1));
+  Map map("linspace");
+  const Expr i = map.position().to(DType::float64);
+  // Each half counts from its own end, so that both ends are exact.
+  map.write(result, where(2 * i < count, first + i * step, last - (count - 1 - i) * step));
+  map.run();
+  return Tensor(result);
 }
 
 Tensor length_mask(const Tensor& lengths, int64_t size) {

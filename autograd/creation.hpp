@@ -46,19 +46,46 @@ struct TensorOptions {
 /// The type and device of `x`.
 inline TensorOptions options_of(const Tensor& x) { return {x.dtype(), x.device()}; }
 
+/// Its elements are not initialised.
+Tensor empty(const Shape& shape, TensorOptions options = {});
 Tensor full(const Shape& shape, Number value, TensorOptions options = {});
 Tensor zeros(const Shape& shape, TensorOptions options = {});
 Tensor ones(const Shape& shape, TensorOptions options = {});
-Tensor zeros_like(const Tensor& x);
-Tensor ones_like(const Tensor& x);
+inline Tensor empty_like(const Tensor& x) { return empty(x.shape(), options_of(x)); }
+inline Tensor full_like(const Tensor& x, Number value) {
+  return full(x.shape(), value, options_of(x));
+}
+inline Tensor zeros_like(const Tensor& x) { return full_like(x, 0); }
+inline Tensor ones_like(const Tensor& x) { return full_like(x, 1); }
+/// The identity matrix.
+Tensor eye(int64_t size, TensorOptions options = {});
 
 /// 0, 1, ..., count - 1, as int64.
 Tensor arange(int64_t count, Device device = {});
+/// start, start + step, ... up to but without `stop`: int64 if all are integers, or else float32.
+Tensor arange(Number start, Number stop, Number step, Device device = {});
+inline Tensor arange(Number start, Number stop, Device device = {}) {
+  return arange(start, stop, 1, device);
+}
+/// `count` evenly spaced numbers from `first` to `last`, both included.
+Tensor linspace(double first, double last, int64_t count, TensorOptions options = {});
 
-/// Uniform in [0, 1). See `manual_seed`.
-Tensor rand(const Shape& shape, TensorOptions options = {});
-/// Normal, with mean 0 and deviation 1.
-Tensor randn(const Shape& shape, TensorOptions options = {});
+struct BlobOptions {
+  /// Whose memory it is. On a GPU, the work that writes it must have finished.
+  Device device{};
+  /// In elements. By default it is contiguous.
+  Dims strides{};
+  /// Is held until no tensor and no queued work needs the memory. Without one, keep the memory
+  /// until those tensors are gone and the device has been synchronized.
+  std::shared_ptr<const void> owner{};
+};
+
+/// A view of your own memory, which is neither copied nor ever written. See also `Tensor::data`.
+template <Element T>
+Tensor from_blob(const T* data, const Shape& shape, BlobOptions options = {}) {
+  return Tensor(Array::wrap(data, shape, options.strides, dtype_of<T>(), options.device,
+                            std::move(options.owner)));
+}
 
 /// Boolean [batch, size] from `lengths` [batch]: true at the positions before each length.
 Tensor length_mask(const Tensor& lengths, int64_t size);

@@ -1,10 +1,7 @@
 #include <algorithm>
 #include <cmath>
-#include <reel/autograd/creation.hpp>
-#include <reel/autograd/elementwise.hpp>
 #include <reel/autograd/gradcheck.hpp>
-#include <reel/autograd/indexing.hpp>
-#include <reel/autograd/reductions.hpp>
+#include <reel/autograd/operations.hpp>
 #include <reel/autograd/tape.hpp>
 #include <reel/core/random.hpp>
 

@@ -1,132 +1,191 @@
-#include <reel/autograd/creation.hpp>
-#include <reel/autograd/indexing.hpp>
+#include <reel/autograd/operations.hpp>
 #include <reel/autograd/record.hpp>
+#include <reel/core/indexed.hpp>
 #include <reel/core/map.hpp>
-#include <reel/core/table.hpp>
 
 namespace reel {
 namespace {
 
-bool same_apart_from(int axis, Shape a, const Shape& b) {
-  if (a.size() != b.size()) return false;
-  a[axis] = b[axis];
-  return a == b;
+Tensor as_positions(const char* who, const Tensor& index) {
+  if (!is_integer(index.array().dtype())) {
+    fail(who, ": the index must hold integers, not ", index.dtype());
+  }
+  return index.to(DType::int64);
 }
 
-Array checked_index(const char* who, const Tensor& x, int axis, const Tensor& index) {
-  if (!is_integer(index.dtype())) fail(who, ": the index must hold integers, not ", index.dtype());
-  if (!same_apart_from(axis, x.shape(), index.shape())) {
+Tensor checked_index(const char* who, const Tensor& x, int axis, const Tensor& index) {
+  Tensor positions = as_positions(who, index);
+  bool fits = index.rank() == x.rank();
+  for (int i = 0; i < x.rank() && fits; ++i) fits = i == axis || index.size(i) <= x.size(i);
+  if (!fits) {
     fail(who, ": the index is ", index.shape(), " and the tensor ", x.shape(),
-         ", but they may differ only on axis ", axis);
+         ", but it must have as many axes, and be larger only on axis ", axis);
   }
-  check_same_device(who, x.array(), index.array());
-  return index.array().to(DType::int64);
+  return positions;
+}
+
+// The source as a tensor of the result's type.
+Tensor checked_source(const char* who, bool promotes, const Tensor& x, const Operand& source,
+                      const Shape& shape) {
+  if (!expands_to(source.tensor.shape(), shape)) {
+    fail(who, ": cannot broadcast the source, ", source.tensor.shape(), ", to ", shape);
+  }
+  if (!promotes) return source.like(x);
+  if (!source.is_number) return source.tensor.to(promote(x.dtype(), source.tensor.dtype()));
+  return full({}, source.number, {source.number.promoted_with(x.dtype()), x.device()});
+}
+
+Array scattered(const char* who, Scalar op, Array x, int axis, const Tensor& index,
+                const Tensor& source) {
+  const DType type = source.dtype();
+  const Array out = writable(std::move(x), op == Scalar::load ? type : lane_of(type));
+  scatter_into(who, op, out, axis, index.array(), source.array());
+  return out.to(type);
+}
+
+Tensor none_like(const Tensor& x, const Shape& shape) {
+  return zeros({}, options_of(x)).expand(shape);
+}
+
+// Whether each element of the index is the last to name its target.
+Tensor is_last(const char* who, const Shape& shape, int axis, const Tensor& index) {
+  const Array places = coordinates(index.shape(), axis, index.device());
+  const Array winners = Array::empty(shape, DType::int64, index.device());
+  scatter_into(who, Scalar::load, winners, axis, index.array(), places);
+  return Tensor(gather(who, winners, axis, index.array())) == Tensor(places);
+}
+
+Tensor put(const char* who, bool add, Tensor x, int axis, const Tensor& given,
+           const Operand& source) {
+  axis = check_axis(who, x.shape(), axis);
+  const Tensor index = checked_index(who, x, axis, given);
+  const Tensor values = checked_source(who, add, x, source, index.shape());
+  Operation operation(who, {x, values});
+  const Scalar op = add ? Scalar::add : Scalar::load;
+  Array out = scattered(who, op, std::move(x).release(), axis, index, values);
+  return operation.finish(std::move(out), [=](Backward& b) {
+    if (b.wants(1)) {
+      const Tensor taken = detail::gather_for(who, b.upstream(), axis, index);
+      b.give(1, add ? taken : where(is_last(who, b.shape(0), axis, index), taken, 0));
+    }
+    if (!b.wants(0)) return;
+    b.give(0, add ? std::move(b.upstream())
+                  : put(who, false, std::move(b.upstream()), axis, index, 0));
+  });
+}
+
+Tensor scatter_extreme(Scalar op, const Tensor& x, int axis, const Tensor& index,
+                       const Tensor& source, bool include_self) {
+  constexpr const char* who = "scatter_reduce";
+  Array start = x.array();
+  if (!include_self) start = scattered(who, Scalar::load, start, axis, index, source);
+  const Array out = scattered(who, op, std::move(start), axis, index, source);
+  return record(
+      who, out, {x, source},
+      [=](Backward& b) {
+        const Tensor best(out);
+        Tensor own = b.input(0) == best;
+        if (!include_self) own = put(who, false, std::move(own), axis, index, false);
+        const Tensor chosen = b.input(1) == gather(best, axis, index);
+        const Tensor ties = put(who, true, own.to(DType::int64), axis, index, chosen);
+        const Tensor each = b.upstream() / maximum(ties, 1);
+        b.give(0, where(own, each, 0));
+        b.give(1, where(chosen, gather(each, axis, index), 0));
+      },
+      Save::inputs);
+}
+
+// An index that serves all positions of the other axes, as one of x's rank.
+Tensor spread(const char* who, const Tensor& x, int axis, const Tensor& index) {
+  const Shape along = Dims::filled(x.rank(), 1).with(axis, index.numel());
+  return as_positions(who, index).reshape(along).expand(x.shape().with(axis, index.numel()));
+}
+
+Shape selected_shape(Shape shape, int axis, const Shape& index) {
+  shape.erase(axis);
+  for (int i = 0; i < index.size(); ++i) shape.insert(axis + i, index[i]);
+  return shape;
 }
 
 }  // namespace
 
+Tensor detail::gather_for(const char* who, const Tensor& x, int axis, const Tensor& index) {
+  axis = check_axis(who, x.shape(), axis);
+  const Tensor positions = checked_index(who, x, axis, index);
+  return record(who, gather(who, x.array(), axis, positions.array()), {x}, [=](Backward& b) {
+    b.give(0, put(who, true, none_like(b.upstream(), b.shape(0)), axis, positions, b.upstream()));
+  });
+}
+
+Tensor detail::index_select_for(const char* who, const Tensor& x, int axis, const Tensor& index) {
+  axis = check_axis(who, x.shape(), axis);
+  const Tensor rows = gather_for(who, x, axis, spread(who, x, axis, index));
+  return index.rank() == 1 ? rows : rows.reshape(selected_shape(x.shape(), axis, index.shape()));
+}
+
+Tensor detail::index_put_for(const char* who, bool add, Tensor x, int axis, const Tensor& index,
+                             const Operand& source) {
+  axis = check_axis(who, x.shape(), axis);
+  const Tensor positions = spread(who, x, axis, index);
+  const Shape shape = selected_shape(x.shape(), axis, index.shape());
+  const Tensor values = checked_source(who, add, x, source, shape).expand(shape);
+  return put(who, add, std::move(x), axis, positions, values.reshape(positions.shape()));
+}
+
 Tensor gather(const Tensor& x, int axis, const Tensor& index) {
-  axis = check_axis("gather", x.shape(), axis);
-  const Array positions = checked_index("gather", x, axis, index);
-  const Array out = Array::empty(index.shape(), x.dtype(), x.device());
-  if (out.numel() > 0) dispatch(x.device(), call::Gather{x.array(), positions, out, axis});
-  return record("gather", out, {x}, [axis, positions](Backward& b) {
-    const Tensor none = zeros({}, options_of(b.upstream())).expand(b.shape(0));
-    b.give(0, scatter_add(none, axis, Tensor(positions), b.upstream()));
-  });
+  return detail::gather_for("gather", x, axis, index);
 }
 
-Tensor scatter_add(const Tensor& x, int axis, const Tensor& index, const Tensor& source) {
-  axis = check_axis("scatter_add", x.shape(), axis);
-  const Array positions = checked_index("scatter_add", x, axis, index);
-  if (source.shape() != index.shape()) {
-    fail("scatter_add: the source is ", source.shape(), ", but the index is ", index.shape());
-  }
-  check_same_device("scatter_add", x.array(), source.array());
-  const DType type = promote(x.dtype(), source.dtype());
-  const Array out = Array::empty(x.shape(), lane_of(type), x.device());
-  copy_into(out, x.array());
-  if (source.numel() > 0) {
-    dispatch(x.device(), call::ScatterAdd{source.array().to(out.dtype()), positions, out, axis});
-  }
-  return record("scatter_add", out.to(type), {x, source}, [axis, positions](Backward& b) {
-    b.give(0, b.upstream());
-    if (b.wants(1)) b.give(1, gather(b.upstream(), axis, Tensor(positions)));
-  });
+Tensor scatter(Tensor x, int axis, const Tensor& index, const Operand& source) {
+  return put("scatter", false, std::move(x), axis, index, source);
 }
 
-Tensor cat(const std::vector<Tensor>& parts, int axis) {
-  if (parts.empty()) fail("cat: there are no tensors to join");
-  axis = check_axis("cat", parts[0].shape(), axis);
-  Shape shape = parts[0].shape();
-  shape[axis] = 0;
-  DType type = parts[0].dtype();
-  for (const Tensor& part : parts) {
-    if (!same_apart_from(axis, shape, part.shape())) {
-      fail("cat: cannot join ", parts[0].shape(), " and ", part.shape(), " along axis ", axis);
-    }
-    check_same_device("cat", parts[0].array(), part.array());
-    shape[axis] += part.size(axis);
-    type = promote(type, part.dtype());
-  }
-  const Array out = Array::empty(shape, type, parts[0].device());
-  int64_t start = 0;
-  for (const Tensor& part : parts) {
-    copy_into(out.slice(axis, start, start + part.size(axis)), part.array());
-    start += part.size(axis);
-  }
-  const std::vector<Input> inputs(parts.begin(), parts.end());
-  return Operation("cat", inputs).finish(out, [axis, count = std::ssize(parts)](Backward& b) {
-    int64_t first = 0;
-    for (int i = 0; i < count; first += b.shape(i++)[axis]) {
-      if (b.wants(i)) b.give(i, b.upstream().slice(axis, first, first + b.shape(i)[axis]));
-    }
-  });
+Tensor scatter_add(Tensor x, int axis, const Tensor& index, const Operand& source) {
+  return put("scatter_add", true, std::move(x), axis, index, source);
 }
 
-Tensor stack(const std::vector<Tensor>& parts, int axis) {
-  if (parts.empty()) fail("stack: there are no tensors to join");
-  std::vector<Tensor> widened;
-  widened.reserve(parts.size());
-  for (const Tensor& part : parts) {
-    if (part.shape() != parts[0].shape()) {
-      fail("stack: the shapes ", parts[0].shape(), " and ", part.shape(), " differ");
-    }
-    widened.push_back(part.unsqueeze(axis));
+Tensor scatter_reduce(const Tensor& x, int axis, const Tensor& index, const Tensor& source,
+                      Combine combine, const ScatterOptions& options) {
+  constexpr const char* who = "scatter_reduce";
+  axis = check_axis(who, x.shape(), axis);
+  const Tensor positions = checked_index(who, x, axis, index);
+  const Tensor values = checked_source(who, true, x, source, index.shape());
+  if (combine == Combine::amax || combine == Combine::amin) {
+    return scatter_extreme(combine == Combine::amax ? Scalar::maximum : Scalar::minimum, x, axis,
+                           positions, values, options.include_self);
   }
-  return cat(widened, axis);
+  const Tensor start = options.include_self ? x : put(who, false, x, axis, positions, 0);
+  if (combine == Combine::sum) return put(who, true, start, axis, positions, values);
+  const DType type = is_floating(values.dtype()) ? values.dtype() : DType::float32;
+  const Tensor total = put(who, true, start, axis, positions, values.to(lane_of(type)));
+  const Tensor own = full(x.shape(), options.include_self, {DType::int64, x.device()});
+  return (total / maximum(put(who, true, own, axis, positions, 1), 1)).to(type);
 }
 
-std::vector<Tensor> unbind(const Tensor& x, int axis) {
-  axis = check_axis("unbind", x.shape(), axis);
-  std::vector<Array> views;
-  views.reserve(x.size(axis));
-  for (int64_t i = 0; i < x.size(axis); ++i) views.push_back(x.array().select(axis, i));
-  return Operation("unbind", {x})
-      .finish(std::move(views), [axis, options = options_of(x)](Backward& b) {
-        Shape shape = b.shape(0);
-        std::vector<Tensor> parts(shape[axis], Tensor());
-        shape.erase(axis);
-        const Tensor none = zeros({}, options).expand(shape);
-        for (int i = 0; i < std::ssize(parts); ++i) {
-          parts[i] = b.upstream(i).defined() ? b.upstream(i) : none;
-        }
-        b.give(0, stack(parts, axis));
-      });
+Tensor index_select(const Tensor& x, int axis, const Tensor& index) {
+  return detail::index_select_for("index_select", x, axis, index);
 }
 
-Tensor pad(const Tensor& x, int axis, int64_t before, int64_t after, Number value) {
-  axis = check_axis("pad", x.shape(), axis);
-  if (before < 0 || after < 0) fail("pad: cannot add ", before, " and ", after, " positions");
-  if (before == 0 && after == 0) return x;
-  checked_count("pad", {before, after});
-  const int64_t stop = before + x.size(axis);
-  Shape shape = x.shape();
-  shape[axis] = stop + after;
-  const Array out = filled(shape, value, x.dtype(), x.device());
-  copy_into(out.slice(axis, before, stop), x.array());
-  return record("pad", out, {x},
-                [=](Backward& b) { b.give(0, b.upstream().slice(axis, before, stop)); });
+Tensor index_copy(Tensor x, int axis, const Tensor& index, const Operand& source) {
+  return detail::index_put_for("index_copy", false, std::move(x), axis, index, source);
+}
+
+Tensor index_add(Tensor x, int axis, const Tensor& index, const Operand& source) {
+  return detail::index_put_for("index_add", true, std::move(x), axis, index, source);
+}
+
+Tensor one_hot(const Tensor& index, int64_t classes) {
+  Shape shape = index.shape();
+  shape.push_back(classes);
+  checked_count("one_hot", shape);
+  return put("one_hot", false, zeros(shape, {DType::int64, index.device()}), -1,
+             index.unsqueeze(-1), 1);
+}
+
+Tensor bincount(const Tensor& index, int64_t size) {
+  checked_count("bincount", {size});
+  return put("bincount", true, zeros({size}, {DType::int64, index.device()}), 0, index.flatten(),
+             1);
 }
 
 }  // namespace reel

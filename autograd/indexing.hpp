@@ -1,26 +1,54 @@
+// Reading and writing along one axis through a tensor of integers from 0. One that is out of range
+// throws. Writing returns a new tensor, in x's own buffer if x is a temporary that holds the only
+// handle on it. Repeated indices are taken in order, so the result is always the same.
 #pragma once
 
-#include <reel/autograd/tensor.hpp>
-#include <vector>
+#include <reel/autograd/operand.hpp>
 
 namespace reel {
 
-/// result[.., i, ..] = x[.., index[.., i, ..], ..] along `axis`. `index` holds integers from 0,
-/// and has x's sizes on the other axes.
+// In these four, the index has x's rank, and on the other axes is no larger than x. The source is
+// broadcast to the index.
+
+/// result[.., i, ..] = x[.., index[.., i, ..], ..] along `axis`.
 Tensor gather(const Tensor& x, int axis, const Tensor& index);
 
-/// A copy of x with source[.., i, ..] added at [.., index[.., i, ..], ..], in order of i. `source`
-/// and `index` have one shape, with x's sizes on the other axes.
-Tensor scatter_add(const Tensor& x, int axis, const Tensor& index, const Tensor& source);
+/// x with source[.., i, ..], cast to its type, at [.., index[.., i, ..], ..]. Of repeated indices
+/// the last is kept, and only it gets a gradient.
+Tensor scatter(Tensor x, int axis, const Tensor& index, const Operand& source);
+/// Adds the source instead, promoting types. For booleans that is OR.
+Tensor scatter_add(Tensor x, int axis, const Tensor& index, const Operand& source);
 
-/// Joins tensors along an axis that they have.
-Tensor cat(const std::vector<Tensor>& parts, int axis = 0);
-/// Joins tensors of one shape along a new axis.
-Tensor stack(const std::vector<Tensor>& parts, int axis = 0);
-/// Views of each position of an axis: the inverse of `stack`.
-std::vector<Tensor> unbind(const Tensor& x, int axis = 0);
+enum class Combine { sum, mean, amax, amin };
 
-/// Adds `before` and `after` positions that hold `value` to an axis.
-Tensor pad(const Tensor& x, int axis, int64_t before, int64_t after, Number value = 0);
+struct ScatterOptions {
+  /// Whether x's own element counts, at a position that the index names.
+  bool include_self = true;
+};
+
+/// Combines the source with x, promoting types. Tied elements share the gradient.
+Tensor scatter_reduce(const Tensor& x, int axis, const Tensor& index, const Tensor& source,
+                      Combine combine, const ScatterOptions& options = {});
+
+// In these three, one index serves all positions of the other axes.
+
+/// `axis` is replaced with the axes of the index: a [V, D] table at [B, T] gives [B, T, D].
+Tensor index_select(const Tensor& x, int axis, const Tensor& index);
+/// As `scatter` and `scatter_add`. The source is broadcast to the shape of `index_select`.
+Tensor index_copy(Tensor x, int axis, const Tensor& index, const Operand& source);
+Tensor index_add(Tensor x, int axis, const Tensor& index, const Operand& source);
+
+/// int64 [..., classes], with a 1 at each index.
+Tensor one_hot(const Tensor& index, int64_t classes);
+/// How often each of 0 to size - 1 occurs, as int64 [size].
+Tensor bincount(const Tensor& index, int64_t size);
+
+namespace detail {
+// For operations that are built on these and have a name of their own, which must be a literal.
+Tensor gather_for(const char* who, const Tensor& x, int axis, const Tensor& index);
+Tensor index_select_for(const char* who, const Tensor& x, int axis, const Tensor& index);
+Tensor index_put_for(const char* who, bool add, Tensor x, int axis, const Tensor& index,
+                     const Operand& source);
+}  // namespace detail
 
 }  // namespace reel

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <reel/autograd/arithmetic.hpp>
 #include <reel/autograd/matmul.hpp>
 #include <reel/autograd/record.hpp>
 #include <reel/core/map.hpp>
@@ -18,7 +19,8 @@ void multiply_composed(const call::Matmul& call) {
     Map products("matmul");
     const Expr left = products.read(call.a.slice(2, k, k + step).unsqueeze(3)).to(lane);
     const Expr right = products.read(call.b.slice(1, k, k + step).unsqueeze(1));
-    const Array part = reduce(Scalar::add, products.result(left * right), {2}).select(2, 0);
+    const Array part =
+        reduce(Scalar::add, products.result(left * right), {2}).select(2, 0).to(lane);
     Map sum("matmul");
     total = sum.result(sum.read(part) + sum.read(std::move(total)));
   }
@@ -47,10 +49,15 @@ Array multiply(const char* who, const Array& a, const Array& b, const Array& bia
   Shape shape = batch;
   shape.push_back(a.size(-2));
   shape.push_back(b.size(-1));
-  Array out = Array::empty(shape, type, a.device());
-  if (out.numel() == 0) return out;
+  if (checked_count(who, shape) == 0) return Array::empty(shape, type, a.device());
 
-  call::Matmul call{.a = a.to(type), .b = b.to(type)};
+  // A device without 16-bit products takes float32's, which beats the composed form by far.
+  const DType result = type;
+  call::Matmul call{.a = a.to(type)};
+  if (is_floating(type) && !accepts(a.device(), call)) type = lane_of(type);
+  const Array out = Array::empty(shape, type, a.device());
+  call.a = call.a.to(type);
+  call.b = b.to(type);
   call.a_form = as_matrices(call.a, batch);
   call.b_form = as_matrices(call.b, batch);
   if (bias.defined()) call.bias = bias.to(type).contiguous();
@@ -60,7 +67,7 @@ Array multiply(const char* who, const Array& a, const Array& b, const Array& bia
   } else {
     multiply_composed(call);
   }
-  return out;
+  return out.to(result);
 }
 
 // [..., width] as [rows, width]. The rows are counted, since -1 is ambiguous for width 0.
@@ -89,6 +96,19 @@ Tensor matmul(const Tensor& a, const Tensor& b) {
         if (back.wants(1)) back.give(1, matmul(back.input(0).transpose(-1, -2), back.upstream()));
       },
       Save::others);
+}
+
+Tensor dot(const Tensor& a, const Tensor& b) {
+  if (a.rank() != 1 || a.shape() != b.shape()) {
+    fail("dot: ", a.shape(), " and ", b.shape(), " are not vectors of one size");
+  }
+  return matmul(a, b);
+}
+
+Tensor outer(const Tensor& a, const Tensor& b) {
+  if (a.rank() != 1 || b.rank() != 1)
+    fail("outer: ", a.shape(), " and ", b.shape(), " are not vectors");
+  return a.unsqueeze(1) * b;
 }
 
 Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias) {

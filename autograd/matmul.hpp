@@ -8,6 +8,11 @@ namespace reel {
 /// with one axis is a row on the left and a column on the right.
 Tensor matmul(const Tensor& a, const Tensor& b);
 
+/// The sum of the products of two vectors of one size.
+Tensor dot(const Tensor& a, const Tensor& b);
+/// [m] and [n] to [m, n].
+Tensor outer(const Tensor& a, const Tensor& b);
+
 /// x [..., in] times the transpose of `weight` [out, in], plus `bias` [out] if it is defined.
 Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias = {});
 

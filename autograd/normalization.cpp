@@ -92,6 +92,19 @@ Tensor layer_norm(const Tensor& x, const Tensor& weight, const Tensor& bias, dou
       [moments](Backward& b) { give_layer_norm_gradients(b, moments); }, Save::inputs);
 }
 
+Tensor normalize(const Tensor& x, int axis, double eps) {
+  axis = check_axis("normalize", x.shape(), axis);
+  const DType type = is_floating(x.dtype()) ? x.dtype() : DType::float32;
+  const Tensor wide = x.to(lane_of(type));
+  return (wide / clamp_min(norm(wide, axis, {.keepdim = true}), eps)).to(type);
+}
+
+Tensor cosine_similarity(const Tensor& a, const Tensor& b, int axis, double eps) {
+  const Shape shape = broadcast("cosine_similarity", a.shape(), b.shape());
+  axis = check_axis("cosine_similarity", shape, axis);
+  return sum(normalize(a.expand(shape), axis, eps) * normalize(b.expand(shape), axis, eps), axis);
+}
+
 Tensor softmax(const Tensor& x, int axis) {
   axis = check_axis("softmax", x.shape(), axis);
   return record(

@@ -9,6 +9,11 @@ namespace reel {
 Tensor layer_norm(const Tensor& x, const Tensor& weight = {}, const Tensor& bias = {},
                   double eps = 1e-5);
 
+/// x over its Euclidean norm along an axis, or over `eps` if that is larger.
+Tensor normalize(const Tensor& x, int axis = -1, double eps = 1e-12);
+/// The cosine of the angle between a and b along an axis, after they are broadcast together.
+Tensor cosine_similarity(const Tensor& a, const Tensor& b, int axis = -1, double eps = 1e-8);
+
 /// A row that is all -inf gives zeros, and a finite gradient.
 Tensor softmax(const Tensor& x, int axis = -1);
 /// A row that is all -inf stays so, with a finite gradient.

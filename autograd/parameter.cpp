@@ -36,7 +36,7 @@ void Parameter::assign(const Tensor& value) {
 }
 
 void Parameter::replace(Array array) {
-  begin_update();
+  array.buffer().set_version(begin_update().buffer().version());
   state_->array = std::move(array);
 }
 
@@ -50,7 +50,8 @@ void Parameter::cast_to(DType type) {
 }
 
 const Array& Parameter::begin_update() {
-  array().buffer().raise_version();
+  Buffer& buffer = array().buffer();
+  buffer.set_version(buffer.version() + 1);
   return array();
 }
 

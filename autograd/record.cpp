@@ -6,6 +6,7 @@
 namespace reel {
 
 thread_local constinit Recording* current_recording = nullptr;
+thread_local constinit Observers observers;
 
 namespace {
 
@@ -33,7 +34,7 @@ bool is_recording() { return current_recording != nullptr; }
 
 bool needs_second_derivative() { return is_recording() && current_recording->open.size() > 1; }
 
-void GradientSums::add(Link link, Tensor gradient) {
+const Tensor& GradientSums::add(Link link, Tensor gradient) {
   Tensor* total = nullptr;
   if (link.source == Link::parameter) {
     total = &parameters_[link.slot];
@@ -43,6 +44,12 @@ void GradientSums::add(Link link, Tensor gradient) {
     total = slot.get();
   }
   *total = total->defined() ? std::move(*total) + std::move(gradient) : std::move(gradient);
+  return *total;
+}
+
+bool GradientSums::has_any(int64_t first_slot, int64_t count) const {
+  const auto first = slots_.begin() + (first_slot - first_slot_);
+  return std::any_of(first, first + count, [](const auto& slot) { return slot != nullptr; });
 }
 
 Tensor GradientSums::take(int64_t slot) {
@@ -75,10 +82,16 @@ void Backward::give(int input, Tensor gradient) {
   }
   if (gradient.shape() != edge.shape) gradient = sum_to(gradient, edge.shape);
   if (gradient.dtype() != edge.type) gradient = gradient.to(edge.type);
-  sums_.add(edge.link, std::move(gradient));
+  const Tensor& total = sums_.add(edge.link, std::move(gradient));
+  if (observers.checks_gradients) {
+    refuse_nan(node_.name, total.array(),
+               message("the gradient that its backward gives to input ", input));
+  }
 }
 
-Operation::Operation(const char* name, std::span<const Input> inputs, Save save) : save_(save) {
+Operation::Operation(const char* name, std::span<const Input> inputs, Save save)
+    : name_(name), save_(save) {
+  if (observers.checks_results || observers.signature != nullptr) observe(inputs);
   const Recording* recording = current_recording;
   if (recording == nullptr) return;
   const auto tracked =
@@ -103,6 +116,26 @@ Operation::Operation(const char* name, std::span<const Input> inputs, Save save)
 
 Operation::~Operation() = default;
 
+void Operation::observe(std::span<const Input> inputs) {
+  for (int i = 0; i < std::ssize(inputs); ++i) {
+    const Tensor& x = *inputs[i].tensor;
+    if (!x.defined()) continue;
+    if (observers.checks_results && nan_input_ < 0 && has_nan(x.array())) nan_input_ = i;
+    if (observers.signature == nullptr) continue;
+    if (const uint64_t version = x.array().buffer().version()) mix(*observers.signature, version);
+    if (!is_recording() || !current_recording->tracks(x)) continue;
+    mix(*observers.signature, reinterpret_cast<uintptr_t>(name_));
+    mix(*observers.signature, x.link().slot);
+    for (const int64_t size : x.shape()) mix(*observers.signature, size);
+  }
+}
+
+void Operation::check(const Array& output) const {
+  if (!observers.checks_results) return;
+  refuse_nan(name_, output, "its result",
+             nan_input_ < 0 ? "" : message("; input ", nan_input_, " already had one"));
+}
+
 Tensor Operation::add_output(Array output) {
   if (node_->outputs++ == 0) node_->first_slot = current_recording->slots;
   const Link link{current_recording->number, current_recording->slots++};
@@ -118,6 +151,7 @@ void Operation::append(BackwardFunction backward) {
 }
 
 Tensor Operation::finish(Array output, BackwardFunction backward) {
+  check(output);
   if (!recorded() || !is_recording() || !is_floating(output.dtype()))
     return Tensor(std::move(output));
   Tensor result = add_output(std::move(output));
@@ -126,6 +160,7 @@ Tensor Operation::finish(Array output, BackwardFunction backward) {
 }
 
 std::vector<Tensor> Operation::finish(std::vector<Array> outputs, BackwardFunction backward) {
+  for (const Array& output : outputs) check(output);
   const bool live = recorded() && is_recording();
   std::vector<Tensor> results;
   results.reserve(outputs.size());

@@ -77,9 +77,13 @@ class Operation {
  private:
   Tensor add_output(Array output);
   void append(BackwardFunction backward);
+  void observe(std::span<const Input> inputs);
+  void check(const Array& output) const;
 
   std::unique_ptr<Node> node_;
+  const char* name_;
   Save save_;
+  int nan_input_ = -1;
 };
 
 /// Returns `output` as a tensor that was computed from `inputs`. `name` must outlive the tape. An

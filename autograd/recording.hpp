@@ -1,14 +1,24 @@
-// The tape's storage, shared by tape.cpp and record.cpp. Not a public header.
+// The tape's storage, shared by the files that implement it. Not a public header.
 #pragma once
 
 #include <map>
 #include <memory>
 #include <reel/autograd/record.hpp>
+#include <reel/core/random.hpp>
+#include <string>
+#include <utility>
 #include <vector>
 
 namespace reel {
 
 class Tape;
+
+/// How to make a checkpointed function's nodes again.
+struct Replay {
+  std::function<void()> call;
+  RandomState random;
+  uint64_t signature = 0;  // see `Observers`
+};
 
 /// One recorded operation. Nodes refer to each other by slot numbers and never own each other, so
 /// neither walking nor destroying a long chain recurses.
@@ -23,15 +33,20 @@ struct Node {
   std::vector<Edge> edges;
   std::vector<Tensor> saved_inputs, saved_outputs;
   BackwardFunction backward;
-  int64_t first_slot = 0;
-  int outputs = 0;
+  std::unique_ptr<Replay> replay;  // only for a checkpoint, whose outputs are all of its slots
+  int64_t first_slot = 0, outputs = 0;
   bool watched = false;
 };
+
+using Nodes = std::vector<std::unique_ptr<Node>>;
+
+/// The nodes that a checkpoint stands for.
+Nodes recompute(const Node& node, uint64_t recording_number);
 
 /// The operations of a thread's outermost tape. A tape nested in it is a suffix of the list.
 struct Recording : std::enable_shared_from_this<Recording> {
   uint64_t number = 0;
-  std::vector<std::unique_ptr<Node>> nodes;
+  Nodes nodes;
   int64_t slots = 0;  // one for each output so far
   std::vector<const Tape*> open;
 
@@ -43,6 +58,35 @@ struct Recording : std::enable_shared_from_this<Recording> {
 /// Where this thread's operations go. Null if they are not recorded.
 extern thread_local constinit Recording* current_recording;
 
+/// What else looks at this thread's operations.
+struct Observers {
+  bool checks_results = false, checks_gradients = false;  // for NaN
+  /// Within a checkpoint: a hash of what is recorded, and of the versions of all that is read.
+  uint64_t* signature = nullptr;
+};
+extern thread_local constinit Observers observers;
+
+inline void mix(uint64_t& hash, uint64_t value) {
+  hash = ((hash ^ value) + 1) * 0x9e3779b97f4a7c15 ^ hash >> 29;
+}
+
+/// Results are not checked for NaN while this is in scope.
+class Unobserved {
+ public:
+  Unobserved() : outer_(std::exchange(observers.checks_results, false)) {}
+  Unobserved(const Unobserved&) = delete;
+  Unobserved& operator=(const Unobserved&) = delete;
+  ~Unobserved() { observers.checks_results = outer_; }
+
+ private:
+  bool outer_;
+};
+
+bool has_nan(const Array& x);
+/// Throws if x, which is `what` of that operation, has a NaN.
+void refuse_nan(const char* name, const Array& x, const std::string& what,
+                const std::string& note = "");
+
 /// The gradients gathered so far in one backward, for the slots from `first_slot` on.
 class GradientSums {
  public:
@@ -53,7 +97,9 @@ class GradientSums {
     return link.source == Link::parameter ||
            (link.source != Link::constant && link.slot >= first_slot_);
   }
-  void add(Link link, Tensor gradient);
+  /// Returns the sum so far.
+  const Tensor& add(Link link, Tensor gradient);
+  bool has_any(int64_t first_slot, int64_t count) const;
   /// Not defined if nothing was added.
   Tensor take(int64_t slot);
   std::map<int64_t, Tensor>& parameters() { return parameters_; }

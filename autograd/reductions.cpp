@@ -1,7 +1,5 @@
-#include <reel/autograd/creation.hpp>
-#include <reel/autograd/elementwise.hpp>
+#include <reel/autograd/operations.hpp>
 #include <reel/autograd/record.hpp>
-#include <reel/autograd/reductions.hpp>
 #include <reel/core/map.hpp>
 #include <reel/core/reduce.hpp>
 
@@ -20,6 +18,32 @@ void check_not_empty(const char* who, const Tensor& x, const Dims& axes) {
   }
 }
 
+// A sum or a product, with the reduced axes kept.
+Array total_of(Scalar op, const Tensor& x, const Dims& axes) {
+  const Array total = reduce(op, x.array(), axes);
+  return is_floating(x.dtype()) ? total.to(x.dtype()) : total;
+}
+
+// For each element, the product of the others with which it is reduced.
+Tensor product_of_others(const Tensor& x, const Dims& axes) {
+  Tensor others = ones({}, options_of(x)).expand(x.shape());
+  Tensor rest = x;
+  for (const int64_t entry : axes) {
+    const auto axis = static_cast<int>(entry);
+    const auto before = [axis](const Tensor& y) {
+      return cumprod(pad(y, axis, 1, 0, 1).slice(axis, 0, -1), axis);
+    };
+    others = std::move(others) * before(rest) * before(rest.flip(axis)).flip(axis);
+    rest = prod(rest, axis, true);
+  }
+  return others;
+}
+
+Tensor logical(const char* name, Scalar op, const Tensor& x, const Axes& wanted, bool keepdim) {
+  const Dims axes = wanted.in(name, x.shape());
+  return Tensor(drop_axes(reduce(op, x.array().to(DType::boolean), axes), axes, keepdim));
+}
+
 Tensor extreme(const char* name, Scalar op, const Tensor& x, const Axes& wanted, bool keepdim) {
   const Dims axes = wanted.in(name, x.shape());
   check_not_empty(name, x, axes);
@@ -28,9 +52,27 @@ Tensor extreme(const char* name, Scalar op, const Tensor& x, const Axes& wanted,
       name, drop_axes(best, axes, keepdim), {x},
       [axes, best](Backward& b) {
         const Tensor chosen = b.input(0) == Tensor(best);
-        b.give(0, chosen * (b.upstream().reshape(best.shape()) / sum(chosen, axes, true)));
+        const Tensor upstream = b.upstream().reshape(best.shape()).to(lane_of(best.dtype()));
+        b.give(0, chosen * (upstream / sum(chosen, axes, true)));
       },
       Save::inputs);
+}
+
+Tensor position_of(const char* name, Scalar op, const Tensor& x, int axis, bool keepdim) {
+  axis = check_axis(name, x.shape(), axis);
+  check_not_empty(name, x, {axis});
+  Map map(name);
+  const Expr value = map.read(x.array());
+  const Expr best = map.read(reduce(op, x.array(), {axis}));
+  const Array found = map.result((value == best) | isnan(value));
+  return Tensor(drop_axes(first_true(found, axis), {axis}, keepdim));
+}
+
+ValuesAndIndices element_of(const char* name, Scalar op, const Tensor& x, int axis, bool keepdim) {
+  const Tensor indices = position_of(name, op, x, axis, true);
+  const Tensor values = gather(x, axis, indices);
+  if (keepdim) return {values, indices};
+  return {values.squeeze(axis), indices.squeeze(axis)};
 }
 
 }  // namespace
@@ -51,20 +93,34 @@ Dims Axes::in(const char* who, const Shape& shape) const {
 
 Tensor sum(const Tensor& x, const Axes& axes, bool keepdim) {
   const Dims list = axes.in("sum", x.shape());
-  const DType type =
-      is_floating(x.dtype()) || x.dtype() == DType::uint64 ? x.dtype() : DType::int64;
-  const Array total = reduce(Scalar::add, x.array().to(type), list).to(type);
+  const Array total = total_of(Scalar::add, x, list);
   return record("sum", drop_axes(total, list, keepdim), {x}, [kept = total.shape()](Backward& b) {
     b.give(0, b.upstream().reshape(kept).expand(b.shape(0)));
   });
 }
 
-Tensor mean(const Tensor& x, const Axes& axes, bool keepdim) {
-  int64_t count = 1;
-  for (const int64_t axis : axes.in("mean", x.shape())) count *= x.size(static_cast<int>(axis));
-  if (!is_floating(x.dtype())) return sum(x, axes, keepdim) / count;
-  // The sum of float16 may overflow where the mean does not.
-  return (sum(x.to(lane_of(x.dtype())), axes, keepdim) / count).to(x.dtype());
+Tensor prod(const Tensor& x, const Axes& axes, bool keepdim) {
+  const Dims list = axes.in("prod", x.shape());
+  const Array total = total_of(Scalar::mul, x, list);
+  return record(
+      "prod", drop_axes(total, list, keepdim), {x},
+      [list, kept = total.shape()](Backward& b) {
+        const Tensor wide = b.input(0).to(lane_of(b.input(0).dtype()));
+        b.give(0, b.upstream().reshape(kept) * product_of_others(wide, list));
+      },
+      Save::inputs);
+}
+
+Tensor any(const Tensor& x, const Axes& axes, bool keepdim) {
+  return logical("any", Scalar::maximum, x, axes, keepdim);
+}
+
+Tensor all(const Tensor& x, const Axes& axes, bool keepdim) {
+  return logical("all", Scalar::minimum, x, axes, keepdim);
+}
+
+Tensor count_nonzero(const Tensor& x, const Axes& axes, bool keepdim) {
+  return logical("count_nonzero", Scalar::add, x, axes, keepdim);
 }
 
 Tensor amax(const Tensor& x, const Axes& axes, bool keepdim) {
@@ -76,18 +132,19 @@ Tensor amin(const Tensor& x, const Axes& axes, bool keepdim) {
 }
 
 Tensor argmax(const Tensor& x, int axis, bool keepdim) {
-  axis = check_axis("argmax", x.shape(), axis);
-  check_not_empty("argmax", x, {axis});
-  Shape along = Dims::filled(x.rank(), 1);
-  along[axis] = x.size(axis);
-  Map map("argmax");
-  const Expr value = map.read(x.array());
-  const Expr best = map.read(reduce(Scalar::maximum, x.array(), {axis}));
-  const Expr position = map.read(arange(x.size(axis), x.device()).array().reshape(along));
-  // NOLINTNEXTLINE(misc-redundant-expression): true for NaN
-  const Expr found = logical_or(value == best, value != value);
-  const Array candidates = map.result(where(found, position, x.size(axis)));
-  return Tensor(drop_axes(reduce(Scalar::minimum, candidates, {axis}), {axis}, keepdim));
+  return position_of("argmax", Scalar::maximum, x, axis, keepdim);
+}
+
+Tensor argmin(const Tensor& x, int axis, bool keepdim) {
+  return position_of("argmin", Scalar::minimum, x, axis, keepdim);
+}
+
+ValuesAndIndices max(const Tensor& x, int axis, bool keepdim) {
+  return element_of("max", Scalar::maximum, x, axis, keepdim);
+}
+
+ValuesAndIndices min(const Tensor& x, int axis, bool keepdim) {
+  return element_of("min", Scalar::minimum, x, axis, keepdim);
 }
 
 }  // namespace reel

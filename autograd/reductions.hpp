@@ -20,16 +20,63 @@ class Axes {
   std::optional<Dims> axes_;
 };
 
-// With `keepdim`, the reduced axes stay in the result with size 1.
+/// Elements, and their positions along an axis as int64.
+struct ValuesAndIndices {
+  Tensor values, indices;
+};
 
-/// int64 for booleans and integers. 16-bit floats are added in float32. An empty sum is 0.
+// With `keepdim`, the reduced axes stay in the result with size 1. 16-bit floats are accumulated in
+// float32.
+
+// These two give int64 for booleans and integers, but uint64 for uint64.
+/// An empty sum is 0.
 Tensor sum(const Tensor& x, const Axes& axes = {}, bool keepdim = false);
-/// float32 for booleans and integers. An empty mean is NaN.
-Tensor mean(const Tensor& x, const Axes& axes = {}, bool keepdim = false);
-/// NaN if any element is. Tied elements share the gradient equally. Throws for an empty axis.
+/// An empty product is 1. The gradient is exact at zeros.
+Tensor prod(const Tensor& x, const Axes& axes = {}, bool keepdim = false);
+
+/// Whether any element is not 0. Of none, it is false.
+Tensor any(const Tensor& x, const Axes& axes = {}, bool keepdim = false);
+/// Whether no element is 0. Of none, it is true.
+Tensor all(const Tensor& x, const Axes& axes = {}, bool keepdim = false);
+Tensor count_nonzero(const Tensor& x, const Axes& axes = {}, bool keepdim = false);
+
+// The rest of this group throw for an empty axis.
+/// NaN if any element is. Tied elements share the gradient equally.
 Tensor amax(const Tensor& x, const Axes& axes = {}, bool keepdim = false);
 Tensor amin(const Tensor& x, const Axes& axes = {}, bool keepdim = false);
-/// The position, as int64, of the first NaN or else of the first largest element.
+/// The position, as int64, of the first NaN or else of the first largest element. Without an axis
+/// it is the row-major position in the whole tensor.
 Tensor argmax(const Tensor& x, int axis, bool keepdim = false);
+Tensor argmin(const Tensor& x, int axis, bool keepdim = false);
+inline Tensor argmax(const Tensor& x) { return argmax(x.flatten(), 0); }
+inline Tensor argmin(const Tensor& x) { return argmin(x.flatten(), 0); }
+/// The element that `argmax` finds, which gets the whole gradient.
+ValuesAndIndices max(const Tensor& x, int axis, bool keepdim = false);
+ValuesAndIndices min(const Tensor& x, int axis, bool keepdim = false);
+
+// These give float32 for booleans and integers.
+/// An empty mean is NaN.
+Tensor mean(const Tensor& x, const Axes& axes = {}, bool keepdim = false);
+/// log(sum(exp(x))), without overflow. If all are -inf so is the result, and the gradient is 0.
+Tensor logsumexp(const Tensor& x, const Axes& axes = {}, bool keepdim = false);
+
+struct VarianceOptions {
+  /// The squares are divided by their number less this.
+  double correction = 1;
+  bool keepdim = false;
+};
+
+Tensor var(const Tensor& x, const Axes& axes = {}, const VarianceOptions& options = {});
+/// The square root of `var`. Where it is 0, so is the gradient.
+Tensor stddev(const Tensor& x, const Axes& axes = {}, const VarianceOptions& options = {});
+
+struct NormOptions {
+  /// Above 0, and perhaps infinite.
+  double p = 2;
+  bool keepdim = false;
+};
+
+/// sum(|x|^p)^(1/p). Where it is 0, so is the gradient.
+Tensor norm(const Tensor& x, const Axes& axes = {}, const NormOptions& options = {});
 
 }  // namespace reel

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <atomic>
 #include <optional>
+#include <reel/autograd/arithmetic.hpp>
 #include <reel/autograd/creation.hpp>
 #include <reel/autograd/recording.hpp>
 #include <reel/autograd/tape.hpp>
@@ -23,6 +24,36 @@ Tensor first_gradient(const Tensor& output, const Tensor& upstream) {
   return upstream.to(output.dtype());
 }
 
+// One backward pass.
+struct Walk {
+  uint64_t recording_number;
+  GradientSums& sums;
+  std::vector<std::pair<Link, Tensor>>& watched;
+
+  // `nodes` may grow meanwhile, if the backward is itself recorded.
+  void run(Nodes& nodes, int64_t first, int64_t end, bool consume, bool inside_checkpoint = false) {
+    std::vector<Tensor> upstream;
+    for (int64_t i = end - 1; i >= first; --i) {
+      Node& node = *nodes[i];
+      if (!node.replay) {
+        for (int k = 0; k < node.outputs; ++k) upstream.push_back(sums.take(node.first_slot + k));
+        if (node.watched && !inside_checkpoint) {
+          watched.emplace_back(Link{recording_number, node.first_slot}, upstream[0]);
+        }
+        if (std::ranges::any_of(upstream, &Tensor::defined)) {
+          Backward b(node, upstream, sums);
+          node.backward(b);
+        }
+        upstream.clear();
+      } else if (sums.has_any(node.first_slot, node.outputs)) {
+        Nodes again = recompute(node, recording_number);
+        run(again, 0, std::ssize(again), true, true);
+      }
+      if (consume) nodes[i].reset();
+    }
+  }
+};
+
 }  // namespace
 
 const Gradients::Item* Gradients::find_item(const Tensor& x) const {
@@ -42,6 +73,39 @@ Tensor Gradients::operator[](const Tensor& x) const {
          " is not a Parameter and was not watched; use x = tape.watch(x) before computing with it");
   }
   return zeros_like(x);
+}
+
+Gradients& Gradients::operator+=(const Gradients& more) {
+  std::vector<Item> merged = items_;
+  for (const auto& [link, gradient] : more.items_) {
+    auto item = std::ranges::lower_bound(merged, link, {}, &Item::first);
+    if (item == merged.end() || item->first != link) item = merged.emplace(item, link, Tensor());
+    if (!gradient.defined()) continue;
+    item->second = item->second.defined() ? item->second + gradient : gradient;
+  }
+  items_ = std::move(merged);
+  return *this;
+}
+
+Gradients& Gradients::operator*=(const Operand& factor) {
+  if (factor.tensor.rank() != 0)
+    fail("gradients: the factor is ", factor.tensor.shape(), ", not a scalar");
+  transform([&](Tensor gradient) {
+    const DType type = gradient.dtype();
+    if (factor.is_number) return std::move(gradient) * factor;
+    return (std::move(gradient) * factor.tensor.to(lane_of(type))).to(type);
+  });
+  return *this;
+}
+
+Gradients& Gradients::operator/=(const Operand& divisor) {
+  return *this *= divisor.is_number ? Operand(1 / divisor.number.value()) : 1 / divisor;
+}
+
+void Gradients::transform(const std::function<Tensor(Tensor)>& change) {
+  for (auto& [link, gradient] : items_) {
+    if (gradient.defined()) gradient = change(gradient);
+  }
 }
 
 Tape::Tape() {
@@ -103,7 +167,7 @@ Gradients Tape::backward(const Tensor& output, const BackwardOptions& options) {
 
   // From here saved values are freed, so the tape is finished even if a backward throws. An
   // enclosing tape still needs the nodes, and records what their backwards compute.
-  std::vector<std::unique_ptr<Node>> owned;
+  Nodes owned;
   const bool consume = !nested && !options.keep;
   if (consume) owned = std::move(recording->nodes);
   if (!options.keep) finish();
@@ -111,20 +175,9 @@ Gradients Tape::backward(const Tensor& output, const BackwardOptions& options) {
   if (!nested) unrecorded.emplace();
 
   Gradients gradients;
-  std::vector<Tensor> upstream;
-  for (int64_t i = end - 1; i >= first_node_; --i) {
-    Node& node = *(consume ? owned : recording->nodes)[i];
-    for (int k = 0; k < node.outputs; ++k) upstream.push_back(sums.take(node.first_slot + k));
-    if (node.watched) {
-      gradients.items_.emplace_back(Link{recording->number, node.first_slot}, upstream[0]);
-    }
-    if (std::ranges::any_of(upstream, &Tensor::defined)) {
-      Backward b(node, upstream, sums);
-      node.backward(b);
-    }
-    upstream.clear();
-    if (consume) owned[i].reset();
-  }
+  const Unobserved unobserved;  // a backward's own steps may pass through NaN unharmed
+  Walk{recording->number, sums, gradients.items_}.run(consume ? owned : recording->nodes,
+                                                      first_node_, end, consume);
   for (auto& [identity, gradient] : sums.parameters()) {
     gradients.items_.emplace_back(Link{Link::parameter, identity}, std::move(gradient));
   }

@@ -1,7 +1,8 @@
 #pragma once
 
+#include <functional>
 #include <memory>
-#include <reel/autograd/tensor.hpp>
+#include <reel/autograd/operand.hpp>
 #include <utility>
 #include <vector>
 
@@ -17,6 +18,14 @@ class Gradients {
   Tensor operator[](const Tensor& x) const;
   /// Null if there is no gradient for `x`.
   const Tensor* find(const Tensor& x) const;
+
+  /// Accumulates the gradients of another backward. A new `Gradients` has none.
+  Gradients& operator+=(const Gradients& more);
+  /// By a number or a scalar tensor.
+  Gradients& operator*=(const Operand& factor);
+  Gradients& operator/=(const Operand& divisor);
+  /// Replaces each gradient with `change(gradient)`.
+  void transform(const std::function<Tensor(Tensor)>& change);
 
  private:
   friend class Tape;

@@ -15,6 +15,12 @@ Device Tensor::device() const {
   return array_.device();
 }
 
+const void* Tensor::checked_data(DType type) const {
+  if (type != array().dtype()) fail("data: the tensor holds ", dtype(), ", not ", type);
+  synchronize(device());
+  return array_.data();
+}
+
 // `give` casts a gradient to its input's type, so a copy's backward has nothing to do.
 namespace {
 void pass_on(Backward& b) { b.give(0, std::move(b.upstream())); }

@@ -18,6 +18,11 @@ struct Link {
   auto operator<=>(const Link&) const = default;
 };
 
+/// Python's `start:stop:step`. Bounds may be negative, and are clipped to the axis.
+struct Slice {
+  int64_t start = 0, stop = INT64_MAX, step = 1;
+};
+
 /// An n-dimensional array with the manners of a value: copying one is cheap, and nothing done to
 /// one changes another. Views are methods, and arithmetic is free functions. An axis may be
 /// negative, to count from the last.
@@ -38,6 +43,16 @@ class Tensor {
   int64_t numel() const { return array_.numel(); }
   DType dtype() const { return array_.dtype(); }
   Device device() const;
+
+  /// The first element, in the device's memory, for as long as this tensor holds it. T must be its
+  /// type. The others lie at multiples of `strides`. Waits for the device.
+  template <Element T>
+  const T* data() const {
+    return static_cast<const T*>(checked_data(dtype_of<T>()));
+  }
+  /// In elements. They may be zero or negative.
+  const Dims& strides() const { return array_.strides(); }
+  bool is_contiguous() const { return array_.is_contiguous(); }
 
   /// The elements in row-major order, cast to T. Waits for the device.
   template <Element T>
@@ -63,23 +78,41 @@ class Tensor {
   Tensor reshape(const Shape& shape) const;
   /// Merges the axes `first` to `last`.
   Tensor flatten(int first = 0, int last = -1) const;
+  /// Replaces an axis with several, of which one size may be -1.
+  Tensor unflatten(int axis, const Shape& sizes) const;
   /// Axis i of the result is axis `axes[i]` of this.
   Tensor permute(const Dims& axes) const;
   Tensor transpose(int first, int second) const;
+  /// Moves one axis, and keeps the order of the others.
+  Tensor movedim(int from, int to) const;
   /// Repeats axes of size 1, and adds axes in front, without a copy. A size of -1 is kept.
   Tensor expand(const Shape& shape) const;
   Tensor unsqueeze(int axis) const;
   /// Removes an axis, which must have size 1.
   Tensor squeeze(int axis) const;
-  /// Python's `[start:stop:step]`: bounds may be negative, and are clipped to the axis.
+  /// Removes every axis of size 1.
+  Tensor squeeze() const;
+  /// See `Slice`. To run backwards past the first element, stop at `-INT64_MAX`.
   Tensor slice(int axis, int64_t start, int64_t stop = INT64_MAX, int64_t step = 1) const;
+  /// With a slice for each of the first axes.
+  Tensor slice(const std::vector<Slice>& slices) const;
   /// One position of an axis, which is removed.
   Tensor select(int axis, int64_t index) const;
+  Tensor operator[](int64_t index) const { return select(0, index); }
   Tensor flip(int axis) const;
+  /// Two axes are replaced with a new last one, at which second - first = offset.
+  Tensor diagonal(int64_t offset = 0, int first = 0, int second = 1) const;
   /// Windows of `size` at steps of `step`. `axis` counts the windows; a new last axis runs in one.
   Tensor unfold(int axis, int64_t size, int64_t step = 1) const;
 
-  /// A cast. A float outside the range of int32 or int64 saturates, and NaN gives 0.
+  /// The whole tensor, so many times along each axis. Extra counts add axes in front.
+  Tensor repeat(const Dims& counts) const;
+  /// Python's `x[i, j]`: a copy, with indices for the first axes, which are broadcast together.
+  /// Integers may be negative. A boolean mask stands for the positions at which it holds.
+  Tensor index(const std::vector<Tensor>& indices) const;
+
+  /// A cast. A float is truncated to an integer type, and a narrower integer type wraps. Past the
+  /// range of int32, or of a wider target, a float saturates first. NaN gives 0.
   Tensor to(DType type) const;
   Tensor to(Device target) const;
   Tensor contiguous() const;
@@ -103,6 +136,7 @@ class Tensor {
 
  private:
   [[noreturn]] void unusable() const;
+  const void* checked_data(DType type) const;
 
   Array array_;
   uint64_t version_ = 0;

@@ -4,3 +4,7 @@ target_link_libraries(reel-bench PRIVATE reel::reel CLI11::CLI11)
 reel_set_up(reel-bench)
 # Parsing flags is slow to compile and takes no time to run.
 set_source_files_properties(main.cpp PROPERTIES COMPILE_OPTIONS -O0)
+set_property(SOURCE compiling.cpp PROPERTY COMPILE_DEFINITIONS
+             REEL_COMPILER="${CMAKE_CXX_COMPILER}"
+             REEL_INCLUDE_FOLDER="${PROJECT_BINARY_DIR}/include"
+             REEL_MLP_SOURCE="${PROJECT_SOURCE_DIR}/examples/basics/mlp.cpp")

@@ -15,8 +15,16 @@ struct Workload {
   std::function<Unit(reel::Device)> make;
   /// It takes seconds, so it runs only when it is named, and once.
   bool slow = false;
+  /// Read and written by a unit, if its bandwidth is of interest.
+  int64_t bytes = 0;
+  /// Is timed in turn with it, to compare their bandwidths.
+  Workload (*baseline)() = nullptr;
+  /// In a unit, if the time for each is of interest.
+  int64_t operations = 0;
 };
 
+std::vector<Workload> tensor_workloads();
+std::vector<Workload> compiling_workloads();
 std::vector<Workload> ctc_workloads();
 
 /// Times a workload as peer/torch_bench.py does, and returns its line of JSON.

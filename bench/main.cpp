@@ -7,7 +7,11 @@
 namespace {
 
 int run(int argc, char** argv) {
-  const std::vector<bench::Workload> workloads = bench::ctc_workloads();
+  std::vector<bench::Workload> workloads;
+  for (const auto group :
+       {bench::ctc_workloads, bench::tensor_workloads, bench::compiling_workloads}) {
+    for (bench::Workload& workload : group()) workloads.push_back(std::move(workload));
+  }
   std::vector<std::string> known;
   std::vector<std::string> names;
   for (const bench::Workload& workload : workloads) {
@@ -18,7 +22,7 @@ int run(int argc, char** argv) {
   double seconds = 1.5;
 
   CLI::App app("Times Reel's workloads, and prints a line of JSON for each.", "reel-bench");
-  app.add_option("NAME", names, "Workloads (default: all but the hour-long)")
+  app.add_option("NAME", names, "Workloads (default: all but those that take seconds)")
       ->check(CLI::IsMember(known));
   app.add_option("--device", device, "cpu (the default) or cuda");
   app.add_option("--seconds", seconds, "How long to time each; 0 runs it once, as for a profiler")

@@ -23,16 +23,28 @@ double burst(const Unit& unit, Device device, int64_t count) {
   return (now() - start) / static_cast<double>(count);
 }
 
-// The median of bursts of about 50 ms.
-double median_time(const Unit& unit, Device device, double seconds) {
-  burst(unit, device, 4);
-  const int64_t count = std::max<int64_t>(1, std::llround(0.05 / burst(unit, device, 1)));
-  std::vector<double> times;
-  for (const double deadline = now() + seconds; times.size() < 5 || now() < deadline;) {
-    times.push_back(burst(unit, device, count));
+// For each unit, the median of bursts of about 50 ms. The units take turns.
+std::vector<double> median_times(const std::vector<Unit>& units, Device device, double seconds) {
+  std::vector<int64_t> counts;
+  for (const Unit& unit : units) {
+    burst(unit, device, 4);
+    counts.push_back(std::max<int64_t>(1, std::llround(0.05 / burst(unit, device, 1))));
   }
-  std::ranges::sort(times);
-  return (times[times.size() / 2] + times[(times.size() - 1) / 2]) / 2;
+  std::vector<std::vector<double>> times(units.size());
+  for (const double deadline = now() + seconds; times[0].size() < 5 || now() < deadline;) {
+    for (size_t i = 0; i < units.size(); ++i)
+      times[i].push_back(burst(units[i], device, counts[i]));
+  }
+  std::vector<double> medians;
+  for (std::vector<double>& each : times) {
+    std::ranges::sort(each);
+    medians.push_back((each[each.size() / 2] + each[(each.size() - 1) / 2]) / 2);
+  }
+  return medians;
+}
+
+std::string field(const char* name, double value, int digits) {
+  return message(", \"", name, "\": ", training::fixed_text(value, digits));
 }
 
 }  // namespace
@@ -44,12 +56,27 @@ std::string measure(const Workload& workload, Device device, double seconds) {
   empty_cache(device);
   reset_peak_memory(device);
   const double first = burst(unit, device, 1);
-  const double time = workload.slow || seconds == 0 ? first : median_time(unit, device, seconds);
-  return message(R"({"workload": ")", workload.name, R"(", "device": ")",
-                 device.is_cpu() ? "cpu" : "cuda", R"(", "mode": "eager", "ms": )",
-                 training::fixed_text(time * 1e3, 4), R"(, "first_s": )",
-                 training::fixed_text(first, 2), R"(, "peak_mib": )",
-                 ceil_div(memory_use(device).peak, 1 << 20), "}");
+  const bool once = workload.slow || seconds == 0;
+  std::vector<Unit> units{unit};
+  if (workload.baseline != nullptr && !once) units.push_back(workload.baseline().make(device));
+  const std::vector<double> times =
+      once ? std::vector{first} : median_times(units, device, seconds);
+
+  std::string line = message(R"({"workload": ")", workload.name, R"(", "device": ")",
+                             device.is_cpu() ? "cpu" : "cuda", R"(", "mode": "eager")",
+                             field("ms", times[0] * 1e3, 4), field("first_s", first, 2));
+  const double bandwidth = static_cast<double>(workload.bytes) / times[0];
+  if (workload.bytes > 0) line += field("gb_per_s", bandwidth / 1e9, 1);
+  if (times.size() > 1) {
+    line +=
+        field("of_copy", bandwidth * times[1] / static_cast<double>(workload.baseline().bytes), 2);
+  } else {
+    line += message(R"(, "peak_mib": )", ceil_div(memory_use(device).peak, 1 << 20));
+  }
+  if (workload.operations > 0) {
+    line += field("ns_each", times[0] * 1e9 / static_cast<double>(workload.operations), 0);
+  }
+  return line + "}";
 }
 
 }  // namespace bench

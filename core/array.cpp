@@ -24,6 +24,24 @@ Array Array::borrow(void* data, const Shape& shape, DType type, Device device) {
   return {std::make_shared<Buffer>(device, data), shape, type};
 }
 
+Array Array::wrap(const void* data, const Shape& shape, const Dims& strides, DType type,
+                  Device device, std::shared_ptr<const void> owner) {
+  const bool has_elements = checked_count("from_blob", shape) > 0;
+  if (!strides.empty() && strides.size() != shape.size()) {
+    fail("from_blob: the strides ", strides, " do not match the shape ", shape);
+  }
+  if (has_elements && (data == nullptr || !table(device).reaches(device, data))) {
+    fail("from_blob: the pointer is not to memory of ", device);
+  }
+  if (reinterpret_cast<uintptr_t>(data) % size_of(type) != 0) {
+    fail("from_blob: the pointer is not aligned for ", type);
+  }
+  Array view(std::make_shared<Buffer>(device, const_cast<void*>(data), std::move(owner)), shape,
+             type);
+  if (!strides.empty()) view.strides_ = strides;
+  return view;
+}
+
 bool Array::is_contiguous() const {
   int64_t expected = 1;
   for (int i = rank() - 1; i >= 0; --i) {

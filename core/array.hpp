@@ -21,6 +21,10 @@ class Array {
   static Array from_host(const void* values, const Shape& shape, DType type, Device device);
   /// A contiguous view of the device's memory at `data`, which must outlive it.
   static Array borrow(void* data, const Shape& shape, DType type, Device device);
+  /// A checked view of a user's memory, which `owner` may keep alive. It is never written.
+  /// Without strides it is contiguous.
+  static Array wrap(const void* data, const Shape& shape, const Dims& strides, DType type,
+                    Device device, std::shared_ptr<const void> owner);
 
   bool defined() const { return buffer_ != nullptr; }
   const Shape& shape() const { return shape_; }
@@ -53,6 +57,7 @@ class Array {
   Array flip(int axis) const;
   Array unsqueeze(int axis) const;
   Array unfold(int axis, int64_t size, int64_t step) const;
+  Array diagonal(int64_t offset, int first, int second) const;
   /// A view with that shape, if the strides allow one. One size may be -1.
   std::optional<Array> try_view(const Shape& shape) const;
   /// The same bytes as another type. The last axis must be contiguous; it grows or shrinks to fit.

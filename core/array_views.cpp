@@ -3,23 +3,6 @@
 #include <reel/core/error.hpp>
 
 namespace reel {
-namespace {
-
-// Replaces a -1 with the size that keeps the number of elements.
-Shape resolve(const Shape& from, const Shape& wanted) {
-  Shape shape = wanted;
-  const auto open = static_cast<int>(std::ranges::find(wanted, -1) - wanted.begin());
-  if (open < shape.size()) shape[open] = 1;
-  const int64_t known = checked_count("reshape", shape);
-  const bool ambiguous = open < shape.size() && known == 0;
-  if (open < shape.size() && known > 0) shape[open] = from.product() / known;
-  if (ambiguous || shape.product() != from.product()) {
-    fail("reshape: cannot arrange the ", from.product(), " elements of ", from, " as ", wanted);
-  }
-  return shape;
-}
-
-}  // namespace
 
 Array Array::permute(const Dims& axes) const {
   Array view = *this;
@@ -113,12 +96,29 @@ Array Array::unfold(int axis, int64_t size, int64_t step) const {
   Array view = slice(axis, 0, shape_[axis] - size + 1, step);
   view.shape_.push_back(size);
   view.strides_.push_back(strides_[axis]);
+  checked_count("unfold", view.shape_);
+  return view;
+}
+
+Array Array::diagonal(int64_t offset, int first, int second) const {
+  first = check_axis("diagonal", shape_, first);
+  second = check_axis("diagonal", shape_, second);
+  if (first == second) fail("diagonal: axis ", first, " is named twice");
+  offset = std::clamp(offset, -shape_[first], shape_[second]);
+  Array view = slice(offset < 0 ? first : second, std::abs(offset), INT64_MAX);
+  const int64_t size = std::min(view.shape_[first], view.shape_[second]);
+  for (const int axis : {std::max(first, second), std::min(first, second)}) {
+    view.shape_.erase(axis);
+    view.strides_.erase(axis);
+  }
+  view.shape_.push_back(size);
+  view.strides_.push_back(strides_[first] + strides_[second]);
   return view;
 }
 
 std::optional<Array> Array::try_view(const Shape& shape) const {
   Array view = *this;
-  view.shape_ = resolve(shape_, shape);
+  view.shape_ = resolve_shape("reshape", shape_, shape);
   view.strides_ = contiguous_strides(view.shape_);
   if (is_contiguous()) return view;
 

@@ -16,26 +16,62 @@ struct Map {
   std::vector<Array> inputs, outputs;
 };
 
-/// Combines each `chunk` consecutive elements along the middle axis with `op`: add, maximum or
-/// minimum. The order of a sum depends only on the length and on whether `inner` is 1.
+/// Copies the bytes of one contiguous array to another.
+struct Copy {
+  Array from, to;
+};
+
+/// Combines each `chunk` consecutive elements along the middle axis with `op`: add, mul, maximum,
+/// minimum or logaddexp. The order of a sum depends only on the length and on whether `inner` is 1.
+/// With `position` it finds the first true of booleans, or else gives INT64_MAX.
 struct Reduce {
   Scalar op;
   Array x;    // [outer, length, inner], any strides
-  Array out;  // [outer, ceil(length / chunk), inner], contiguous, of x's lane type
+  Array out;  // [outer, ceil(length / chunk), inner], contiguous: x's lane type, or for integers
+              // and booleans perhaps int64
   int64_t chunk;
 };
 
-/// out[.., i, ..] = x[.., index[.., i, ..], ..] along `axis`. A bad index is a fault.
+/// The running totals along the middle axis within each `chunk` consecutive elements, with `op` as
+/// in `Reduce`. All are contiguous and of one lane type, and `out` may be `x`.
+struct Scan {
+  Scalar op;
+  Array x, out;  // [outer, length, inner]
+  Array totals;  // [outer, chunks, inner], up to the end of each chunk; optional for one chunk
+  int64_t chunk;
+};
+
+/// The positions that put each row in order. Equal elements keep theirs, and NaN is the largest.
+struct Sort {
+  Array x;      // [rows, length], contiguous, of a lane type
+  Array order;  // int64 [rows, the first so many], contiguous
+  bool descending;
+  Array workspace;
+};
+
+/// Writes the positions at which `mask` is true, in order.
+struct Compact {
+  Array mask;  // boolean [length], contiguous
+  Array ends;  // int64 [ceil(length / chunk)]: the trues up to the end of each chunk
+  Array out;   // int64 [trues]
+  int64_t chunk;
+};
+
+/// out[.., i, ..] = x[.., index[.., i, ..], ..] along `axis`. A bad index is a fault of `who`.
 struct Gather {
+  const char* who;
   Array x;
   Array index;  // int64, of out's shape
   Array out;
   int axis;
 };
 
-/// out[.., index[.., i, ..], ..] += source[.., i, ..] in order of i. A bad index is a fault.
-struct ScatterAdd {
-  Array source;  // of a lane type, as `out` is
+/// Combines source[.., i, ..] into out[.., index[.., i, ..], ..], in order of i. `op` is add, mul,
+/// maximum, minimum, or load to overwrite. A bad index is a fault of `who`.
+struct Scatter {
+  const char* who;
+  Scalar op;
+  Array source;  // of out's type, which is a lane type unless it overwrites
   Array index;   // int64, of source's shape
   Array out;
   int axis;
@@ -44,16 +80,23 @@ struct ScatterAdd {
 /// Fills `out` from the Philox stream that `state` names. See philox.hpp for the mapping.
 struct Random {
   Array state;         // uint64 [seed, draw]
-  Array out;           // contiguous: float32 uniform in [0, 1), or boolean
+  Array out;           // contiguous: float32 uniform in [0, 1), boolean, or the uint32 words
   double probability;  // of true
 };
 
 /// Raises a fault that was found by other calls, unless its kind is `none`.
 struct RaiseFault {
-  Array fault;  // int64, contiguous: the fields of a `Fault`
+  Array fault;  // int64, contiguous: the five numbers of a `Fault`
+  const char* who;
 };
 
 // Coarse entries. A backend may leave one out, or decline a call.
+
+/// A `Scatter` that is told the order of its index, so that each target can have its own thread.
+struct SortedScatter {
+  Scatter scatter;
+  Array order;  // int64, of the index's shape: the result of `Sort` along the axis
+};
 
 /// How a batch of matrices lies in memory, in the terms of BLAS.
 struct MatrixForm {

@@ -58,6 +58,18 @@ DType Number::promoted_with(DType type) const {
   return kind_of(type_) > kind_of(type) ? type_ : type;
 }
 
+bool Number::fits(DType lane) const {
+  if (lane == DType::int32) return real_ >= INT32_MIN && real_ <= INT32_MAX;
+  if (lane == DType::uint64) return real_ >= 0;
+  return lane != DType::int64 || (real_ < 0) == (integer_ < 0);
+}
+
+Number Number::as_in(DType type) const {
+  const auto single = static_cast<float>(real_);
+  if (type == DType::float16) return static_cast<float>(Float16(single));
+  return type == DType::bfloat16 ? static_cast<float>(BFloat16(single)) : *this;
+}
+
 uint64_t Number::lane_bits(DType type) const {
   const bool exact = !is_floating(type_) && !is_floating(type);
   return exact ? lane_bits_of<long long>(integer_, type) : lane_bits_of(real_, type);

@@ -68,6 +68,12 @@ class Number {
   DType dtype() const { return type_; }
   /// The type of a result computed from it and a tensor of `type`.
   DType promoted_with(DType type) const;
+  double value() const { return real_; }
+  int64_t integer() const { return integer_; }
+  /// Whether a lane type holds it, apart from rounding.
+  bool fits(DType lane) const;
+  /// Rounded to `type` if that is a 16-bit float, and otherwise the same.
+  Number as_in(DType type) const;
   /// Its value cast to `lane_of(type)`, in the low bytes of a word.
   uint64_t lane_bits(DType type) const;
 

@@ -12,8 +12,8 @@ class Array;
 struct Fault {
   enum class Kind : int64_t {
     none,
-    gather_index,       // `value` is not in [0, limit)
-    scatter_index,      // likewise
+    index,              // `value` is not in [0, limit)
+    stated,             // `who` is the whole message
     ctc_label,          // targets[sample][position] is `value`, not in [0, limit)
     ctc_blank,          // targets[sample][position] is the blank, `value`
     ctc_input_length,   // input_lengths[sample] is `value`, not in [0, limit]
@@ -21,12 +21,24 @@ struct Fault {
   };
   Kind kind = Kind::none;
   int64_t value = 0, limit = 0, sample = 0, position = 0;
+  const char* who = "index";  // the operation with the bad index: a literal on the host
+
+  static constexpr Fault of_index(const char* who, int64_t index, int64_t size) {
+    return {Kind::index, index, size, 0, 0, who};
+  }
+  static constexpr Fault of_numbers(const int64_t* five, const char* who) {
+    return {static_cast<Kind>(five[0]), five[1], five[2], five[3], five[4], who};
+  }
 };
 
 [[noreturn]] void throw_fault(const Fault& fault);
 
-/// For a check that is composed of tensor operations. `fields` is int64, with those of a `Fault`.
+/// For a check that is composed of tensor operations. `fields` is int64, with the five numbers of a
+/// `Fault`.
 void raise_fault(const Array& fields);
+
+/// A fault with that message, which must be a literal, if any element of the boolean `bad` is true.
+void fail_if(const Array& bad, const char* message);
 
 /// Throws the fault that the device has reported, if any, and lowers its flag. Without one, it
 /// does not wait for the device.

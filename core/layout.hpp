@@ -26,6 +26,19 @@ struct Layout {
     }
     return first < rank ? result + position * strides[operand][rank - 1] : 0;
   }
+
+  /// The same for the first `Count` operands at once, with divisions in the type of `position`.
+  template <int Count, class Position>
+  REEL_SHARED void offsets(int64_t (&results)[Count], Position position, int first = 0) const {
+    for (int64_t& result : results) result = 0;
+    for (int axis = first; axis < rank; ++axis) {
+      const auto size = static_cast<Position>(sizes[axis]);
+      const Position rest = axis + 1 < rank ? position / size : 0;
+      const auto place = static_cast<int64_t>(position - rest * size);
+      for (int i = 0; i < Count; ++i) results[i] += place * strides[i][axis];
+      position = rest;
+    }
+  }
 };
 
 namespace call {

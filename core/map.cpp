@@ -26,10 +26,27 @@ Expr Expr::apply(Scalar op, const Expr& a, const Expr& b) {
   DType type = common_type(a, b);
   if (info.domain == Domain::real && !is_floating(type)) type = DType::float32;
   if (info.domain == Domain::logical) type = DType::boolean;
-  const uint8_t first = map->step_of(a, type);
-  const uint8_t second = info.arguments == 1 ? first : map->step_of(b, type);
-  if (info.domain == Domain::comparison) type = DType::boolean;
-  return map->add_step({op, type, first, second, 0});
+  if (!scalar::computes_in(info.domain, is_floating(type), type == DType::boolean)) {
+    fail(info.name, ": it is not defined for ", type,
+         type == DType::boolean ? "; use the logical operations, or cast with to(type)" : "");
+  }
+  const bool compares = info.domain == Domain::comparison;
+  const auto step_of = [&](const Expr& x) {
+    return compares && x.map_ == nullptr ? map->step_of(x.number_.as_in(type), type)
+                                         : map->step_of(x, type);
+  };
+  for (const Expr* x : {&a, &b}) {
+    if (compares && x->map_ == nullptr && !x->number_.fits(lane_of(type))) type = DType::float64;
+  }
+  const uint8_t first = step_of(a);
+  const uint8_t second = info.arguments == 1 ? first : step_of(b);
+  return map->add_step({op, compares ? DType::boolean : type, first, second, 0});
+}
+
+Expr Expr::bitwise(Scalar op, const Expr& a, const Expr& b) {
+  constexpr int gap = static_cast<int>(Scalar::bitwise_not) - static_cast<int>(Scalar::logical_not);
+  const bool logical = common_type(a, b) == DType::boolean;
+  return apply(logical ? static_cast<Scalar>(static_cast<int>(op) - gap) : op, a, b);
 }
 
 Expr Expr::choose(const Expr& condition, const Expr& a, const Expr& b) {
@@ -80,8 +97,10 @@ Expr Map::constant(Number value, DType type) { return {this, step_of(value, type
 Expr Map::position() { return add_step({Scalar::position, DType::int64, 0, 0, 0}); }
 
 Array Map::result(const Expr& value) {
-  Shape shape;
-  for (const Array& input : call_.inputs) shape = broadcast(who_, shape, input.shape());
+  Shape shape = call_.inputs.at(0).shape();
+  for (const Array& input : call_.inputs) {
+    if (input.shape() != shape) shape = broadcast(who_, shape, input.shape());
+  }
   Array output;
   for (const Array& input : call_.inputs) {
     if (input.dtype() == value.dtype() && input.shape() == shape && input.is_reusable()) {
@@ -89,7 +108,7 @@ Array Map::result(const Expr& value) {
       break;
     }
   }
-  if (!output.defined()) output = Array::empty(shape, value.dtype(), call_.inputs.at(0).device());
+  if (!output.defined()) output = Array::empty(shape, value.dtype(), call_.inputs[0].device());
   write(output, value);
   run();
   return output;
@@ -112,6 +131,12 @@ void Map::run() {
 }
 
 void copy_into(const Array& destination, const Array& source) {
+  constexpr int64_t least_plain_copy = 1 << 20;  // bytes
+  if (source.bytes() >= least_plain_copy && source.dtype() == destination.dtype() &&
+      source.shape() == destination.shape() && source.device() == destination.device() &&
+      source.is_contiguous() && destination.is_contiguous()) {
+    return dispatch(source.device(), call::Copy{source, destination});
+  }
   Map map("copy");
   map.write(destination, map.read(source));
   map.run();
@@ -121,6 +146,27 @@ void fill(const Array& destination, Number value) {
   Map map("fill");
   map.write(destination, value);
   map.run();
+}
+
+Array writable(Array x, DType type) {
+  if (x.dtype() == type && x.is_reusable()) return x;
+  Array result = Array::empty(x.shape(), type, x.device());
+  copy_into(result, x);
+  return result;
+}
+
+Array positions(int64_t count, Device device) {
+  Array result = Array::empty({count}, DType::int64, device);
+  Map map("arange");
+  map.write(result, map.position());
+  map.run();
+  return result;
+}
+
+Array coordinates(const Shape& shape, int axis, Device device) {
+  Shape along = Dims::filled(shape.size(), 1);
+  along[axis] = shape[axis];
+  return positions(shape[axis], device).reshape(along).expand(shape);
 }
 
 Array filled(const Shape& shape, Number value, DType type, Device device) {

@@ -18,9 +18,13 @@ class Expr {
 
   DType dtype() const;
   Expr to(DType type) const;
+  /// float32 if it is not floating.
+  Expr real() const { return is_floating(dtype()) ? *this : to(DType::float32); }
 
   static Expr apply(Scalar op, const Expr& a) { return apply(op, a, a); }
   static Expr apply(Scalar op, const Expr& a, const Expr& b);
+  /// A bitwise operation, or for booleans the logical one.
+  static Expr bitwise(Scalar op, const Expr& a, const Expr& b);
   static Expr choose(const Expr& condition, const Expr& a, const Expr& b);
 
   friend Expr operator-(const Expr& a) { return apply(Scalar::neg, a); }
@@ -32,14 +36,22 @@ class Expr {
   friend Expr operator!=(const Expr& a, const Expr& b) { return apply(Scalar::not_equal, a, b); }
   friend Expr operator<(const Expr& a, const Expr& b) { return apply(Scalar::less, a, b); }
   friend Expr operator>(const Expr& a, const Expr& b) { return b < a; }
-  friend Expr logical_or(const Expr& a, const Expr& b) { return apply(Scalar::logical_or, a, b); }
-  friend Expr exp(const Expr& a) { return apply(Scalar::exp, a); }
-  friend Expr log(const Expr& a) { return apply(Scalar::log, a); }
-  friend Expr sqrt(const Expr& a) { return apply(Scalar::sqrt, a); }
-  friend Expr sin(const Expr& a) { return apply(Scalar::sin, a); }
-  friend Expr cos(const Expr& a) { return apply(Scalar::cos, a); }
-  friend Expr sigmoid(const Expr& a) { return apply(Scalar::sigmoid, a); }
-  friend Expr pow(const Expr& a, const Expr& b) { return apply(Scalar::pow, a, b); }
+  friend Expr operator<=(const Expr& a, const Expr& b) { return apply(Scalar::less_equal, a, b); }
+  friend Expr operator>=(const Expr& a, const Expr& b) { return b <= a; }
+  friend Expr operator&(const Expr& a, const Expr& b) { return bitwise(Scalar::bitwise_and, a, b); }
+  friend Expr operator|(const Expr& a, const Expr& b) { return bitwise(Scalar::bitwise_or, a, b); }
+  friend Expr operator^(const Expr& a, const Expr& b) { return bitwise(Scalar::bitwise_xor, a, b); }
+  friend Expr operator~(const Expr& a) { return bitwise(Scalar::bitwise_not, a, a); }
+  // Each operation of `REEL_SCALARS` is also a function of its name: exp(a), maximum(a, b).
+#define REEL_FUNCTION_1(name) \
+  friend Expr name(const Expr& a) { return apply(Scalar::name, a); }
+#define REEL_FUNCTION_2(name) \
+  friend Expr name(const Expr& a, const Expr& b) { return apply(Scalar::name, a, b); }
+#define REEL_FUNCTION(name, arguments, domain, value) REEL_FUNCTION_##arguments(name)
+  REEL_SCALARS(REEL_FUNCTION)
+#undef REEL_FUNCTION
+#undef REEL_FUNCTION_1
+#undef REEL_FUNCTION_2
   friend Expr where(const Expr& condition, const Expr& a, const Expr& b) {
     return choose(condition, a, b);
   }
@@ -93,6 +105,12 @@ class Map {
 /// Copies `source`, broadcast and cast, into the elements that `destination` views.
 void copy_into(const Array& destination, const Array& source);
 void fill(const Array& destination, Number value);
+/// An array that may be written, with the elements of `x` as `type`: `x` itself if it is reusable.
+Array writable(Array x, DType type);
+/// 0, 1, ..., count - 1, as int64.
+Array positions(int64_t count, Device device);
+/// Each element's index along `axis`, as an int64 view of that shape.
+Array coordinates(const Shape& shape, int axis, Device device);
 Array filled(const Shape& shape, Number value, DType type, Device device);
 
 }  // namespace reel

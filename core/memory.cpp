@@ -153,6 +153,7 @@ Buffer::Buffer(Device device, int64_t bytes) : device_(device) {
 
 Buffer::~Buffer() {
   if (owned()) cache(device_).give(device_, {data_, capacity_});
+  if (owner_) table(device_).drain(device_);  // work that is still queued may read the memory
 }
 
 }  // namespace reel

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <reel/core/device.hpp>
 
 namespace reel {
@@ -22,9 +23,9 @@ class Buffer {
  public:
   /// Throws `OutOfMemory`.
   Buffer(Device device, int64_t bytes);
-  /// Borrows memory that outlives the buffer.
-  Buffer(Device device, void* borrowed)
-      : data_(static_cast<std::byte*>(borrowed)), device_(device) {}
+  /// Borrows memory that outlives the buffer, or that `owner` keeps alive.
+  Buffer(Device device, void* borrowed, std::shared_ptr<const void> owner = nullptr)
+      : data_(static_cast<std::byte*>(borrowed)), owner_(std::move(owner)), device_(device) {}
   Buffer(const Buffer&) = delete;
   Buffer& operator=(const Buffer&) = delete;
   ~Buffer();
@@ -35,12 +36,13 @@ class Buffer {
 
   /// Counts changes in place, so that a tensor made before one can refuse to be used.
   uint64_t version() const { return version_; }
-  void raise_version() { ++version_; }
+  void set_version(uint64_t version) { version_ = version; }
 
  private:
   std::byte* data_ = nullptr;
   int64_t capacity_ = 0;
   uint64_t version_ = 0;
+  std::shared_ptr<const void> owner_;
   Device device_;
 };
 

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <cmath>
@@ -20,15 +21,33 @@ class Streams {
       const std::array<uint64_t, 2> start{seed_, 0};
       states_[slot] = Array::from_host(start.data(), {2}, DType::uint64, device);
     }
+    if (states_[slot].device() != device) states_[slot] = states_[slot].to(device);
     return states_[slot];
   }
 
-  void reseed(uint64_t seed) {
-    seed_ = seed;
-    for (const Array& state : states_) {
-      if (!state.defined()) continue;
-      fill(state.select(0, 0), seed);
-      fill(state.select(0, 1), 0);
+  RandomState snapshot() const {
+    RandomState copy{seed_, states_};
+    for (Array& state : copy.streams) {
+      if (state.defined()) state = state.clone();
+    }
+    return copy;
+  }
+
+  // States keep their addresses. One for a GPU that is not in use waits on the device it came from.
+  void restore(const RandomState& saved) {
+    seed_ = saved.seed;
+    states_.resize(std::max(states_.size(), saved.streams.size()));
+    for (size_t slot = 0; slot < states_.size(); ++slot) {
+      Array& state = states_[slot];
+      const Array source = slot < saved.streams.size() ? saved.streams[slot] : Array();
+      if (!state.defined()) {
+        if (source.defined()) state = source.clone();
+      } else if (source.defined()) {
+        copy_into(state, source.to(state.device()));
+      } else {
+        fill(state.select(0, 0), seed_);
+        fill(state.select(0, 1), 0);
+      }
     }
   }
 
@@ -54,7 +73,24 @@ Array draw(const Shape& shape, DType type, double probability, Device device) {
 
 }  // namespace
 
-void manual_seed(uint64_t seed) { streams.reseed(seed); }
+void manual_seed(uint64_t seed) { streams.restore({seed}); }
+
+RandomState random_state() { return streams.snapshot(); }
+
+void set_random_state(const RandomState& state) {
+  for (const Array& stream : state.streams) {
+    if (stream.defined() && (stream.shape() != Shape{2} || stream.dtype() != DType::uint64)) {
+      fail("set_random_state: a stream is ", stream.dtype(), " ", stream.shape(),
+           ", not uint64 [2]");
+    }
+  }
+  streams.restore(state);
+}
+
+Array random_bits(const Shape& shape, Device device) {
+  const Array words = draw({checked_count("random", shape), 2}, DType::uint32, 0, device);
+  return words.reinterpret(DType::uint64).reshape(shape);
+}
 
 Array random_uniform(const Shape& shape, Device device) {
   return draw(shape, DType::float32, 0, device);

@@ -11,6 +11,19 @@ namespace reel {
 /// the CPU and on a GPU. A thread that never calls this has a fixed stream of its own.
 void manual_seed(uint64_t seed);
 
+/// Where a thread's random tensors stand: a copy, made without waiting for any device.
+struct RandomState {
+  uint64_t seed = 0;
+  /// uint64 [seed, draws] for the CPU and then for each GPU. One that is missing or not defined has
+  /// drawn nothing from `seed`.
+  std::vector<Array> streams;
+};
+
+RandomState random_state();
+void set_random_state(const RandomState& state);
+
+/// uint64, with every bit random.
+Array random_bits(const Shape& shape, Device device);
 /// float32, uniform in [0, 1).
 Array random_uniform(const Shape& shape, Device device);
 /// Booleans, each true with that probability.

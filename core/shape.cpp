@@ -28,14 +28,6 @@ Dims Dims::part(int first, int last) const {
   return result;
 }
 
-int64_t Dims::product() const {
-  int64_t result = 1;
-  for (const int64_t value : *this) result *= value;
-  return result;
-}
-
-bool Dims::operator==(const Dims& other) const { return std::ranges::equal(*this, other); }
-
 std::string to_string(const Dims& dims) {
   std::string result = "[";
   for (int i = 0; i < dims.size(); ++i) result += message(i > 0 ? ", " : "", dims[i]);
@@ -61,6 +53,19 @@ int check_axis(const char* who, const Shape& shape, int64_t axis) {
     fail(who, ": there is no axis ", axis, " in the shape ", shape);
   }
   return static_cast<int>(axis < 0 ? axis + shape.size() : axis);
+}
+
+Shape resolve_shape(const char* who, const Shape& from, const Shape& wanted) {
+  Shape shape = wanted;
+  const auto open = static_cast<int>(std::ranges::find(wanted, -1) - wanted.begin());
+  if (open < shape.size()) shape[open] = 1;
+  const int64_t known = checked_count(who, shape);
+  const bool ambiguous = open < shape.size() && known == 0;
+  if (open < shape.size() && known > 0) shape[open] = from.product() / known;
+  if (ambiguous || shape.product() != from.product()) {
+    fail(who, ": cannot arrange the ", from.product(), " elements of ", from, " as ", wanted);
+  }
+  return shape;
 }
 
 Shape broadcast(const char* who, const Shape& a, const Shape& b) {

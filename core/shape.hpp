@@ -48,9 +48,23 @@ class Dims {
 
   /// The entries at positions `first` to `last - 1`.
   Dims part(int first, int last) const;
-  int64_t product() const;
+  /// A copy with one entry changed.
+  Dims with(int position, int64_t value) const {
+    Dims result = *this;
+    result[position] = value;
+    return result;
+  }
+  int64_t product() const {
+    int64_t result = 1;
+    for (const int64_t value : *this) result *= value;
+    return result;
+  }
 
-  bool operator==(const Dims& other) const;
+  bool operator==(const Dims& other) const {
+    bool same = size_ == other.size_;
+    for (int i = 0; i < size_ && same; ++i) same = values_[i] == other.values_[i];
+    return same;
+  }
 
  private:
   [[noreturn]] static void too_many_axes();
@@ -69,6 +83,9 @@ int64_t checked_count(const char* who, const Shape& shape);
 
 /// `axis` in [-rank, rank) as a position in [0, rank). Throws, naming `who`, outside that range.
 int check_axis(const char* who, const Shape& shape, int64_t axis);
+
+/// `wanted`, with a -1 replaced so that it has as many elements as `from`. Throws if it cannot.
+Shape resolve_shape(const char* who, const Shape& from, const Shape& wanted);
 
 /// The shape that NumPy's rules give to an element-wise result.
 Shape broadcast(const char* who, const Shape& a, const Shape& b);

@@ -28,8 +28,9 @@ struct Entries : Entry<Calls>... {
   }
 };
 
-struct Table : Entries<call::Map, call::Reduce, call::Gather, call::ScatterAdd, call::Random,
-                       call::RaiseFault, call::Matmul, call::Convolution, call::LayerNorm,
+struct Table : Entries<call::Map, call::Copy, call::Reduce, call::Scan, call::Sort, call::Compact,
+                       call::Gather, call::Scatter, call::Random, call::RaiseFault,
+                       call::SortedScatter, call::Matmul, call::Convolution, call::LayerNorm,
                        call::LayerNormGradient, call::SumSquares, call::AdamW, call::CtcRecursions,
                        call::CtcGradient, call::CtcAlign> {
   /// Null when the memory has run out.
@@ -40,6 +41,10 @@ struct Table : Entries<call::Map, call::Reduce, call::Gather, call::ScatterAdd, 
   /// To the host. Complete after `wait`.
   void (*download)(Device, void* to, const void* from, int64_t bytes) = nullptr;
   void (*wait)(Device) = nullptr;
+  /// Like `wait`, but it never throws.
+  void (*drain)(Device) = nullptr;
+  /// Whether the device can read the memory at `data`, as far as can be told.
+  bool (*reaches)(Device, const void* data) = nullptr;
   Fault (*take_fault)(Device) = nullptr;
   int32_t* (*fault_flag)(Device) = nullptr;
 };

@@ -1,9 +1,6 @@
 #include <algorithm>
 #include <cmath>
-#include <reel/autograd/creation.hpp>
-#include <reel/autograd/elementwise.hpp>
-#include <reel/autograd/matmul.hpp>
-#include <reel/autograd/normalization.hpp>
+#include <reel/autograd/operations.hpp>
 #include <reel/nn/layers.hpp>
 
 namespace reel::nn {

@@ -99,7 +99,7 @@ Array AdamW::advance() {
   const double most = options_.max_grad_norm;
   map.write(factors.select(0, Call::apply), applies);
   map.write(factors.select(0, Call::gradient_scale),
-            most > 0 ? Expr::apply(Scalar::minimum, most / (norm + 1e-6), 1) : 1);
+            most > 0 ? minimum(most / (norm + 1e-6), 1) : 1);
   map.write(factors.select(0, Call::weight_scale), 1 - lr * options_.weight_decay);
   map.write(factors.select(0, Call::step_size), lr / (1 - pow(options_.beta1, step)));
   map.write(factors.select(0, Call::square_scale), 1 / (1 - pow(options_.beta2, step)));

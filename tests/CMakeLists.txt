@@ -18,7 +18,7 @@ if(TARGET reel-asr)
 endif()
 
 # The tests take longer to optimise than to run, apart from their references.
-list(FILTER sources EXCLUDE REGEX "/(host|reference)\\.cpp$")
+list(FILTER sources EXCLUDE REGEX "/(host|reference|test)\\.cpp$")
 set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS -O0)
 
 function(reel_add_test name environment)
@@ -26,26 +26,28 @@ function(reel_add_test name environment)
   set_tests_properties(${name} PROPERTIES ENVIRONMENT "${environment}" SKIP_RETURN_CODE 77)
 endfunction()
 
+set(speech "*tests/speech/*,*tests/examples/*")
+set(framework --reach-all --test-suite-exclude=long "--source-file-exclude=${speech}")
 foreach(device cpu cuda)
-  foreach(folder IN LISTS folders)
-    reel_add_test(${device}.${folder} REEL_TEST_DEVICE=${device} "--source-file=*tests/${folder}/*"
+  reel_add_test(${device}.framework REEL_TEST_DEVICE=${device} ${framework})
+  if(TARGET reel-asr)
+    reel_add_test(${device}.speech REEL_TEST_DEVICE=${device} "--source-file=${speech}"
                   --test-suite-exclude=long)
-  endforeach()
+  endif()
   reel_add_test(${device}.long REEL_TEST_DEVICE=${device} --test-suite=long)
 endforeach()
 foreach(simd avx2 none)
-  reel_add_test(cpu.simd-${simd} "REEL_TEST_DEVICE=cpu;REEL_SIMD=${simd}" --test-suite-exclude=long
-                "--source-file-exclude=*tests/speech/*,*tests/examples/*")
+  reel_add_test(cpu.simd-${simd} "REEL_TEST_DEVICE=cpu;REEL_SIMD=${simd}" ${framework})
 endforeach()
 
 # NVRTC needs no GPU, so generated kernels are compiled wherever the backend is built.
 if(TARGET reel_cuda)
   reel_sources(sources backends)
-  add_executable(reel-cuda-tests ${sources} support/main.cpp support/test.cpp)
+  add_executable(reel-cuda-tests ${sources} support/coverage.cpp support/main.cpp support/test.cpp)
   target_include_directories(reel-cuda-tests PRIVATE .)
   target_link_libraries(reel-cuda-tests PRIVATE reel_cuda reel::reel CUDA::toolkit doctest::doctest)
   target_compile_definitions(reel-cuda-tests PRIVATE $<TARGET_PROPERTY:reel-tests,COMPILE_DEFINITIONS>)
   reel_set_up(reel-cuda-tests)
-  add_test(NAME generated-kernels COMMAND reel-cuda-tests)
+  add_test(NAME generated-kernels COMMAND reel-cuda-tests --source-file=*)
   add_dependencies(reel-tests reel_cuda)
 endif()

@@ -4,6 +4,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <reel/backends/cpu/backend.hpp>
+#include <reel/backends/cpu/parallel.hpp>
 #include <reel/core/log.hpp>
 #include <string_view>
 
@@ -22,6 +23,12 @@ void* allocate(Device /*device*/, int64_t bytes) {
 
 void copy_bytes(Device /*device*/, void* to, const void* from, int64_t bytes) {
   std::memcpy(to, from, bytes);
+}
+
+void copy(const call::Copy& call) {
+  cpu::parallel_for(call.from.bytes(), 1, [&](int64_t begin, int64_t end) {
+    std::memcpy(call.to.data() + begin, call.from.data() + begin, end - begin);
+  });
 }
 
 // REEL_SIMD limits our own kernels, so that each target can be tested on one machine.
@@ -44,7 +51,9 @@ void fill_cpu_table(Table& table) {
   table.release = [](Device, void* data) { std::free(data); };
   table.upload = copy_bytes;
   table.download = copy_bytes;
-  table.wait = [](Device) {};
+  table.wait = table.drain = [](Device) {};
+  table.reaches = [](Device, const void*) { return true; };
+  table.entry<call::Copy>().run = copy;
   // CPU kernels throw their faults, so the flag is never raised.
   table.take_fault = [](Device) { return Fault(); };
   table.fault_flag = [](Device) {
@@ -52,16 +61,16 @@ void fill_cpu_table(Table& table) {
     return &flag;
   };
   table.entry<call::RaiseFault>().run = [](const call::RaiseFault& call) {
-    const Fault& fault = *call.fault.data<Fault>();
+    const Fault fault = Fault::of_numbers(call.fault.data<int64_t>(), call.who);
     if (fault.kind != Fault::Kind::none) throw_fault(fault);
   };
 
   limit_simd();
   using namespace cpu;
   for (const auto install :
-       {install_map, install_reduce, install_indexing, install_random, install_matmul,
-        install_convolution, install_layer_norm, install_optimizer, install_ctc_recursions,
-        install_ctc_gradient, install_ctc_align}) {
+       {install_map, install_reduce, install_scan, install_sort, install_indexing, install_random,
+        install_matmul, install_convolution, install_layer_norm, install_optimizer,
+        install_ctc_recursions, install_ctc_gradient, install_ctc_align}) {
     install(table);
   }
 }

@@ -8,6 +8,8 @@ namespace reel::cpu {
 
 void install_map(Table& table);
 void install_reduce(Table& table);
+void install_scan(Table& table);
+void install_sort(Table& table);
 void install_indexing(Table& table);
 void install_random(Table& table);
 void install_matmul(Table& table);
@@ -18,6 +20,7 @@ void install_ctc_recursions(Table& table);
 void install_ctc_gradient(Table& table);
 void install_ctc_align(Table& table);
 
+void multiply_float64(const call::Matmul& call);
 /// The passes of a convolution for which `is_depthwise_1d` holds.
 void convolve_depthwise(const call::Convolution& call);
 

@@ -1,94 +1,127 @@
-// `gather` and `scatter_add`, bound by the latency of scattered accesses. A scatter is divided over
-// the other axes only, so each target gets its terms in order, from one thread.
+// `gather` and `scatter`, bound by the latency of scattered accesses, or by bytes where one index
+// serves a whole row. A scatter is divided over the other axes only, so each target gets its terms
+// in order, from one thread.
+#include <algorithm>
+#include <cstring>
 #include <reel/backends/cpu/backend.hpp>
+#include <reel/backends/cpu/lanes.hpp>
 #include <reel/backends/cpu/parallel.hpp>
+#include <reel/backends/shared/lane_types.hpp>
 #include <reel/backends/shared/support.hpp>
-#include <utility>
 
 namespace reel::cpu {
 namespace {
 
-int64_t checked(int64_t index, int64_t size, Fault::Kind kind) {
-  if (index < 0 || index >= size) throw_fault({kind, index, size});
-  return index;
+// Calls `body(offsets, count)` in parallel for strips of at most `width` elements of each row.
+template <class Body>
+void for_strips(const Layout& layout, int64_t elements, int64_t width, int64_t depth,
+                const Body& body) {
+  const int64_t columns = layout.sizes[0];
+  const int64_t strips = ceil_div(columns, width);
+  parallel_for(elements / columns * strips, std::min(columns, width) * depth,
+               [&](int64_t begin, int64_t end) {
+                 for (int64_t item = begin; item < end; ++item) {
+                   int64_t at[3];
+                   layout.offsets(at, item / strips, 1);
+                   const int64_t first = item % strips * width;
+                   for (int k = 0; k < 3; ++k) at[k] += first * layout.strides[k][0];
+                   body(at, std::min(width, columns - first));
+                 }
+               });
 }
 
-template <class Word>
-void gather_words(const call::Gather& call) {
+// Whether one index serves a row that is contiguous on both sides.
+bool moves_rows(const Layout& layout) {
+  return layout.strides[0][0] == 0 && layout.strides[1][0] == 1 && layout.strides[2][0] == 1;
+}
+
+// The offset in the indexed array that an index stands for.
+struct IndexedAxis {
+  const char* who;
+  int64_t size, stride;
+
+  int64_t operator()(int64_t index) const {
+    if (index < 0 || index >= size) throw_fault(Fault::of_index(who, index, size));
+    return index * stride;
+  }
+};
+
+template <class T>
+void gather(const call::Gather& call) {
   const Layout layout = indexed_layout(call.out.shape(), call.index, call.out, call.x, call.axis);
-  const int64_t columns = layout.sizes[0];
-  const int64_t size = call.x.size(call.axis);
-  const int64_t stride = call.x.stride(call.axis);
-  parallel_for(call.out.numel() / columns, columns, [&](int64_t begin, int64_t end) {
-    for (int64_t row = begin; row < end; ++row) {
-      const int64_t* index = call.index.data<int64_t>() + layout.offset(0, row, 1);
-      Word* out = call.out.data<Word>() + layout.offset(1, row, 1);
-      const Word* x = call.x.data<Word>() + layout.offset(2, row, 1);
-      for (int64_t i = 0; i < columns; ++i) {
-        const int64_t at =
-            checked(index[i * layout.strides[0][0]], size, Fault::Kind::gather_index);
-        out[i * layout.strides[1][0]] = x[i * layout.strides[2][0] + at * stride];
-      }
+  const IndexedAxis offset{call.who, call.x.size(call.axis), call.x.stride(call.axis)};
+  for_strips(layout, call.out.numel(), 4096, 1, [&, offset](const int64_t* at, int64_t count) {
+    const int64_t* index = call.index.data<int64_t>() + at[0];
+    T* out = call.out.data<T>() + at[1];
+    const T* x = call.x.data<T>() + at[2];
+    if (moves_rows(layout)) {
+      std::memcpy(out, x + offset(*index), count * sizeof(T));
+      return;
+    }
+    const int64_t steps[] = {layout.strides[0][0], layout.strides[1][0], layout.strides[2][0]};
+    for (int64_t i = 0; i < count; ++i) {
+      out[i * steps[1]] = x[i * steps[2] + offset(index[i * steps[0]])];
     }
   });
-}
-
-void gather(const call::Gather& call) {
-  switch (size_of(call.x.dtype())) {
-    case 1:
-      return gather_words<uint8_t>(call);
-    case 2:
-      return gather_words<uint16_t>(call);
-    case 4:
-      return gather_words<uint32_t>(call);
-    default:
-      return gather_words<uint64_t>(call);
-  }
 }
 
 template <class T>
-void scatter_add_lanes(const call::ScatterAdd& call) {
-  Shape others = call.index.shape();
-  const int64_t length = std::exchange(others[call.axis], 1);
+void scatter(const call::Scatter& call) {
+  const Shape others = call.index.shape().with(call.axis, 1);
   const Layout layout = indexed_layout(others, call.index, call.source, call.out, call.axis);
-  const int64_t size = call.out.size(call.axis);
+  const IndexedAxis offset{call.who, call.out.size(call.axis), call.out.stride(call.axis)};
+  const int64_t length = call.index.size(call.axis);
   const int64_t index_step = call.index.stride(call.axis);
   const int64_t source_step = call.source.stride(call.axis);
-  const int64_t out_step = call.out.stride(call.axis);
-  parallel_for(others.product(), length, [&](int64_t begin, int64_t end) {
-    for (int64_t line = begin; line < end; ++line) {
-      const int64_t* index = call.index.data<int64_t>() + layout.offset(0, line);
-      const T* source = call.source.data<T>() + layout.offset(1, line);
-      T* out = call.out.data<T>() + layout.offset(2, line);
-      for (int64_t i = 0; i < length; ++i) {
-        T& target =
-            out[checked(index[i * index_step], size, Fault::Kind::scatter_index) * out_step];
-        target = scalar::add(target, source[i * source_step]);
+  const Scalar op = call.op;
+  const Lanes::Apply combine_rows =
+      op == Scalar::load ? nullptr : lanes()[call.out.dtype()].scalar[static_cast<int>(op)];
+  // Neighbouring lines go together only if their targets are neighbours.
+  const int64_t width = std::abs(layout.strides[2][0]) < std::abs(offset.stride) ? 256 : 1;
+  for_strips(layout, others.product(), width, length, [&, op](const int64_t* at, int64_t count) {
+    const int64_t steps[] = {layout.strides[0][0], layout.strides[1][0], layout.strides[2][0]};
+    const bool whole = combine_rows != nullptr && count > 1 && moves_rows(layout);
+    const int64_t* index = call.index.data<int64_t>() + at[0];
+    const T* source = call.source.data<T>() + at[1];
+    T* out = call.out.data<T>() + at[2];
+    for (int64_t i = 0; i < length; ++i, index += index_step, source += source_step) {
+      if (whole) {
+        T* row = out + offset(*index);
+        combine_rows(row, row, source, nullptr, count);
+        continue;
+      }
+      for (int64_t k = 0; k < count; ++k) {
+        T& target = out[k * steps[2] + offset(index[k * steps[0]])];
+        target = combine(op, target, source[k * steps[1]]);
       }
     }
   });
 }
 
-void scatter_add(const call::ScatterAdd& call) {
-  switch (call.out.dtype()) {
-    case DType::boolean:
-      return scatter_add_lanes<Bit>(call);
-    case DType::int32:
-      return scatter_add_lanes<uint32_t>(call);
-    case DType::float32:
-      return scatter_add_lanes<float>(call);
-    case DType::float64:
-      return scatter_add_lanes<double>(call);
-    default:
-      return scatter_add_lanes<uint64_t>(call);
-  }
+void compact(const call::Compact& call) {
+  const int64_t length = call.mask.numel();
+  const auto* ends = call.ends.data<int64_t>();
+  parallel_for(call.ends.numel(), call.chunk, [&](int64_t begin, int64_t end) {
+    const Bit* mask = call.mask.data<Bit>();
+    int64_t* next = call.out.data<int64_t>() + (begin > 0 ? ends[begin - 1] : 0);
+    for (int64_t chunk = begin; chunk < end; ++chunk) {
+      // Every position is written and a true one is kept, which needs no branch on the mask.
+      const int64_t* stop = call.out.data<int64_t>() + ends[chunk];
+      for (int64_t i = chunk * call.chunk; next < stop && i < length; next += mask[i++]) *next = i;
+    }
+  });
 }
 
 }  // namespace
 
 void install_indexing(Table& table) {
-  table.entry<call::Gather>().run = gather;
-  table.entry<call::ScatterAdd>().run = scatter_add;
+  table.entry<call::Gather>().run = [](const call::Gather& call) {
+    with_element(call.x.dtype(), [&](auto zero) { gather<decltype(zero)>(call); });
+  };
+  table.entry<call::Scatter>().run = [](const call::Scatter& call) {
+    with_element(call.out.dtype(), [&](auto zero) { scatter<decltype(zero)>(call); });
+  };
+  table.entry<call::Compact>().run = compact;
 }
 
 }  // namespace reel::cpu

@@ -1,6 +1,9 @@
 // The loops are plain C++ over the shared scalar definitions, which the compiler vectorises for
 // each of Highway's targets.
+#include <hwy/cache_control.h>
+
 #include <algorithm>
+#include <cstring>
 #include <memory>
 #include <reel/backends/cpu/lanes.hpp>
 #include <reel/core/program.hpp>
@@ -52,6 +55,8 @@ void load(void* to, const void* from, Tile tile) {
     Lane* HWY_RESTRICT target = static_cast<Lane*>(to) + row * tile.columns;
     if (tile.column_stride == 1) {
       for (int64_t i = 0; i < tile.columns; ++i) target[i] = static_cast<Lane>(source[i]);
+    } else if (tile.column_stride == -1) {
+      for (int64_t i = 0; i < tile.columns; ++i) target[i] = static_cast<Lane>(source[-i]);
     } else if (tile.column_stride == 0) {
       const auto value = static_cast<Lane>(*source);
       for (int64_t i = 0; i < tile.columns; ++i) target[i] = value;
@@ -79,6 +84,21 @@ void store(void* to, const void* from, Tile tile) {
       }
     }
   }
+}
+
+void stream(void* to, const void* from, int64_t bytes) {
+  constexpr int64_t line = 64;
+  constexpr auto vector = static_cast<int64_t>(sizeof(float)) * width;
+  auto* target = static_cast<std::byte*>(to);
+  const auto* source = static_cast<const std::byte*>(from);
+  const int64_t head = std::min<int64_t>(bytes, -reinterpret_cast<intptr_t>(to) & (line - 1));
+  const int64_t end = head + (bytes - head) / line * line;
+  std::memcpy(target, source, head);
+  for (int64_t i = head; i < end; i += vector) {
+    hn::Stream(hn::LoadU(Floats(), reinterpret_cast<const float*>(source + i)), Floats(),
+               reinterpret_cast<float*>(target + i));
+  }
+  std::memcpy(target + end, source + end, bytes - end);
 }
 
 template <class T>
@@ -109,7 +129,7 @@ void fill_type(Lanes::ForType& kernels) {
 }
 
 Lanes make_lanes() {
-  Lanes result{};
+  Lanes result{.stream = stream, .finish_streams = hwy::FlushStream};
 #define REEL_FILL(name, Stored, Lane) \
   fill_type<Stored, Lane>(result.by_type[static_cast<int>(DType::name)]);
   REEL_DTYPES(REEL_FILL)

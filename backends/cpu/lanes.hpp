@@ -40,6 +40,10 @@ struct Lanes {
   const ForType& operator[](DType type) const { return by_type[static_cast<int>(type)]; }
 
   ForType by_type[types];
+  /// Copies past the cache, which saves reading the target first. The thread must then call
+  /// `finish_streams` before another reads it.
+  void (*stream)(void* to, const void* from, int64_t bytes);
+  void (*finish_streams)();
 };
 
 const Lanes& lanes();

@@ -1,7 +1,9 @@
 // `map`, bound by bytes. The elements are cut into tiles of one block, and the program is run a
-// step at a time over each tile. Contiguous arrays of a lane type are read and written in place.
+// step at a time over each tile. Contiguous arrays of a lane type are read and written in place,
+// but a result too large for the cache is streamed past it.
 #include <algorithm>
 #include <array>
+#include <numeric>
 #include <reel/backends/cpu/backend.hpp>
 #include <reel/backends/cpu/lanes.hpp>
 #include <reel/backends/cpu/parallel.hpp>
@@ -9,6 +11,8 @@
 
 namespace reel::cpu {
 namespace {
+
+constexpr int64_t least_streamed_bytes = 16 << 20;
 
 class Interpreter {
  public:
@@ -19,11 +23,15 @@ class Interpreter {
       widest = std::max(widest, size_of(lane_of(program_.steps[i].type)));
     }
     const int64_t capacity = block_bytes / widest;
-    columns_ = std::min(layout_.sizes[0], capacity);
+    columns_ = std::min(layout_.sizes[0], has_transposed_operand() ? 32 : capacity);
     rows_ = std::min(layout_.sizes[1], capacity / columns_);
     across_ = ceil_div(layout_.sizes[0], columns_);
     down_ = ceil_div(layout_.sizes[1], rows_);
     planes_ = call.outputs[0].numel() / (layout_.sizes[0] * layout_.sizes[1]);
+    const Array& first = call.outputs[0];
+    streams_ =
+        first.bytes() >= least_streamed_bytes &&
+        std::ranges::none_of(call.inputs, [&](const Array& x) { return x.data() == first.data(); });
   }
 
   void run() const {
@@ -37,6 +45,14 @@ class Interpreter {
     int64_t rows, columns;
   };
   using Values = std::array<const void*, Program::max_steps>;
+
+  // Such an operand is read down its columns, so tiles are made tall to use its cache lines whole.
+  bool has_transposed_operand() const {
+    for (int i = 0; i < layout_.operands && layout_.sizes[1] >= 8; ++i) {
+      if (std::abs(layout_.strides[i][0]) > 8 && std::abs(layout_.strides[i][1]) == 1) return true;
+    }
+    return false;
+  }
 
   void run_tiles(int64_t begin, int64_t end) const {
     std::array<std::byte*, Program::max_steps> blocks;
@@ -54,18 +70,20 @@ class Interpreter {
       at.columns = std::min(columns_, layout_.sizes[0] - at.column);
       run_tile(at, blocks.data(), values);
     }
+    if (streams_) lanes_.finish_streams();
   }
 
   void run_tile(const Place& at, std::byte* const* blocks, Values& values) const {
     const int last = program_.step_count - 1;
     const int first_output = program_.input_count;
     const bool alone = program_.output_count == 1;
+    const bool direct = alone && is_direct(first_output, at);
     for (int i = 0; i <= last; ++i) {
       const Program::Step& step = program_.steps[i];
       // Only a lone output is computed in place, and inputs are then read in place: with several,
       // storing one could overwrite an input that another still needs.
-      const bool stored = alone && i == last && program_.results[0] == last &&
-                          step.op != Scalar::constant && is_direct(first_output, at);
+      const bool stored = direct && !streams_ && i == last && program_.results[0] == last &&
+                          step.op != Scalar::constant;
       void* out = stored ? address(first_output, at) : blocks[i];
       if (step.op == Scalar::load && alone && !stored && is_direct(step.a, at)) {
         values[i] = address(step.a, at);
@@ -74,6 +92,10 @@ class Interpreter {
       run_step(step, at, values, out);
       if (stored) return;
       values[i] = out;
+    }
+    if (direct && streams_) {
+      return lanes_.stream(address(first_output, at), values[program_.results[0]],
+                           at.rows * at.columns * size_of(call_.outputs[0].dtype()));
     }
     for (int k = 0; k < program_.output_count; ++k) {
       lanes_[call_.outputs[k].dtype()].store(
@@ -91,12 +113,13 @@ class Interpreter {
         return;
       case Scalar::load:
         return lanes_[step.type].load(out, address(step.a, at), tile(step.a, at));
-      case Scalar::position: {
-        // A tile is part of one row or else whole rows, so its positions are consecutive.
-        const int64_t first = (at.plane * layout_.sizes[1] + at.row) * layout_.sizes[0] + at.column;
-        for (int64_t i = 0; i < count; ++i) static_cast<int64_t*>(out)[i] = first + i;
+      case Scalar::position:
+        for (int64_t row = 0; row < at.rows; ++row) {
+          const int64_t line = at.plane * layout_.sizes[1] + at.row + row;
+          int64_t* to = static_cast<int64_t*>(out) + row * at.columns;
+          std::iota(to, to + at.columns, line * layout_.sizes[0] + at.column);
+        }
         return;
-      }
       case Scalar::cast:
         arguments().convert_to[static_cast<int>(step.type)](out, values[step.a], values[step.a],
                                                             nullptr, count);
@@ -137,6 +160,7 @@ class Interpreter {
   Layout layout_;
   int64_t rows_, columns_;          // of a whole tile
   int64_t across_, down_, planes_;  // tiles along the two inner axes, and all other positions
+  bool streams_;
 };
 
 }  // namespace

@@ -1,4 +1,4 @@
-// Matrix products by oneDNN's sgemm, which needs no primitive for each new shape.
+// Matrix products in float32 by oneDNN's sgemm, which needs no primitive for each new shape.
 #include <dnnl.h>
 
 #include <algorithm>
@@ -28,6 +28,7 @@ void multiply_one(const call::Matmul& call, int64_t index) {
 }
 
 void multiply(const call::Matmul& call) {
+  if (!is_float32(call.a)) return multiply_float64(call);
   const int64_t batch = call.out.size(0);
   const auto run = [&](int64_t begin, int64_t end) {
     for (int64_t i = begin; i < end; ++i) multiply_one(call, i);
@@ -40,8 +41,8 @@ void multiply(const call::Matmul& call) {
 }  // namespace
 
 void install_matmul(Table& table) {
-  table.entry<call::Matmul>() = {multiply,
-                                 [](const call::Matmul& call) { return is_float32(call.a); }};
+  table.entry<call::Matmul>() = {
+      multiply, [](const call::Matmul& call) { return call.a.dtype() >= DType::float32; }};
 }
 
 }  // namespace reel::cpu

@@ -32,7 +32,9 @@ void fill_random(const call::Random& call) {
     for (int64_t first = begin * batch; first < end * batch; first += batch) {
       fill_words(words, state[0], state[1], first / 4);
       const int64_t count = std::min(batch, size - first);
-      if (call.out.dtype() == DType::boolean) {
+      if (call.out.dtype() == DType::uint32) {
+        std::copy_n(words, count, call.out.data<uint32_t>() + first);
+      } else if (call.out.dtype() == DType::boolean) {
         Bit* out = call.out.data<Bit>() + first;
         for (int64_t i = 0; i < count; ++i) out[i] = unit_float(words[i]) < probability ? 1 : 0;
       } else {

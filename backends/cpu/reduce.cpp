@@ -14,7 +14,13 @@ class Reducer {
   explicit Reducer(const call::Reduce& call)
       : call_(call),
         load_(lanes()[call.x.dtype()].load),
-        combine_(lanes()[call.out.dtype()].scalar[static_cast<int>(call.op)]),
+        widen_(
+            lane_of(call.x.dtype()) == call.out.dtype()
+                ? nullptr
+                : lanes()[lane_of(call.x.dtype())].convert_to[static_cast<int>(call.out.dtype())]),
+        combine_(call.op == Scalar::position
+                     ? nullptr
+                     : lanes()[call.out.dtype()].scalar[static_cast<int>(call.op)]),
         lane_bytes_(size_of(call.out.dtype())),
         capacity_(block_bytes / lane_bytes_) {}
 
@@ -33,10 +39,15 @@ class Reducer {
             call_.x.data(), part / chunks * stride(0) + first * stride(1) + column * stride(2));
         std::byte* to = call_.out.data() + (part * inner + column) * lane_bytes_;
         const int64_t count = std::min(call_.chunk, length - first);
-        if (inner == 1) {
+        const int64_t columns = std::min(capacity_, inner - column);
+        if (call_.op == Scalar::position) {
+          for (int64_t i = 0; i < columns; ++i) {
+            reinterpret_cast<int64_t*>(to)[i] = first_true(from + i * stride(2), first, count);
+          }
+        } else if (inner == 1) {
           reduce_row(to, from, count);
         } else {
-          reduce_columns(to, from, count, std::min(capacity_, inner - column));
+          reduce_columns(to, from, count, columns);
         }
       }
     });
@@ -49,10 +60,28 @@ class Reducer {
     return from + elements * size_of(call_.x.dtype());
   }
 
+  int64_t first_true(const std::byte* from, int64_t first, int64_t count) const {
+    if (stride(1) == 1) {
+      const void* found = std::memchr(from, 1, count);
+      return found != nullptr ? first + (static_cast<const std::byte*>(found) - from) : INT64_MAX;
+    }
+    for (int64_t i = 0; i < count; ++i) {
+      if (from[i * stride(1)] != std::byte{0}) return first + i;
+    }
+    return INT64_MAX;
+  }
+
+  // Elements as contiguous values of the result's type.
+  void load(std::byte* to, const std::byte* from, int64_t count, int64_t step) const {
+    std::byte* narrow = widen_ != nullptr ? scratch_block(2) : to;
+    load_(narrow, from, {1, count, 0, step});
+    if (widen_ != nullptr) widen_(to, narrow, narrow, nullptr, count);
+  }
+
   void combine_into(std::byte* total, const std::byte* from, int64_t count, int64_t step,
                     std::byte* spare) const {
     if (step != 1 || call_.x.dtype() != call_.out.dtype()) {
-      load_(spare, from, {1, count, 0, step});
+      load(spare, from, count, step);
       from = spare;
     }
     combine_(total, total, from, nullptr, count);
@@ -60,7 +89,7 @@ class Reducer {
 
   void reduce_columns(std::byte* to, const std::byte* from, int64_t rows, int64_t columns) const {
     std::byte* spare = scratch_block(0);
-    load_(to, from, {1, columns, 0, stride(2)});
+    load(to, from, columns, stride(2));
     for (int64_t row = 1; row < rows; ++row) {
       combine_into(to, advanced(from, row * stride(1)), columns, stride(2), spare);
     }
@@ -69,7 +98,7 @@ class Reducer {
   void reduce_row(std::byte* to, const std::byte* from, int64_t count) const {
     std::byte* total = scratch_block(1);
     int64_t held = std::min(count, capacity_);
-    load_(total, from, {1, held, 0, stride(1)});
+    load(total, from, held, stride(1));
     for (int64_t i = held; i < count; i += capacity_) {
       combine_into(total, advanced(from, i * stride(1)), std::min(capacity_, count - i), stride(1),
                    scratch_block(0));
@@ -82,7 +111,7 @@ class Reducer {
 
   const call::Reduce& call_;
   Lanes::Move load_;
-  Lanes::Apply combine_;
+  Lanes::Apply widen_, combine_;
   int64_t lane_bytes_, capacity_;
 };
 

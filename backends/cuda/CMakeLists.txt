@@ -1,6 +1,6 @@
 # NVRTC compiles generated kernels against these headers, so their text goes into the library.
 set(embedded "")
-foreach(header core/element.hpp core/scalar.hpp backends/cuda/map_support.hpp)
+foreach(header core/element.hpp core/scalar_math.hpp core/scalar.hpp backends/cuda/map_support.hpp)
   file(READ "${PROJECT_SOURCE_DIR}/${header}" text)
   string(APPEND embedded "{\"reel/${header}\", R\"reel(${text})reel\"},\n")
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/${header}")

@@ -8,6 +8,8 @@ namespace reel::cuda {
 void install_memory(Table& table);
 void install_map(Table& table);
 void install_reduce(Table& table);
+void install_scan(Table& table);
+void install_sort(Table& table);
 void install_indexing(Table& table);
 void install_random(Table& table);
 void install_matmul(Table& table);

@@ -14,7 +14,8 @@ TypeNames names_of(DType type) {
 #define REEL_NAMES(name, Stored, Lane) TypeNames{#Stored, #Lane},
   constexpr std::array names{REEL_DTYPES(REEL_NAMES)};
 #undef REEL_NAMES
-  return names[static_cast<size_t>(type)];
+  // Booleans are always 0 or 1, so they move as plain bytes.
+  return type == DType::boolean ? TypeNames{"Bit", "Bit"} : names[static_cast<size_t>(type)];
 }
 
 const char* access_of(const Array& array, const int64_t* strides, int rank, int64_t count) {

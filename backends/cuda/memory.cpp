@@ -68,11 +68,24 @@ void* allocate(Device device, int64_t bytes) {
   return data;
 }
 
-// It cannot fail usefully: it is called from destructors, perhaps after CUDA has shut down.
-void release(Device device, void* data) {
+// These two cannot fail usefully: destructors call them, perhaps after CUDA has shut down.
+void drain(Device device) {
   cudaSetDevice(device.index());
   cudaDeviceSynchronize();
+}
+
+void release(Device device, void* data) {
+  drain(device);
   cudaFree(data);
+}
+
+bool reaches(Device device, const void* data) {
+  context(device);
+  cudaPointerAttributes attributes{};
+  check(cudaPointerGetAttributes(&attributes, data), "look up a pointer");
+  const bool elsewhere =
+      attributes.type == cudaMemoryTypeDevice && attributes.device != device.index();
+  return attributes.type != cudaMemoryTypeUnregistered && !elsewhere;
 }
 
 void wait(Device device) {
@@ -105,7 +118,14 @@ void install_memory(Table& table) {
     check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToHost, context(device).stream),
           "copy from the GPU");
   };
+  table.entry<call::Copy>().run = [](const call::Copy& call) {
+    check(cudaMemcpyAsync(call.to.data(), call.from.data(), call.from.bytes(), cudaMemcpyDefault,
+                          context(call.to.device()).stream),
+          "copy");
+  };
   table.wait = wait;
+  table.drain = drain;
+  table.reaches = reaches;
   table.take_fault = take_fault;
   table.fault_flag = [](Device device) { return context(device).faults.flag; };
 }

@@ -5,7 +5,7 @@
 namespace reel::cuda {
 namespace {
 
-__global__ void fill_random(const uint64_t* state, void* out, int64_t size, bool boolean,
+__global__ void fill_random(const uint64_t* state, void* out, int64_t size, DType type,
                             float probability) {
   await_turn();
   const int64_t first = 4 * thread_index();
@@ -14,7 +14,9 @@ __global__ void fill_random(const uint64_t* state, void* out, int64_t size, bool
   for (int k = 0; k < 4; ++k) {
     if (first + k == size) return;
     const float value = unit_float(block.word[k]);
-    if (boolean) {
+    if (type == DType::uint32) {
+      static_cast<uint32_t*>(out)[first + k] = block.word[k];
+    } else if (type == DType::boolean) {
       static_cast<bool*>(out)[first + k] = value < probability;
     } else {
       static_cast<float*>(out)[first + k] = value;
@@ -25,8 +27,8 @@ __global__ void fill_random(const uint64_t* state, void* out, int64_t size, bool
 void run_random(const call::Random& call) {
   const int64_t size = call.out.numel();
   launch_each(context(call.out.device()), fill_random, ceil_div(size, 4),
-              call.state.data<uint64_t>(), call.out.data(), size,
-              call.out.dtype() == DType::boolean, static_cast<float>(call.probability));
+              call.state.data<uint64_t>(), call.out.data(), size, call.out.dtype(),
+              static_cast<float>(call.probability));
 }
 
 }  // namespace

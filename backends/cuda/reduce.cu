@@ -19,10 +19,36 @@ struct Work {
   DType type;
 };
 
+// A thread's share of one result. With a constant `op`, the loop is only loads and that operation.
 template <class T>
-__device__ T combine(Scalar op, T a, T b) {
-  if (op == Scalar::add) return scalar::add(a, b);
-  return op == Scalar::maximum ? scalar::maximum(a, b) : scalar::minimum(a, b);
+__device__ __forceinline__ T combine_share(const Work& work, Scalar op, T total, int64_t origin,
+                                           int rank, int count) {
+#pragma unroll 4
+  for (int i = rank; i < count; i += work.sharers) {
+    total = combine(op, total, load_lane<T>(work.x, origin + i * work.strides[1], work.type));
+  }
+  return total;
+}
+
+template <class T>
+__device__ T share_of(const Work& work, int64_t origin, int64_t first, int rank, int count) {
+  if (work.op == Scalar::add) return combine_share<T>(work, Scalar::add, 0, origin, rank, count);
+  if constexpr (std::is_same_v<T, long long>) {
+    if (work.op == Scalar::position) {
+      for (int i = rank; i < count; i += work.sharers) {
+        if (static_cast<const Bit*>(work.x)[origin + i * work.strides[1]] != 0) return first + i;
+      }
+      return INT64_MAX;
+    }
+  }
+  T start = work.op == Scalar::mul ? T(1) : load_lane<T>(work.x, origin, work.type);
+  if (work.op == Scalar::maximum) {
+    return combine_share(work, Scalar::maximum, start, origin, rank, count);
+  }
+  if constexpr (scalar::is_real<T>) {
+    if (work.op == Scalar::logaddexp) start = -INFINITY;
+  }
+  return combine_share(work, work.op, start, origin, rank, count);
 }
 
 template <class T>
@@ -42,19 +68,14 @@ __global__ void reduce(Work work) {
     const auto count = static_cast<int>(std::min(work.chunk, work.length - first));
     const int64_t origin = part / work.chunks * work.strides[0] + first * work.strides[1] +
                            result % work.inner * work.strides[2];
-    if (work.op != Scalar::add) value = load_lane<T>(work.x, origin, work.type);
-#pragma unroll 4
-    for (int i = rank; i < count; i += work.sharers) {
-      value =
-          combine(work.op, value, load_lane<T>(work.x, origin + i * work.strides[1], work.type));
-    }
+    value = share_of<T>(work, origin, first, rank, count);
   }
+  const Scalar op = work.op == Scalar::position ? Scalar::minimum : work.op;
   __shared__ T values[threads];
   for (int half = work.sharers / 2; half > 0; half /= 2) {
     if (rank >= half && rank < 2 * half) values[thread] = value;
     __syncthreads();
-    if (rank < half)
-      value = combine(work.op, value, values[thread + half * (along ? 1 : per_block)]);
+    if (rank < half) value = combine(op, value, values[thread + half * (along ? 1 : per_block)]);
   }
   if (rank == 0 && result < work.results) static_cast<T*>(work.out)[result] = value;
 }

@@ -1,9 +1,6 @@
 #include <algorithm>
 #include <cmath>
-#include <reel/autograd/creation.hpp>
-#include <reel/autograd/elementwise.hpp>
-#include <reel/autograd/indexing.hpp>
-#include <reel/autograd/reductions.hpp>
+#include <reel/autograd/operations.hpp>
 #include <reel/autograd/tape.hpp>
 #include <reel/core/table.hpp>
 #include <reel/losses/ctc/align.hpp>

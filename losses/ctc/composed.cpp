@@ -1,9 +1,6 @@
 #include <limits>
 #include <numbers>
-#include <reel/autograd/creation.hpp>
-#include <reel/autograd/elementwise.hpp>
-#include <reel/autograd/indexing.hpp>
-#include <reel/autograd/reductions.hpp>
+#include <reel/autograd/operations.hpp>
 #include <reel/core/fault.hpp>
 #include <reel/losses/ctc/composed.hpp>
 
@@ -12,8 +9,6 @@ namespace {
 
 constexpr double infinity = std::numeric_limits<double>::infinity();
 constexpr double not_a_number = std::numeric_limits<double>::quiet_NaN();
-
-Tensor is_nan(const Tensor& x) { return x != x; }  // NOLINT(misc-redundant-expression)
 
 // Raises the fault for the first place at which `bad` [N, columns] holds.
 void raise_first(Fault::Kind kind, const Tensor& bad, const Tensor& values, int64_t limit) {
@@ -33,7 +28,7 @@ void raise_first(Fault::Kind kind, const Tensor& bad, const Tensor& values, int6
 // [N, 1]. Bad lengths become 0, since a GPU goes on after a fault.
 Tensor checked_lengths(Fault::Kind kind, const Array& given, int64_t limit) {
   const Tensor lengths = Tensor(given).to(DType::int64).unsqueeze(1);
-  const Tensor bad = logical_or(lengths<0, lengths> limit);
+  const Tensor bad = (lengths < 0) | (lengths > limit);
   raise_first(kind, bad, lengths, limit);
   return where(bad, 0, lengths);
 }
@@ -164,7 +159,7 @@ Tensor ComposedCtc::gradient(const Recursions& recursions, const Tensor& upstrea
   Tensor result = -by_class / where(counts, sum(by_class, 2, true), 1);
   if (from_logits_) result = std::move(result) + exp(shifted_) / sums_;
   result = where(counts, std::move(result) * upstream.reshape({-1, 1, 1}), 0);
-  return where(logical_and(live_, is_nan(nll)), not_a_number, std::move(result)).transpose(0, 1);
+  return where(logical_and(live_, isnan(nll)), not_a_number, std::move(result)).transpose(0, 1);
 }
 
 ComposedCtc::BestPath ComposedCtc::best_path() const {

@@ -1,10 +1,8 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
-#include <reel/autograd/creation.hpp>
-#include <reel/autograd/elementwise.hpp>
+#include <reel/autograd/operations.hpp>
 #include <reel/autograd/record.hpp>
-#include <reel/autograd/reductions.hpp>
 #include <reel/core/map.hpp>
 #include <reel/core/table.hpp>
 #include <reel/losses/ctc/batch.hpp>

@@ -4,84 +4,179 @@ using namespace test;
 
 namespace {
 
-const Host positions{{2, 4}, {2, 0, 2, 2, 1, 1, 0, 2}};
+Tensor as_index(const Host& host) { return make(host.values, host.shape, DType::int32); }
 
-Tensor index_tensor() { return make(positions.values, positions.shape, DType::int32); }
+// Positions below `size`, many of them repeated.
+Host random_index(const Shape& shape, int64_t size) {
+  Random random(7);
+  return Host::generate(shape,
+                        [&](Index) { return static_cast<double>(random.integer(0, size - 1)); });
+}
+
+using Combiner = double (*)(double, double);
+
+// x[0] with x[1] combined into it, an element at a time.
+Reference scattering(int axis, const Host& index, Combiner combine) {
+  return [=](const Hosts& x) {
+    Host result = x[0];
+    Host::generate(x[1].shape, [&](Index i) {
+      double& target = result.at(i.with(axis, std::lround(index(i))));
+      return target = combine(target, x[1](i));
+    });
+    return result;
+  };
+}
+
+double add(double a, double b) { return a + b; }
+double replace(double /*old*/, double value) { return value; }
+
+struct Problem {
+  Shape x, index;
+  int axis;
+};
+
+// The last two are long enough for the GPU to sort the index.
+const std::vector<Problem> problems{{{2, 3}, {2, 4}, 1},    {{3, 4}, {5, 2}, 0},
+                                    {{2, 3}, {2, 0}, 1},    {{2, 3, 4}, {2, 5, 3}, 1},
+                                    {{3, 40}, {3, 300}, 1}, {{50, 300}, {131, 300}, 0}};
+
+void check_scatter(Tensor (*op)(Tensor, int, const Tensor&, const Operand&), Combiner combine) {
+  for (const Problem& p : problems) {
+    const Host index = random_index(p.index, p.x[p.axis]);
+    check_op({.op = [&](const Tensor& x,
+                        const Tensor& source) { return op(x, p.axis, as_index(index), source); },
+              .reference = scattering(p.axis, index, combine),
+              .shapes = {{p.x, p.index}},
+              .may_be_large = true});
+  }
+}
 
 }  // namespace
 
 TEST_CASE("gather") {
-  check_op({[](const Tensor& x) { return gather(x, 1, index_tensor()); },
-            [](const Hosts& x) {
-              return Host::generate(
-                  {2, 4}, [&](Index i) { return x[0]({i[0], std::lround(positions(i))}); });
-            },
-            {{{2, 3}}}});
-  CHECK(close(gather(make({0, 1}, {2}, DType::boolean), 0, integers({1, 1, 0})), {1, 1, 0}));
+  for (const Problem& p : problems) {
+    const Host index = random_index(p.index, p.x[p.axis]);
+    check_op({.op = [&](const Tensor& x) { return gather(x, p.axis, as_index(index)); },
+              .reference =
+                  [&](const Hosts& x) {
+                    return Host::generate(p.index, [&](Index i) {
+                      return x[0](i.with(p.axis, std::lround(index(i))));
+                    });
+                  },
+              .shapes = {{p.x}},
+              .may_be_large = true});
+  }
 }
 
-TEST_CASE("scatter_add") {
-  check_op({[](const Tensor& x, const Tensor& source) {
-              return scatter_add(x, -1, index_tensor(), source);
-            },
-            [](const Hosts& x) {
-              Host result = x[0];
-              for (int64_t i = 0; i < 8; ++i)
-                result.values[i / 4 * 3 + std::lround(positions.values[i])] += x[1].values[i];
-              return result;
-            },
-            {{{2, 3}, {2, 4}}}});
+TEST_CASE("scatter") { check_scatter(scatter, replace); }
+TEST_CASE("scatter_add") { check_scatter(scatter_add, add); }
+
+TEST_CASE("scatter_reduce") {
+  const Host index = random_index({2, 4}, 3);
+  for (const auto& [combine, reference] : {std::pair<Combine, Combiner>{Combine::sum, add},
+                                           {Combine::amax, std::fmax},
+                                           {Combine::amin, std::fmin}}) {
+    check_op({[&, how = combine](const Tensor& x, const Tensor& source) {
+                return scatter_reduce(x, 1, as_index(index), source, how);
+              },
+              scattering(1, index, reference),
+              {{{2, 3}, {2, 4}}}});
+  }
+  const auto pooled = [](Combine combine, bool include_self) {
+    return [=](const Tensor& x, const Tensor& source) {
+      return scatter_reduce(x, 0, integers({0, 0, 2}), source, combine, {include_self});
+    };
+  };
+  const std::vector<Tensor> inputs{make({9, 8, -7}, {3}, DType::float64),
+                                   make({1, 2, 3}, {3}, DType::float64)};
+  CHECK(close(pooled(Combine::mean, true)(inputs[0], inputs[1]), {4, 8, -2}));
+  CHECK(close(pooled(Combine::mean, false)(inputs[0], inputs[1]), {1.5, 8, 3}));
+  CHECK(close(pooled(Combine::sum, false)(inputs[0], inputs[1]), {3, 8, 3}));
+  CHECK(close(pooled(Combine::amax, false)(inputs[0], inputs[1]), {2, 8, 3}));
+  for (const Combine combine : {Combine::sum, Combine::mean, Combine::amax, Combine::amin}) {
+    CHECK(gradcheck(pooled(combine, false), inputs, {.order = 2}));
+  }
+}
+
+TEST_CASE("index_select, index_copy and index_add") {
+  for (const Problem& p :
+       {Problem{{4, 3}, {5, 1}, 0}, {{3, 4}, {1, 5}, 1}, {{30, 270}, {140, 1}, 0}}) {
+    const Host index = random_index(p.index, p.x[p.axis]);
+    const Tensor flat = as_index(index).flatten();
+    const Shape picked = p.x.with(p.axis, flat.numel());
+    check_op({.op = [&](const Tensor& x) { return index_select(x, p.axis, flat); },
+              .reference =
+                  [&](const Hosts& x) {
+                    return Host::generate(picked, [&](Index i) {
+                      return x[0](i.with(p.axis, std::lround(index(i))));
+                    });
+                  },
+              .shapes = {{p.x}},
+              .may_be_large = true});
+    for (const bool adds : {false, true}) {
+      check_op({.op =
+                    [&](const Tensor& x, const Tensor& source) {
+                      return (adds ? index_add : index_copy)(x, p.axis, flat, source);
+                    },
+                .reference = scattering(p.axis, index, adds ? add : replace),
+                .shapes = {{p.x, picked}},
+                .may_be_large = true});
+    }
+  }
+  const Tensor rows =
+      index_select(make({1, 2, 3, 4}, {2, 2}), 0, make({1, 0, 1}, {3, 1}, DType::uint8));
+  CHECK(rows.shape() == Shape{3, 1, 2});
+  CHECK(close(rows, {3, 4, 1, 2, 3, 4}));
+  CHECK(close(index_copy(make({1, 2, 3}), 0, integers({0, 2}), -1), {-1, 2, -1}));
+}
+
+TEST_CASE("repeated indices add their gradients, and overwrite in order") {
+  Tape tape;
+  const Tensor x = tape.watch(make({1}));
+  CHECK(close(tape.backward(gather(x, 0, integers({0, 0})), {.upstream = make({2, 3})})[x], {5}));
+  for (const int64_t count : {3, 1000}) {
+    const auto overwrite = [count](const Tensor& source) {
+      return scatter(make({-1, -1}), 0, zeros({count}, {DType::int64, device()}), source);
+    };
+    const Tensor source = arange(count, device()).to(DType::float32);
+    CHECK(close(overwrite(source), {static_cast<double>(count - 1), -1}));
+    Values last_only(count);
+    last_only.back() = 1;
+    CHECK(close(gradient_of(overwrite, source), last_only));
+  }
+}
+
+TEST_CASE("booleans at repeated indices combine with OR") {
+  const Tensor x = make({0, 0, 1, 0}, {4}, DType::boolean);
+  const Tensor index = integers({0, 0, 1, 2, 3, 3});
+  const Tensor source = make({1, 0, 0, 0, 1, 1}, {6}, DType::boolean);
+  for (const Tensor& result : {scatter_add(x, 0, index, source), index_add(x, 0, index, source),
+                               index_put(x, {index}, source, {.accumulate = true})}) {
+    CHECK(result.dtype() == DType::boolean);
+    CHECK(close(result, {1, 0, 1, 1}));
+  }
+}
+
+TEST_CASE("one_hot and bincount") {
+  CHECK(close(one_hot(integers({2, 0}), 3), {0, 0, 1, 1, 0, 0}));
+  CHECK(one_hot(integers({}), 3).shape() == Shape{0, 3});
+  CHECK(close(bincount(integers({2, 0, 2}), 4), {1, 0, 2, 0}));
 }
 
 TEST_CASE("an index out of range throws, and the device goes on") {
   const Tensor x = make({1, 2, 3});
-  CHECK(throws([&] { gather(x, 0, integers({0, 3})).to_vector<float>(); },
+  CHECK(throws([&] { gather(x, 0, integers({0, 3})); },
                "gather: index 3 is out of range for an axis of size 3"));
-  CHECK(throws([&] { scatter_add(x, 0, integers({-1}), make({1})); }, "scatter_add: index -1"));
+  CHECK(throws([&] { gather(x.slice(0, 0, 0), 0, integers({0})); }, "for an axis of size 0"));
+  CHECK(throws([&] { scatter_add(x, 0, integers({-1}), 1); }, "scatter_add: index -1"));
+  CHECK(throws([&] { scatter(x, 0, full({500}, 7, {DType::int64, device()}), 1); },
+               "scatter: index 7"));
+  CHECK(throws([&] { index_select(x, 0, integers({4})); }, "index_select: index 4"));
+  CHECK(throws([&] { one_hot(integers({5}), 5); }, "one_hot: index 5"));
   CHECK(throws([&] { gather(x, 0, make({0})); }, "must hold integers"));
+  CHECK(throws([&] { gather(x.unsqueeze(0), 1, integers({0, 0}).unsqueeze(1)); },
+               "be larger only on axis 1"));
+  CHECK(throws([&] { scatter(x, 0, integers({0}), x); }, "cannot broadcast the source"));
+  CHECK(close(x, {1, 2, 3}));
   CHECK(close(gather(x, 0, integers({2})), {3}));
-}
-
-TEST_CASE("cat") {
-  check_op({[](const Tensor& a, const Tensor& b) { return cat({a, b}, -1); },
-            [](const Hosts& x) {
-              const int64_t first = x[0].shape[1];
-              return Host::generate({2, first + x[1].shape[1]}, [&](Index i) {
-                return i[1] < first ? x[0](i) : x[1]({i[0], i[1] - first});
-              });
-            },
-            {{{2, 3}, {2, 2}}, {{2, 0}, {2, 2}}}});
-  CHECK(throws([] { cat({zeros({2, 3}), zeros({2, 4})}); },
-               "cannot join [2, 3] and [2, 4] along axis 0"));
-}
-
-TEST_CASE("stack") {
-  check_op({[](const Tensor& a, const Tensor& b) { return stack({a, b, a}, 1); },
-            [](const Hosts& x) {
-              return Host::generate({4, 3}, [&](Index i) { return x[i[1] % 2]({i[0]}); });
-            },
-            {{{4}, {4}}}});
-}
-
-TEST_CASE("unbind, with one output unused") {
-  const auto op = [](const Tensor& x) {
-    const std::vector<Tensor> columns = unbind(x, 1);
-    return columns[0] * columns[2];
-  };
-  check_op({op,
-            [](const Hosts& x) {
-              return Host::generate({4},
-                                    [&](Index i) { return x[0]({i[0], 0}) * x[0]({i[0], 2}); });
-            },
-            {{{4, 3}}}});
-}
-
-TEST_CASE("pad") {
-  check_op({[](const Tensor& x) { return pad(x, 0, 1, 2, 0.5); },
-            [](const Hosts& x) {
-              return Host::generate({5, 3}, [&](Index i) {
-                return i[0] == 1 || i[0] == 2 ? x[0]({i[0] - 1, i[1]}) : 0.5;
-              });
-            },
-            {{{2, 3}}}});
 }

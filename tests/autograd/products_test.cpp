@@ -41,7 +41,7 @@ TEST_CASE("matmul") {
              {{3, 4}, {2, 4, 2}},
              {{2, 1, 2, 3}, {3, 3, 2}},
              {{20, 9, 8}, {20, 8, 7}},
-             {{67, 130}, {130, 45}}}});
+             {{101, 200}, {200, 45}}}});
 }
 
 TEST_CASE("matmul of vectors, integers and expanded views") {
@@ -53,6 +53,25 @@ TEST_CASE("matmul of vectors, integers and expanded views") {
   CHECK(close(matmul(make({1, 2}).expand({2, 2}), matrix), {9, 12, 15, 9, 12, 15}));
   CHECK(throws([] { matmul(zeros({32, 80}), zeros({64, 10})); },
                "matmul: cannot multiply [32, 80] by [64, 10]: the inner sizes 80 and 64 differ"));
+}
+
+TEST_CASE("a product over nothing is zeros, but mismatched nothing is an error") {
+  Tape tape;
+  const Tensor a = tape.watch(make({}, {2, 0}));
+  const Tensor b = tape.watch(make({}, {0, 3}));
+  const Tensor product = matmul(a, b);
+  CHECK(close(product, Values(6, 0)));
+  const Gradients gradients = tape.backward(sum(product));
+  REQUIRE((gradients.find(a) != nullptr && gradients.find(b) != nullptr));
+  CHECK(gradients[a].shape() == Shape{2, 0});
+  CHECK(gradients[b].shape() == Shape{0, 3});
+  CHECK(throws([] { matmul(zeros({0, 2}), zeros({3, 4})); }, "the inner sizes 2 and 3 differ"));
+}
+
+TEST_CASE("dot and outer") {
+  CHECK(close(dot(make({1, 2}), make({3, 4})), {11}));
+  CHECK(close(outer(make({1, 2}), make({3, 4})), {3, 4, 6, 8}));
+  CHECK(throws([] { dot(zeros({2}), zeros({3})); }, "not vectors of one size"));
 }
 
 TEST_CASE("linear") {

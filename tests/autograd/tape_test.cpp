@@ -89,12 +89,62 @@ TEST_CASE("backward frees each saved value") {
   CHECK(memory_use(device()).live - before < 10'000);
 }
 
-TEST_CASE("a chain of a million operations needs no stack") {
+TEST_CASE("a chain of a million operations needs no stack" * doctest::test_suite("long")) {
   const auto chain = [](Tensor x) {
-    for (int i = 0; i < 1'000'000; ++i) x = x.transpose(0, 0);
+    for (int i = 0; i < 500'000; ++i) x = -(std::move(x) + 1);
     return x;
   };
   CHECK(close(gradient_of(chain, make({1})), {1}));
+  Tape dropped;
+  CHECK(close(chain(dropped.watch(make({1}))), {1}));
+}
+
+TEST_CASE("gradients accumulate over several backwards") {
+  const Parameter w(make({1, 2}));
+  const Parameter sometimes(make({1}));
+  Gradients total;
+  for (const double x : {1, 2, 3}) {
+    Tape tape;
+    total += tape.backward(x == 2 ? sum(w * x * sometimes) : sum(w * x));
+  }
+  const Gradients before = total;
+  total /= 3;
+  CHECK(close(total[w], {2, 2}, 1e-6));
+  total *= make({6}, {});
+  CHECK(close(total[sometimes], {12}, 1e-6));
+  CHECK(close(before[w], {6, 6}));
+}
+
+TEST_CASE("a backward through a weight that an optimizer has changed throws") {
+  using Use = Tensor (*)(const Tensor&, const Tensor&);
+  const std::vector<Use> uses{
+      [](const Tensor& x, const Tensor& w) { return linear(x, w); },
+      [](const Tensor& x, const Tensor& w) { return x * w.transpose(0, 1); },
+      [](const Tensor& x, const Tensor& w) { return x / w.detach(); },
+      [](const Tensor& x, const Tensor& w) { return einsum("ij,jk", {x, w}); },
+      [](const Tensor& x, const Tensor& w) { return layer_norm(x, w[0], w[1]); },
+      [](const Tensor& x, const Tensor& w) { return conv1d(x.unsqueeze(0), w.unsqueeze(2)); },
+      [](const Tensor& x, const Tensor& w) { return x + amax(w) + cumprod(w, 0); }};
+  for (const Use use : uses) {
+    std::vector<Parameter> critic;
+    critic.emplace_back(make({1, 2, 3, 4}, {2, 2}));
+    optim::AdamW adamw(critic);
+    Tape tape;
+    const Tensor score = sum(use(tape.watch(make({1, 3, 2, 7}, {2, 2})), critic[0]));
+    adamw.step(tape.backward(score + sum(critic[0]), {.keep = true}));
+    CHECK(throws([&] { tape.backward(score); }, "has been updated since"));
+  }
+}
+
+TEST_CASE("a user's operation may have several outputs") {
+  const auto sin_and_cos = [](const Tensor& x) {
+    return Operation("sin_and_cos", {x}, Save::output)
+        .finish({sin(x.detach()).array(), cos(x.detach()).array()}, [](Backward& b) {
+          if (b.upstream(0).defined()) b.give(0, b.upstream(0) * b.output(1));
+          if (b.upstream(1).defined()) b.give(0, -b.upstream(1) * b.output(0));
+        });
+  };
+  CHECK(gradcheck([&](const Tensor& x) { return sin_and_cos(x)[1]; }, {point()}, {.order = 3}));
 }
 
 TEST_CASE("a tape records only its own thread") {

@@ -59,6 +59,24 @@ TEST_CASE("select") {
              [](Index i) { return Index{1, i[0]}; });
 }
 
+TEST_CASE("slices of several axes") {
+  check_view([](const Tensor& x) { return x.slice({{1, 3}, {-1, -INT64_MAX, -2}}); }, {2, 3},
+             [](Index i) { return Index{1 + i[0], 5 - 2 * i[1]}; });
+}
+
+TEST_CASE("unflatten, movedim and squeeze") {
+  check_view([](const Tensor& x) { return x.unflatten(-1, {2, 1, -1}).movedim(0, -1).squeeze(); },
+             {2, 3, 4}, [](Index i) { return Index{i[2], i[0] * 3 + i[1]}; });
+}
+
+TEST_CASE("diagonal") {
+  check_view([](const Tensor& x) { return x.diagonal(3); }, {3},
+             [](Index i) { return Index{i[0], i[0] + 3}; });
+  check_view([](const Tensor& x) { return x.diagonal(1, -1, 0); }, {3},
+             [](Index i) { return Index{i[0] + 1, i[0]}; });
+  check_view([](const Tensor& x) { return x.diagonal(-9); }, {0}, [](Index i) { return i; });
+}
+
 TEST_CASE("flip") {
   check_view([](const Tensor& x) { return x.flip(0); }, {4, 6},
              [](Index i) { return Index{3 - i[0], i[1]}; });

@@ -42,7 +42,10 @@ TEST_CASE("every scalar operation compiles for every type") {
         Map map("all");
         const Expr value = map.read(x);
         for (int op = first; op < std::min(first + group, static_cast<int>(Scalar::load)); ++op) {
-          map.write(x, Expr::apply(static_cast<Scalar>(op), value, value));
+          const bool defined =
+              scalar::computes_in(info_of(static_cast<Scalar>(op)).domain, is_floating(x.dtype()),
+                                  x.dtype() == DType::boolean);
+          map.write(x, defined ? Expr::apply(static_cast<Scalar>(op), value, value) : value);
         }
         map.run();
       })));

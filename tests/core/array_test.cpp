@@ -1,7 +1,7 @@
 #include <reel/core/files.hpp>
 #include <reel/core/map.hpp>
 
-#include "support/test.hpp"
+#include "support/check_op.hpp"
 
 using namespace test;
 
@@ -28,6 +28,12 @@ TEST_CASE("bad shapes are refused") {
   CHECK(throws([] { zeros({1L << 40, 1L << 40}); }, "overflows"));
   CHECK(throws([] { zeros({0, 1L << 40, 1L << 40}); }, "overflows"));
   CHECK(throws([] { zeros({1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1}); }, "at most 10 axes"));
+  const Tensor long_view = zeros({}).expand({1L << 40});
+  CHECK(throws([&] { long_view.unfold(0, 1L << 39); }, "overflows"));
+  CHECK(throws([&] { long_view.repeat({1L << 40}); }, "overflows"));
+  CHECK(throws([&] { outer(long_view, long_view); }, "overflows"));
+  CHECK(
+      throws([&] { matmul(long_view.unsqueeze(1), long_view.unsqueeze(0)); }, "matmul: the shape"));
   CHECK(throws([] { zeros({2}).item(); }, "not one element"));
   CHECK(throws([] { Tensor() + 1; }, "not defined"));
 }
@@ -120,10 +126,45 @@ TEST_CASE("large and small maps give the same bits") {
   CHECK(arange(1 << 19, device()).select(0, -1).item<int>() == (1 << 19) - 1);
 }
 
-TEST_CASE("a transfer larger than the staging memory arrives whole") {
+TEST_CASE("large and small maps agree for every operation and type") {
+  constexpr int64_t distinct = 64;
+  constexpr int64_t size = 1 << 18;
+  for (const DType type : all_types()) {
+    std::vector<Scalar> ops;
+    for (int op = 0; op < static_cast<int>(Scalar::load); ++op) {
+      const scalar::Domain domain = info_of(static_cast<Scalar>(op)).domain;
+      if (scalar::computes_in(domain, is_floating(type), type == DType::boolean))
+        ops.push_back(static_cast<Scalar>(op));
+    }
+    const auto results = [&](int64_t count) {
+      const auto input = [&](int seed) {
+        return (make(random_values(distinct, seed)) * 3)
+            .to(type)
+            .repeat({count / distinct})
+            .array();
+      };
+      const Array out = Array::empty({ops.size(), count}, type, device());
+      for (size_t first = 0; first < ops.size(); first += 10) {
+        Map map("all");
+        const Expr a = map.read(input(1));
+        const Expr b = map.read(input(2));
+        for (size_t i = first; i < std::min(first + 10, ops.size()); ++i) {
+          map.write(out.select(0, static_cast<int64_t>(i)),
+                    Expr::apply(ops[i], a, info_of(ops[i]).arguments == 1 ? a : b));
+        }
+        map.run();
+      }
+      return values_of(Tensor(out).slice(1, -distinct));
+    };
+    INFO(to_string(type));
+    CHECK(close(results(size), results(distinct)));
+  }
+}
+
+TEST_CASE("a transfer larger than the staging memory arrives whole, and so does its copy") {
   std::vector<int32_t> values(5'000'001);
   for (size_t i = 0; i < values.size(); ++i) values[i] = static_cast<int32_t>(i);
-  CHECK((tensor(values, device()).to_vector<int32_t>() == values));
+  CHECK((tensor(values, device()).clone().to_vector<int32_t>() == values));
 }
 
 TEST_CASE("devices are named, and mixing them is refused") {
@@ -132,7 +173,17 @@ TEST_CASE("devices are named, and mixing them is refused") {
   CHECK(throws([] { Device::parse("cuda:x"); }, "use auto, cpu, cuda"));
   CHECK(throws([] { Device::cuda(1000); }, "cannot use"));
   CHECK(throws([] { set_num_threads(0); }, "set_num_threads"));
-  if (device().is_cuda()) CHECK(throws([] { make({1}) + ones({1}); }, "move one with to(device)"));
+  if (device().is_cpu()) return;
+  const Tensor here = make({1}, {1, 1});
+  const Tensor index = zeros({1, 1}, {DType::int64});
+  const Tensor there = ones({1, 1});
+  for (const std::function<void()>& mix : std::vector<std::function<void()>>{
+           [&] { here + there; }, [&] { matmul(here, there); }, [&] { cat({here, there}); },
+           [&] { gather(here, 0, index); }, [&] { scatter(here, 0, index.to(device()), there); },
+           [&] { slice_scatter(here, there, 0, 0); }, [&] { masked_select(here, there > 0); },
+           [&] { here.index({index}); }, [&] { searchsorted(here, there); }}) {
+    CHECK(throws(mix, "move one with to(device)"));
+  }
 }
 
 TEST_CASE("a file is replaced only when it is complete") {

@@ -42,18 +42,3 @@ TEST_CASE("running out of memory can be caught") {
   CHECK_THROWS_AS(zeros({int64_t{1} << 50}, {.device = device()}), OutOfMemory);
   CHECK(close(make({1, 2}) + 1, {2, 3}));
 }
-
-TEST_CASE("a temporary gives its buffer to the result, and a named tensor does not") {
-  const Tensor x = make({1, 2, 3, 4});
-  Tensor temporary = x + 1;
-  const void* address = temporary.array().data();
-  CHECK(exp(temporary).array().data() != address);
-  const Tensor result = std::move(temporary) * 2;
-  CHECK(result.array().data() == address);
-  CHECK(close(result, {4, 6, 8, 10}));
-
-  CHECK(close(x.slice(0, 0, 2) * 0, {0, 0}));
-  CHECK(close(x, {1, 2, 3, 4}));
-  Tensor expanded = make({1}).expand({4});
-  CHECK(close(std::move(expanded) + x, {2, 3, 4, 5}));
-}

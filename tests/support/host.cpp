@@ -19,6 +19,15 @@ Index index_at(const reel::Shape& shape, int64_t position) {
   return index;
 }
 
+int64_t position_of(const reel::Shape& shape, const Index& index) {
+  int64_t position = 0;
+  for (int axis = 0; axis < shape.size(); ++axis) {
+    position =
+        position * shape[axis] + (shape[axis] == 1 ? 0 : index[axis + index.size() - shape.size()]);
+  }
+  return position;
+}
+
 }  // namespace
 
 Host Host::generate(const reel::Shape& shape, const std::function<double(Index)>& f) {
@@ -27,14 +36,8 @@ Host Host::generate(const reel::Shape& shape, const std::function<double(Index)>
   return result;
 }
 
-double Host::operator()(const Index& index) const {
-  int64_t position = 0;
-  for (int axis = 0; axis < shape.size(); ++axis) {
-    position =
-        position * shape[axis] + (shape[axis] == 1 ? 0 : index[axis + index.size() - shape.size()]);
-  }
-  return values.at(position);
-}
+double Host::operator()(const Index& index) const { return values.at(position_of(shape, index)); }
+double& Host::at(const Index& index) { return values.at(position_of(shape, index)); }
 
 std::vector<double> Host::line(int axis, Index index) const {
   std::vector<double> result;

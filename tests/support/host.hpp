@@ -13,11 +13,12 @@ struct Host {
   reel::Shape shape;
   std::vector<double> values;
 
-  /// Each element is `f(index)`.
+  /// Each element is `f(index)`, which is called in row-major order.
   static Host generate(const reel::Shape& shape, const std::function<double(Index)>& f);
 
   /// Broadcasts: the index may be longer than the shape, and is ignored along axes of size 1.
   double operator()(const Index& index) const;
+  double& at(const Index& index);
   /// The elements along one axis, at the other positions of `index`.
   std::vector<double> line(int axis, Index index) const;
 };

@@ -3,6 +3,7 @@
 
 #include <iostream>
 
+#include "support/coverage.hpp"
 #include "support/test.hpp"
 
 int main(int argc, char** argv) {
@@ -15,5 +16,11 @@ int main(int argc, char** argv) {
   // A test's kernels stay out of the user's own cache.
   const test::Folder cache;
   setenv("XDG_CACHE_HOME", cache.path("").c_str(), 1);
-  return doctest::Context(argc, argv).run();
+  // The whole suite, or a part given this flag, must reach every entry of the dispatch table.
+  const bool reach_all = argc == 1 || std::string(argv[1]) == "--reach-all";
+  test::watch_table();
+  const int status = doctest::Context(argc, argv).run();
+  if (status != 0 || !reach_all) return status;
+  for (const std::string& name : test::unreached()) std::cout << "never reached: " << name << '\n';
+  return test::unreached().empty() ? 0 : 1;
 }

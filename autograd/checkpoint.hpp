@@ -1,0 +1,51 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <reel/autograd/tensor.hpp>
+
+namespace reel {
+
+struct Replay;
+
+namespace detail {
+
+/// The operations from its construction until `finish`.
+class Segment {
+ public:
+  Segment();
+  Segment(const Segment&) = delete;
+  Segment& operator=(const Segment&) = delete;
+  ~Segment();
+
+  /// Drops them from the tape, which will call `again` to make them anew.
+  void finish(std::function<void()> again);
+
+ private:
+  std::unique_ptr<Replay> replay_;  // null if they are to be kept, or are not recorded
+  size_t first_node_ = 0;
+  int64_t first_slot_ = 0;
+  uint64_t* outer_signature_ = nullptr;
+};
+
+}  // namespace detail
+
+/// Activation checkpointing. Returns `f(arguments...)`, but the tape keeps only the arguments, and
+/// calls `f` again during the backward with the same random numbers. Gradients reach all that `f`
+/// uses, captured or not.
+///
+/// `f` and the arguments are copied, so pass a module as `std::cref(module)`. What they refer to
+/// must outlive the backward. While tapes are nested, it is a plain call.
+template <class F, class... Arguments>
+auto checkpoint(F f, Arguments... arguments) {
+  detail::Segment segment;
+  auto result = f(static_cast<const Arguments&>(arguments)...);
+  segment.finish([f, arguments...] { f(arguments...); });
+  return result;
+}
+
+/// Whether this is the second call of a checkpointed function, which should leave running
+/// statistics alone.
+bool is_recomputing();
+
+}  // namespace reel

@@ -1,0 +1,35 @@
+// Order along an axis. Equal elements keep their order, and NaN counts as the largest.
+#pragma once
+
+#include <reel/autograd/reductions.hpp>
+
+namespace reel {
+
+struct SortOptions {
+  bool descending = false;
+};
+
+ValuesAndIndices sort(const Tensor& x, int axis = -1, const SortOptions& options = {});
+Tensor argsort(const Tensor& x, int axis = -1, const SortOptions& options = {});
+
+struct TopkOptions {
+  bool largest = true;
+};
+
+/// The `k` largest elements, in order.
+ValuesAndIndices topk(const Tensor& x, int64_t k, int axis = -1, const TopkOptions& options = {});
+/// The middle element, or the lower of the two; NaN if any is.
+ValuesAndIndices median(const Tensor& x, int axis, bool keepdim = false);
+
+/// The distinct elements, ascending, with one axis. Waits for the device.
+Tensor unique(const Tensor& x);
+
+struct SearchOptions {
+  bool right = false;
+};
+
+/// For each value, the number of elements of `sorted` below it, or with `right` not above it.
+/// `sorted` ascends along its last axis. If it has others, the values have them too.
+Tensor searchsorted(const Tensor& sorted, const Tensor& values, const SearchOptions& options = {});
+
+}  // namespace reel

@@ -1,0 +1,71 @@
+// `sort`, a row for each thread, bound by mispredicted comparisons or by scattered stores. A few
+// elements of many are picked with a heap, a short row is sorted by comparisons, and a long one by
+// its keys' bytes.
+#include <algorithm>
+#include <array>
+#include <numeric>
+#include <reel/backends/cpu/backend.hpp>
+#include <reel/backends/cpu/parallel.hpp>
+#include <reel/backends/shared/lane_types.hpp>
+#include <utility>
+
+namespace reel::cpu {
+namespace {
+
+using Item = std::pair<uint64_t, int64_t>;  // a key and its position
+
+// Returns whichever of the two buffers holds the result.
+Item* radix_sort(Item* items, Item* spare, int64_t count, int64_t key_bytes) {
+  for (int shift = 0; shift < 8 * key_bytes; shift += 8) {
+    std::array<int64_t, 256> starts{};
+    for (int64_t i = 0; i < count; ++i) ++starts[items[i].first >> shift & 255];
+    if (starts[items[0].first >> shift & 255] == count) continue;
+    std::exclusive_scan(starts.begin(), starts.end(), starts.begin(), int64_t{0});
+    for (int64_t i = 0; i < count; ++i) spare[starts[items[i].first >> shift & 255]++] = items[i];
+    std::swap(items, spare);
+  }
+  return items;
+}
+
+void sort_row(const call::Sort& call, int64_t row, Item* items) {
+  const int64_t length = call.x.size(1);
+  const int64_t kept = call.order.size(1);
+  with_lane(call.x.dtype(), [&](auto zero) {
+    const auto* x = call.x.data<decltype(zero)>() + row * length;
+    for (int64_t i = 0; i < length; ++i) items[i] = {sort_key(x[i], call.descending), i};
+  });
+  if (kept * 32 <= length) {
+    std::partial_sort(items, items + kept, items + length);
+  } else if (length < 128) {
+    std::sort(items, items + length);
+  } else {
+    items = radix_sort(items, items + length, length, size_of(call.x.dtype()));
+  }
+  int64_t* order = call.order.data<int64_t>() + row * kept;
+  for (int64_t i = 0; i < kept; ++i) order[i] = items[i].second;
+}
+
+int64_t workers_for(const call::Sort& call) {
+  return std::min<int64_t>(call.x.size(0), num_threads());
+}
+
+void sort(const call::Sort& call) {
+  const int64_t rows = call.x.size(0);
+  const int64_t workers = workers_for(call);
+  parallel_each(workers, 8 * call.x.numel() / workers, [&](int64_t worker) {
+    Item* items = call.workspace.data<Item>() + worker * 2 * call.x.size(1);
+    for (int64_t row = rows * worker / workers; row < rows * (worker + 1) / workers; ++row) {
+      sort_row(call, row, items);
+    }
+  });
+}
+
+int64_t item_bytes(const call::Sort& call) {
+  return workers_for(call) * 2 * call.x.size(1) * static_cast<int64_t>(sizeof(Item));
+}
+
+}  // namespace
+
+void install_sort(Table& table) { table.entry<call::Sort>() = {sort, nullptr, item_bytes}; }
+
+}  // namespace reel::cpu

@@ -1,0 +1,97 @@
+// `sort`, bound by bytes, by one instantiation of CUB's stable radix sort over all rows at once.
+// The row's number goes above the element's key. Where that makes more than 64 bits, the elements
+// are sorted by key and then by row.
+#include <bit>
+#include <cub/device/device_radix_sort.cuh>
+#include <reel/backends/cuda/kernel.cuh>
+#include <reel/backends/shared/lane_types.hpp>
+
+namespace reel::cuda {
+namespace {
+
+// Sizes, and the workspace: two buffers of keys, two of flat positions, and CUB's own.
+struct Work {
+  explicit Work(const call::Sort& call)
+      : count(call.x.numel()),
+        length(call.x.size(1)),
+        key_bits(static_cast<int>(8 * size_of(call.x.dtype()))),
+        row_bits(static_cast<int>(std::bit_width(static_cast<uint64_t>(call.x.size(0) - 1)))) {}
+
+  int64_t buffer_words() const { return round_up(count, 32); }
+  __host__ __device__ bool joined() const { return key_bits + row_bits <= 64; }
+
+  int64_t count, length;
+  int key_bits, row_bits;
+};
+
+using Buffers = cub::DoubleBuffer<uint64_t>;
+
+template <class T>
+__global__ void make_keys(Work work, const T* x, bool descending, uint64_t* keys,
+                          uint64_t* places) {
+  await_turn();
+  const int64_t i = thread_index();
+  if (i >= work.count) return;
+  const auto row = static_cast<uint64_t>(i / work.length);
+  keys[i] = sort_key(x[i], descending) | (work.joined() && row > 0 ? row << work.key_bits : 0);
+  places[i] = i;
+}
+
+__global__ void make_row_keys(Work work, uint64_t* keys, const uint64_t* places) {
+  await_turn();
+  if (thread_index() < work.count) keys[thread_index()] = places[thread_index()] / work.length;
+}
+
+__global__ void write_order(Work work, const uint64_t* places, int64_t* order, int64_t kept) {
+  await_turn();
+  const int64_t first = thread_index() / kept * work.length;
+  if (first >= work.count) return;
+  order[thread_index()] = static_cast<int64_t>(places[first + thread_index() % kept]) - first;
+}
+
+// With null `storage` it only returns the bytes that it needs there.
+size_t sort_pairs(const Context& gpu, void* storage, size_t bytes, Buffers& keys, Buffers& places,
+                  int64_t count, int bits) {
+  check(cub::DeviceRadixSort::SortPairs(storage, bytes, keys, places, count, 0, bits, gpu.stream),
+        "sort");
+  return bytes;
+}
+
+int64_t workspace_bytes(const call::Sort& call) {
+  const Work work(call);
+  Buffers none;
+  const size_t own = sort_pairs(context(call.x.device()), nullptr, 0, none, none, work.count, 64);
+  return 4 * work.buffer_words() * 8 + static_cast<int64_t>(own);
+}
+
+void sort(const call::Sort& call) {
+  const Context& gpu = context(call.x.device());
+  const Work work(call);
+  const auto buffer = [&](int i) {
+    return call.workspace.data<uint64_t>() + i * work.buffer_words();
+  };
+  Buffers keys(buffer(0), buffer(1));
+  Buffers places(buffer(2), buffer(3));
+  const auto sort_bits = [&](int bits) {
+    const int64_t bytes = call.workspace.bytes() - 4 * work.buffer_words() * 8;
+    sort_pairs(gpu, buffer(4), bytes, keys, places, work.count, bits);
+  };
+  with_lane(call.x.dtype(), [&](auto zero) {
+    using T = decltype(zero);
+    launch_each(gpu, make_keys<T>, work.count, work, call.x.data<T>(), call.descending,
+                keys.Current(), places.Current());
+  });
+  sort_bits(work.key_bits + (work.joined() ? work.row_bits : 0));
+  if (!work.joined()) {
+    launch_each(gpu, make_row_keys, work.count, work, keys.Current(), places.Current());
+    sort_bits(work.row_bits);
+  }
+  launch_each(gpu, write_order, call.order.numel(), work, places.Current(),
+              call.order.data<int64_t>(), call.order.size(1));
+}
+
+}  // namespace
+
+void install_sort(Table& table) { table.entry<call::Sort>() = {sort, nullptr, workspace_bytes}; }
+
+}  // namespace reel::cuda

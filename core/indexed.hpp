@@ -1,0 +1,22 @@
+// Arrays reached through an index, and the index that sorts one. `who` names the operation in the
+// error for an index out of range, and must be a literal.
+#pragma once
+
+#include <reel/core/array.hpp>
+#include <reel/core/scalar.hpp>
+
+namespace reel {
+
+/// result[.., i, ..] = x[.., index[.., i, ..], ..]. The index is int64, and on the other axes no
+/// larger than x.
+Array gather(const char* who, const Array& x, int axis, const Array& index);
+
+/// Combines source[.., i, ..] into out[.., index[.., i, ..], ..] in order of i, as `call::Scatter`
+/// says. The source is broadcast and cast.
+void scatter_into(const char* who, Scalar op, const Array& out, int axis, const Array& index,
+                  const Array& source);
+
+/// The positions along `axis` of the first `count` elements in stable order, as int64.
+Array sorted_order(const Array& x, int axis, bool descending, int64_t count);
+
+}  // namespace reel

@@ -1,0 +1,86 @@
+#include "support/test.hpp"
+
+using namespace test;
+
+namespace {
+
+struct Block {
+  Parameter weight{make(random_values(16, 1, -1, 1), {4, 4})};
+
+  Tensor operator()(const Tensor& x) const { return x + dropout(tanh(matmul(x, weight)), 0.5); }
+};
+
+// The gradients of a loss that `run` computes, and then the next random numbers.
+Values outcome(const Block& block, const std::function<Tensor(const Tensor&)>& run) {
+  manual_seed(5);
+  Tape tape;
+  const Tensor x = tape.watch(make(random_values(32, 2), {8, 4}));
+  const Gradients gradients = tape.backward(sum(square(dropout(run(x), 0.25))));
+  return values_of(
+      cat({gradients[x], gradients[block.weight], rand({1, 4}, {.device = device()})}));
+}
+
+}  // namespace
+
+TEST_CASE("a checkpoint gives the same bits, dropout included") {
+  const Block block;
+  const auto twice = [&](const Tensor& x) { return block(block(x)); };
+  const auto each = [&](const Tensor& x) {
+    return checkpoint(std::cref(block), checkpoint(std::cref(block), x));
+  };
+  const Values plain = outcome(block, twice);
+  CHECK(close(outcome(block, [&](const Tensor& x) { return checkpoint(twice, x); }), plain));
+  CHECK(close(outcome(block, each), plain));
+  CHECK(close(outcome(block, [&](const Tensor& x) { return checkpoint(each, x); }), plain));
+}
+
+TEST_CASE("a checkpoint has any arguments and results, and reaches captured tensors") {
+  const auto f = [](const Tensor& x) {
+    const Tensor captured = x * 3;
+    const auto [first, second] = checkpoint(
+        [captured](const Tensor& y, int power) { return std::pair(pow(y, power), y * captured); },
+        x, 3);
+    return first + second;
+  };
+  CHECK(close(gradient_of(f, make({2})), {24}));
+  CHECK(gradcheck(f, {make({0.5, 2}, {2}, DType::float64)}, {.order = 2}));
+}
+
+TEST_CASE("a checkpoint keeps only its arguments, and runs again only if it is needed") {
+  const Tensor start = ones({100'000}, {.device = device()});
+  std::vector<bool> calls;
+  const auto deep = [&calls](Tensor x) {
+    calls.push_back(is_recomputing());
+    for (int i = 0; i < 10; ++i) x = sin(x);
+    return sum(x);
+  };
+  const int64_t before = memory_use(device()).live;
+  Tape tape;
+  const Tensor x = tape.watch(start);
+  const Tensor loss = checkpoint(deep, x);
+  checkpoint(deep, x);
+  CHECK(memory_use(device()).live - before < 10'000);
+  const Values first = values_of(tape.backward(loss, {.keep = true})[x]);
+  CHECK(calls == std::vector{false, false, true});
+  CHECK(close(tape.backward(loss)[x], first));
+}
+
+TEST_CASE("a checkpoint that cannot be repeated throws") {
+  Block block;
+  bool changed = false;
+  const auto backward_after = [&](const std::function<Tensor(const Tensor&)>& f,
+                                  const std::function<void()>& change) {
+    Tape tape;
+    const Tensor loss = sum(checkpoint(f, tape.watch(make({1, 2, 3, 4}))));
+    change();
+    return throws([&] { tape.backward(loss); }, "did not repeat itself");
+  };
+  const auto update = [&] { block.weight.assign(block.weight * 2); };
+  CHECK(backward_after(std::cref(block), update));
+  CHECK(backward_after([&](const Tensor& x) { return x * exp(block.weight.value().detach()); },
+                       update));
+  CHECK(backward_after([&](const Tensor& x) { return changed ? sin(x) : cos(x); },
+                       [&] { changed = true; }));
+  CHECK(!is_recomputing());
+  CHECK(!is_recording());
+}
