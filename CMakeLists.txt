@@ -27,6 +27,7 @@ add_library(reel SHARED ${framework_sources} $<TARGET_OBJECTS:reel_cpu>)
 add_library(reel::reel ALIAS reel)
 target_link_libraries(reel PRIVATE reel_cpu spdlog::spdlog nlohmann_json::nlohmann_json
                                    Threads::Threads ${CMAKE_DL_LIBS})
+target_link_options(reel PRIVATE LINKER:-Bsymbolic-functions)  # its calls to itself are direct
 reel_set_up(reel)
 
 if(REEL_WITH_CUDA)

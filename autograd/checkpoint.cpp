@@ -59,8 +59,7 @@ void detail::Segment::finish(std::function<void()> again) {
   observers.signature = outer_signature_;
   if (outer_signature_ != nullptr) mix(*outer_signature_, replay_->signature);
   replay_->call = std::move(again);
-  auto node = std::make_unique<Node>();
-  node->name = "checkpoint";
+  NodeHandle node = new_node("checkpoint");
   node->first_slot = first_slot_;
   node->outputs = current_recording->slots - first_slot_;
   node->replay = std::move(replay_);

@@ -30,14 +30,9 @@ Tensor record_unary(Scalar op, Tensor&& x, Save save, BackwardFunction backward)
 
 Tensor binary(Scalar op, Operand&& x, Operand&& y, Save save, void (*backward)(BinaryBackward)) {
   Operation operation(info_of(op).name, {x.tensor, y.tensor}, save);
-  const std::array numbers{x.number, y.number};
-  const bool has_number = x.is_number || y.is_number;
-  Array result = compute(op, std::move(x), std::move(y));
-  if (operation.recorded() && has_number) {
-    return operation.finish(std::move(result), [=](Backward& b) { backward({b, numbers}); });
-  }
-  // This closure is small enough to need no allocation.
-  return operation.finish(std::move(result), [backward](Backward& b) { backward({b, {0, 0}}); });
+  const double number = (x.is_number ? x : y).number.value();
+  return operation.finish(compute(op, std::move(x), std::move(y)),
+                          [backward, number](Backward& b) { backward({b, number}); });
 }
 
 }  // namespace formula

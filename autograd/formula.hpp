@@ -4,7 +4,6 @@
 // unless it must be recorded for a second derivative.
 #pragma once
 
-#include <array>
 #include <reel/autograd/elementwise.hpp>
 #include <reel/autograd/record.hpp>
 #include <reel/core/map.hpp>
@@ -48,12 +47,12 @@ Tensor unary(const char* name, Tensor&& x, Value value, Derivative derivative) {
                           unary_backward(Save::inputs, derivative));
 }
 
-/// The backward of a binary operation, which also knows the arguments that were plain numbers.
+/// The backward of a binary operation, whose gradient is floating.
 struct BinaryBackward {
   Backward& b;
-  const std::array<Number, 2>& numbers;
+  double number;  // the argument that was not a tensor, if there was one
 
-  Operand operand(int i) const { return b.input(i).defined() ? Operand(b.input(i)) : numbers[i]; }
+  Operand operand(int i) const { return b.input(i).defined() ? Operand(b.input(i)) : number; }
   Tensor tensor(int i) const {
     return b.input(i).defined() ? b.input(i) : operand(i).like(b.upstream());
   }

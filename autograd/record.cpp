@@ -5,9 +5,6 @@
 
 namespace reel {
 
-thread_local constinit Recording* current_recording = nullptr;
-thread_local constinit Observers observers;
-
 namespace {
 
 // The adjoint of broadcasting.
@@ -98,8 +95,7 @@ Operation::Operation(const char* name, std::span<const Input> inputs, Save save)
       std::ranges::count_if(inputs, [&](Input input) { return recording->tracks(*input.tensor); });
   if (tracked == 0) return;
 
-  node_ = std::make_unique<Node>();
-  node_->name = name;
+  node_ = new_node(name);
   node_->edges.reserve(inputs.size());
   if (save == Save::inputs || save == Save::others) node_->saved_inputs.reserve(inputs.size());
   for (const Input input : inputs) {

@@ -13,6 +13,11 @@ namespace reel {
 struct Node;
 class GradientSums;
 
+struct RecycleNode {
+  void operator()(Node* used) const;
+};
+using NodeHandle = std::unique_ptr<Node, RecycleNode>;
+
 /// What the tape keeps for an operation's backward. A closure may also capture what it needs; it
 /// should capture tensors, not arrays, so that a parameter's update is noticed.
 enum class Save {
@@ -80,7 +85,7 @@ class Operation {
   void observe(std::span<const Input> inputs);
   void check(const Array& output) const;
 
-  std::unique_ptr<Node> node_;
+  NodeHandle node_;
   const char* name_;
   Save save_;
   int nan_input_ = -1;

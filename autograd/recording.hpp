@@ -38,7 +38,8 @@ struct Node {
   bool watched = false;
 };
 
-using Nodes = std::vector<std::unique_ptr<Node>>;
+NodeHandle new_node(const char* name);
+using Nodes = std::vector<NodeHandle>;
 
 /// The nodes that a checkpoint stands for.
 Nodes recompute(const Node& node, uint64_t recording_number);

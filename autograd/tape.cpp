@@ -143,8 +143,7 @@ Tensor Tape::watch(const Tensor& x) {
   if (!recording_) check_innermost("watch");
   if (!is_floating(x.dtype())) fail("watch: a tensor of type ", x.dtype(), " has no gradient");
   Tensor watched(x.array(), {recording_->number, recording_->slots});
-  auto node = std::make_unique<Node>();
-  node->name = "watch";
+  NodeHandle node = new_node("watch");
   node->edges = {{recording_->tracks(x) ? x.link() : Link(), x.shape(), x.dtype()}};
   node->backward = [](Backward& b) { b.give(0, b.upstream()); };
   node->first_slot = recording_->slots++;

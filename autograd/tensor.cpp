@@ -15,6 +15,13 @@ Device Tensor::device() const {
   return array_.device();
 }
 
+void Tensor::read(void* destination, DType type) const { array().to(type).to_host(destination); }
+
+void Tensor::read_item(void* destination, DType type) const {
+  if (numel() != 1) fail("item: the tensor has the shape ", shape(), ", not one element");
+  read(destination, type);
+}
+
 const void* Tensor::checked_data(DType type) const {
   if (type != array().dtype()) fail("data: the tensor holds ", dtype(), ", not ", type);
   synchronize(device());

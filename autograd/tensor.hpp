@@ -57,12 +57,11 @@ class Tensor {
   /// The elements in row-major order, cast to T. Waits for the device.
   template <Element T>
   std::vector<T> to_vector() const {
+    std::vector<std::conditional_t<std::same_as<T, bool>, uint8_t, T>> values(numel());
+    read(values.data(), dtype_of<T>());
     if constexpr (std::same_as<T, bool>) {
-      const std::vector<uint8_t> bytes = detach().to(DType::boolean).to_vector<uint8_t>();
-      return {bytes.begin(), bytes.end()};
+      return {values.begin(), values.end()};
     } else {
-      std::vector<T> values(numel());
-      array().to(dtype_of<T>()).to_host(values.data());
       return values;
     }
   }
@@ -70,8 +69,9 @@ class Tensor {
   /// The only element, cast to T. Waits for the device.
   template <Element T = float>
   T item() const {
-    if (numel() != 1) fail("item: the tensor has the shape ", shape(), ", not one element");
-    return to_vector<T>()[0];
+    T value{};
+    read_item(&value, dtype_of<T>());
+    return value;
   }
 
   /// The same elements in another shape, in which one size may be -1. Copies only if it must.
@@ -136,6 +136,8 @@ class Tensor {
 
  private:
   [[noreturn]] void unusable() const;
+  void read(void* destination, DType type) const;
+  void read_item(void* destination, DType type) const;
   const void* checked_data(DType type) const;
 
   Array array_;

@@ -8,6 +8,8 @@ namespace reel {
 Array::Array(std::shared_ptr<Buffer> buffer, const Shape& shape, DType type)
     : buffer_(std::move(buffer)), shape_(shape), strides_(contiguous_strides(shape)), type_(type) {}
 
+Array::~Array() = default;
+
 Array Array::empty(const Shape& shape, DType type, Device device) {
   const int64_t bytes = checked_count("tensor", shape) * size_of(type);
   return {std::make_shared<Buffer>(device, bytes), shape, type};

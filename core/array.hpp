@@ -15,6 +15,12 @@ class Array {
  public:
   /// No array, as for a missing bias.
   Array() = default;
+  Array(const Array&) = default;
+  Array(Array&&) noexcept = default;
+  Array& operator=(const Array&) = default;
+  Array& operator=(Array&&) noexcept = default;
+  /// Not inline, since a copy of it after every temporary slows the compiling of a model.
+  ~Array();
   /// Contiguous and not initialised.
   static Array empty(const Shape& shape, DType type, Device device);
   /// A copy of contiguous host memory.

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <reel/core/array.hpp>
+#include <reel/core/inline_vector.hpp>
 #include <reel/core/program.hpp>
 #include <vector>
 
@@ -13,7 +14,7 @@ namespace reel::call {
 /// Runs `program` on each element. All arrays have one shape, and any strides.
 struct Map {
   Program program;
-  std::vector<Array> inputs, outputs;
+  InlineVector<Array, Program::max_operands> inputs, outputs;
 };
 
 /// Copies the bytes of one contiguous array to another.

@@ -87,7 +87,6 @@ void Map::check_room() const {
 Expr Map::read(Array input) {
   check_room();
   const DType type = input.dtype();
-  if (call_.inputs.empty()) call_.inputs.reserve(4);
   call_.inputs.push_back(std::move(input));
   return add_step({Scalar::load, type, call_.program.input_count++, 0, 0});
 }
@@ -97,7 +96,8 @@ Expr Map::constant(Number value, DType type) { return {this, step_of(value, type
 Expr Map::position() { return add_step({Scalar::position, DType::int64, 0, 0, 0}); }
 
 Array Map::result(const Expr& value) {
-  Shape shape = call_.inputs.at(0).shape();
+  if (call_.inputs.empty()) fail(who_, ": a result needs an input to take its shape from");
+  Shape shape = call_.inputs[0].shape();
   for (const Array& input : call_.inputs) {
     if (input.shape() != shape) shape = broadcast(who_, shape, input.shape());
   }
@@ -122,7 +122,13 @@ void Map::write(const Array& output, const Expr& value) {
 }
 
 void Map::run() {
-  const Array& first = call_.outputs.at(0);
+  if (call_.outputs.empty()) fail(who_, ": the map has no output");
+  const Array& first = call_.outputs[0];
+  for (const Array& output : call_.outputs) {
+    check_same_device(who_, output, first);
+    if (output.shape() != first.shape())
+      fail(who_, ": the outputs ", first.shape(), " and ", output.shape(), " differ");
+  }
   for (Array& input : call_.inputs) {
     check_same_device(who_, input, first);
     if (input.shape() != first.shape()) input = input.expand(first.shape());

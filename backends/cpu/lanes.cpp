@@ -152,9 +152,8 @@ const Lanes& lanes() {
 }
 
 std::byte* scratch_block(int index) {
-  // The extra line keeps the blocks from all falling on the same cache sets.
   struct alignas(64) Block {
-    std::byte bytes[block_bytes + 64];
+    std::byte bytes[block_spacing];
   };
   thread_local const auto blocks = std::make_unique_for_overwrite<Block[]>(Program::max_steps);
   return blocks[index].bytes;

@@ -11,6 +11,8 @@ namespace reel::cpu {
 
 /// A block's size. A program's blocks stay in the first-level cache.
 inline constexpr int64_t block_bytes = 4096;
+/// The extra line keeps the blocks from all falling on the same cache sets.
+inline constexpr int64_t block_spacing = block_bytes + 64;
 
 /// Rows of a strided array. Strides count elements.
 struct Tile {

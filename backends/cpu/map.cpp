@@ -3,6 +3,7 @@
 // but a result too large for the cache is streamed past it.
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <numeric>
 #include <reel/backends/cpu/backend.hpp>
 #include <reel/backends/cpu/lanes.hpp>
@@ -22,12 +23,14 @@ class Interpreter {
     for (int i = 0; i < program_.step_count; ++i) {
       widest = std::max(widest, size_of(lane_of(program_.steps[i].type)));
     }
-    const int64_t capacity = block_bytes / widest;
+    const int64_t capacity = block_bytes >> std::countr_zero(static_cast<uint64_t>(widest));
     columns_ = std::min(layout_.sizes[0], has_transposed_operand() ? 32 : capacity);
-    rows_ = std::min(layout_.sizes[1], capacity / columns_);
+    for (int axis = 2; axis < layout_.rank; ++axis) planes_ *= layout_.sizes[axis];
+    rows_ = layout_.sizes[1];
+    if (layout_.sizes[0] * rows_ <= columns_) return;  // one tile, without the cost of dividing
+    rows_ = std::min(rows_, capacity / columns_);
     across_ = ceil_div(layout_.sizes[0], columns_);
     down_ = ceil_div(layout_.sizes[1], rows_);
-    planes_ = call.outputs[0].numel() / (layout_.sizes[0] * layout_.sizes[1]);
     const Array& first = call.outputs[0];
     streams_ =
         first.bytes() >= least_streamed_bytes &&
@@ -35,6 +38,7 @@ class Interpreter {
   }
 
   void run() const {
+    if (planes_ * down_ * across_ == 1) return run_tiles(0, 1);
     parallel_for(planes_ * down_ * across_, rows_ * columns_,
                  [this](int64_t begin, int64_t end) { run_tiles(begin, end); });
   }
@@ -57,20 +61,33 @@ class Interpreter {
   void run_tiles(int64_t begin, int64_t end) const {
     std::array<std::byte*, Program::max_steps> blocks;
     Values values;
+    std::byte* const first_block = scratch_block(0);
     for (int i = 0; i < program_.step_count; ++i) {
-      blocks[i] = scratch_block(i);
+      blocks[i] = first_block + i * block_spacing;
       const Program::Step& step = program_.steps[i];
       if (step.op != Scalar::constant) continue;
       lanes_[lane_of(step.type)].load(blocks[i], &program_.constants[step.a],
                                       {1, rows_ * columns_, 0, 0});
     }
-    for (int64_t tile = begin; tile < end; ++tile) {
-      Place at{tile / across_ / down_, tile / across_ % down_ * rows_, tile % across_ * columns_};
+    Place at{};
+    if (begin > 0)
+      at = {begin / across_ / down_, begin / across_ % down_ * rows_, begin % across_ * columns_};
+    for (int64_t tile = begin; tile < end; ++tile, advance(at)) {
       at.rows = std::min(rows_, layout_.sizes[1] - at.row);
       at.columns = std::min(columns_, layout_.sizes[0] - at.column);
       run_tile(at, blocks.data(), values);
     }
     if (streams_) lanes_.finish_streams();
+  }
+
+  void advance(Place& at) const {
+    at.column += columns_;
+    if (at.column < layout_.sizes[0]) return;
+    at.column = 0;
+    at.row += rows_;
+    if (at.row < layout_.sizes[1]) return;
+    at.row = 0;
+    ++at.plane;
   }
 
   void run_tile(const Place& at, std::byte* const* blocks, Values& values) const {
@@ -158,9 +175,10 @@ class Interpreter {
   const Program& program_;
   const call::Map& call_;
   Layout layout_;
-  int64_t rows_, columns_;          // of a whole tile
-  int64_t across_, down_, planes_;  // tiles along the two inner axes, and all other positions
-  bool streams_;
+  int64_t rows_, columns_;  // of a whole tile
+  int64_t across_ = 1, down_ = 1,
+          planes_ = 1;  // tiles along the two inner axes, and all other positions
+  bool streams_ = false;
 };
 
 }  // namespace

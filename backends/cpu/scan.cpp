@@ -15,10 +15,13 @@ void scan_row(Scalar op, const T* before, const T* x, T* out, int64_t count) {
   using Wide = std::conditional_t<scalar::is_real<T>, double, T>;
   Wide total = before != nullptr ? combine<Wide>(op, *before, x[0]) : x[0];
   out[0] = static_cast<T>(total);
-  for (int64_t i = 1; i < count; ++i) {
-    total = combine<Wide>(op, total, x[i]);
-    out[i] = static_cast<T>(total);
-  }
+  const auto run = [&](Scalar known) {
+    for (int64_t i = 1; i < count; ++i) {
+      total = combine<Wide>(known, total, x[i]);
+      out[i] = static_cast<T>(total);
+    }
+  };
+  op == Scalar::add ? run(Scalar::add) : run(op);  // a sum's loop has no choice in it
 }
 
 template <class T>
