@@ -51,23 +51,23 @@ Array multiply(const char* who, const Array& a, const Array& b, const Array& bia
   shape.push_back(b.size(-1));
   if (checked_count(who, shape) == 0) return Array::empty(shape, type, a.device());
 
-  // A device without 16-bit products takes float32's, which beats the composed form by far.
-  const DType result = type;
-  call::Matmul call{.a = a.to(type)};
-  if (is_floating(type) && !accepts(a.device(), call)) type = lane_of(type);
-  const Array out = Array::empty(shape, type, a.device());
-  call.a = call.a.to(type);
-  call.b = b.to(type);
+  call::Matmul call{.a = a.to(type), .b = b.to(type)};
   call.a_form = as_matrices(call.a, batch);
   call.b_form = as_matrices(call.b, batch);
   if (bias.defined()) call.bias = bias.to(type).contiguous();
+  const bool accepted = a.size(-1) > 0 && accepts(a.device(), call);
+  if (!accepted && is_floating(type) && lane_of(type) != type) {
+    // A device without 16-bit products may have float32's, which beats the composed form by far.
+    return multiply(who, a.to(lane_of(type)), b, bias).to(type);
+  }
+  Array out = Array::empty(shape, type, a.device());
   call.out = out.reshape({-1, a.size(-2), b.size(-1)});
-  if (a.size(-1) > 0 && accepts(a.device(), call)) {
+  if (accepted) {
     dispatch(a.device(), call);
   } else {
     multiply_composed(call);
   }
-  return out.to(result);
+  return out;
 }
 
 // [..., width] as [rows, width]. The rows are counted, since -1 is ambiguous for width 0.

@@ -35,10 +35,13 @@ __device__ T share_of(const Work& work, int64_t origin, int64_t first, int rank,
   if (work.op == Scalar::add) return combine_share<T>(work, Scalar::add, 0, origin, rank, count);
   if constexpr (std::is_same_v<T, long long>) {
     if (work.op == Scalar::position) {
+      int found = count;
+#pragma unroll 4
       for (int i = rank; i < count; i += work.sharers) {
-        if (static_cast<const Bit*>(work.x)[origin + i * work.strides[1]] != 0) return first + i;
+        const bool set = static_cast<const Bit*>(work.x)[origin + i * work.strides[1]] != 0;
+        found = std::min(found, set ? i : count);
       }
-      return INT64_MAX;
+      return found < count ? first + found : INT64_MAX;
     }
   }
   T start = work.op == Scalar::mul ? T(1) : load_lane<T>(work.x, origin, work.type);

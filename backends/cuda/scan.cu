@@ -7,6 +7,10 @@
 namespace reel::cuda {
 namespace {
 
+// What a running total is kept in.
+template <class T>
+using Wide = std::conditional_t<scalar::is_real<T>, double, T>;
+
 template <class T>
 struct Work {
   const T *x, *totals;
@@ -29,7 +33,7 @@ __global__ void scan_rows(Work<T> work) {
   const int64_t start = work.start(part);
   const int64_t count = work.count(part);
   const bool continued = work.first(part) > 0;
-  T before = continued ? work.totals[part - 1] : T();
+  Wide<T> before = continued ? work.totals[part - 1] : T();
   for (int64_t base = 0; base < count; base += warp_size) {
     const int64_t i = base + Warp::rank();
     T total = i < count ? work.x[start + i] : T();
@@ -37,9 +41,9 @@ __global__ void scan_rows(Work<T> work) {
       const auto earlier = static_cast<T>(__shfl_up_sync(all_lanes, total, gap));
       if (Warp::rank() >= gap) total = combine(work.op, earlier, total);
     }
-    if (continued || base > 0) total = combine(work.op, before, total);
-    if (i < count) work.out[start + i] = total;
-    before = static_cast<T>(__shfl_sync(all_lanes, total, warp_size - 1));
+    const Wide<T> whole = continued || base > 0 ? combine<Wide<T>>(work.op, before, total) : total;
+    if (i < count) work.out[start + i] = static_cast<T>(whole);
+    before = static_cast<Wide<T>>(__shfl_sync(all_lanes, whole, warp_size - 1));
   }
 }
 

@@ -1,13 +1,44 @@
-// `sort`, bound by bytes, by one instantiation of CUB's stable radix sort over all rows at once.
-// The row's number goes above the element's key. Where that makes more than 64 bits, the elements
-// are sorted by key and then by row.
+// `sort`, by CUB's stable radix sorts. A row of up to 2048 elements is sorted by a block, in shared
+// memory. Longer rows, and very many short ones, are sorted all at once, bound by bytes: the row's
+// number goes above the element's key, or if that makes more than 64 bits, into a second sort.
 #include <bit>
+#include <cub/block/block_radix_sort.cuh>
 #include <cub/device/device_radix_sort.cuh>
 #include <reel/backends/cuda/kernel.cuh>
 #include <reel/backends/shared/lane_types.hpp>
 
 namespace reel::cuda {
 namespace {
+
+constexpr int thread_items = 8;
+
+bool sorts_in_blocks(const call::Sort& call) {
+  return call.x.size(1) <= int64_t{block_threads} * thread_items &&
+         (call.x.size(1) >= 256 || call.x.size(0) <= 1024);
+}
+
+// Padding has the largest key, and being last it stays so.
+template <class Key>
+__global__ void sort_in_block(const void* x, DType type, bool descending, int64_t* order,
+                              int length, int kept) {
+  using Sort = cub::BlockRadixSort<Key, block_threads, thread_items, int, 5>;
+  __shared__ typename Sort::TempStorage storage;
+  await_turn();
+  Key keys[thread_items];
+  int places[thread_items];
+  for (int k = 0; k < thread_items; ++k) {
+    places[k] = Block::rank() * thread_items + k;
+    keys[k] = places[k] >= length ? ~Key{0} : with_lane(type, [&](auto zero) {
+      const auto* row = static_cast<const decltype(zero)*>(x) + Block::index() * length;
+      return static_cast<Key>(sort_key(row[places[k]], descending));
+    });
+  }
+  Sort(storage).SortBlockedToStriped(keys, places);
+  for (int k = 0; k < thread_items; ++k) {
+    const int i = k * block_threads + Block::rank();
+    if (i < kept) order[Block::index() * kept + i] = places[k];
+  }
+}
 
 // Sizes, and the workspace: two buffers of keys, two of flat positions, and CUB's own.
 struct Work {
@@ -58,6 +89,7 @@ size_t sort_pairs(const Context& gpu, void* storage, size_t bytes, Buffers& keys
 }
 
 int64_t workspace_bytes(const call::Sort& call) {
+  if (sorts_in_blocks(call)) return 0;
   const Work work(call);
   Buffers none;
   const size_t own = sort_pairs(context(call.x.device()), nullptr, 0, none, none, work.count, 64);
@@ -67,6 +99,12 @@ int64_t workspace_bytes(const call::Sort& call) {
 void sort(const call::Sort& call) {
   const Context& gpu = context(call.x.device());
   const Work work(call);
+  if (sorts_in_blocks(call)) {
+    return launch(gpu, work.key_bits <= 32 ? sort_in_block<uint32_t> : sort_in_block<uint64_t>,
+                  call.x.size(0), block_threads, call.x.data(), call.x.dtype(), call.descending,
+                  call.order.data<int64_t>(), static_cast<int>(work.length),
+                  static_cast<int>(call.order.size(1)));
+  }
   const auto buffer = [&](int i) {
     return call.workspace.data<uint64_t>() + i * work.buffer_words();
   };
