@@ -1,6 +1,7 @@
 // All of Reel's framework. The speech library has its own header, <reel/speech/speech.hpp>.
 #pragma once
 
+#include <reel/autograd/autocast.hpp>
 #include <reel/autograd/checkpoint.hpp>
 #include <reel/autograd/debugging.hpp>
 #include <reel/autograd/gradcheck.hpp>
@@ -11,14 +12,7 @@
 #include <reel/autograd/tape.hpp>
 #include <reel/core/log.hpp>
 #include <reel/core/random.hpp>
-#include <reel/losses/ctc/align.hpp>
-#include <reel/losses/ctc/ctc.hpp>
-#include <reel/nn/layers.hpp>
-#include <reel/nn/module.hpp>
-#include <reel/nn/safetensors.hpp>
-#include <reel/nn/weights.hpp>
-#include <reel/optim/adamw.hpp>
-#include <reel/optim/schedule.hpp>
-#include <reel/training/batching.hpp>
-#include <reel/training/loader.hpp>
-#include <reel/training/progress.hpp>
+#include <reel/losses/losses.hpp>
+#include <reel/nn/nn.hpp>
+#include <reel/optim/optim.hpp>
+#include <reel/training/training.hpp>

@@ -37,7 +37,7 @@ Tensor scale_kept(Tensor x, const Array& kept, double scale) {
 
 Tensor relu(Tensor x) {
   return unary(Scalar::relu, std::move(x), Save::output,
-               [](const auto& g, const auto& y) { return where(y > 0, g, 0); });
+               [](const auto& g, const auto& y) { return where(y <= 0, 0, g); });
 }
 
 Tensor relu6(Tensor x) { return hardtanh(std::move(x), 0, 6); }
@@ -50,7 +50,7 @@ Tensor leaky_relu(Tensor x, double negative_slope) {
 }
 
 Tensor prelu(const Tensor& x, const Tensor& negative_slope) {
-  return where(x > 0, x, x * negative_slope);
+  return x * where(x > 0, true, negative_slope);
 }
 
 Tensor elu(Tensor x, double alpha) { return scaled_elu("elu", std::move(x), alpha, 1); }

@@ -1,4 +1,5 @@
 #include <optional>
+#include <reel/autograd/autocast.hpp>
 #include <reel/autograd/creation.hpp>
 #include <reel/autograd/formula.hpp>
 
@@ -55,7 +56,7 @@ Tensor trunc(Tensor x) { return rounded(Scalar::trunc, std::move(x)); }
 
 Tensor square(const Tensor& x) {
   return unary(
-      "square", Tensor(x), [](const Expr& x) { return x * x; },
+      "square", Autocast::raised(x), [](const Expr& x) { return x * x; },
       [](const auto& g, const auto& x) { return g * (2 * x); });
 }
 
@@ -92,6 +93,7 @@ Tensor operator/(Operand a, Operand b) {
 }
 
 Tensor pow(Operand base, Operand exponent) {
+  base.tensor = Autocast::raised(std::move(base.tensor));
   if (exponent.is_number && !base.is_number) {
     const double power = exponent.number.value();
     const bool floating = is_floating(base.tensor.dtype());
@@ -101,16 +103,18 @@ Tensor pow(Operand base, Operand exponent) {
       fail("pow: integers have no power of ", power, "; write the exponent as a float");
     }
   }
-  return binary(
-      Scalar::pow, std::move(base), std::move(exponent), Save::inputs, [](BinaryBackward back) {
-        // x^0 is constant at x = 0 too, and 0^y is constant for y > 0.
-        back.give(0, [](const auto& g, const auto& x, const auto& y) {
-          return g * y * pow(where((y == 0) & (x == 0), 1, x).to(g.dtype()), y.to(g.dtype()) - 1);
-        });
-        back.give(1, [](const auto& g, const auto& y, const auto& x) {
-          return g * pow(x, y) * log(where(x == 0, 1, x).to(g.dtype()));
-        });
-      });
+  return binary(Scalar::pow, std::move(base), std::move(exponent), Save::inputs,
+                [](BinaryBackward back) {
+                  // x^0 is constant at x = 0 too, and 0^y is constant for y > 0.
+                  back.give(0, [](const auto& g, const auto& x, const auto& y) {
+                    return g * y *
+                           pow(where((y == 0) & (x == 0), 1, x).to(lane_of(g.dtype())),
+                               y.to(lane_of(g.dtype())) - 1);
+                  });
+                  back.give(1, [](const auto& g, const auto& y, const auto& x) {
+                    return g * pow(x, y) * log(where(x == 0, 1, x).to(lane_of(g.dtype())));
+                  });
+                });
 }
 
 Tensor floor_divide(Operand a, Operand b) {

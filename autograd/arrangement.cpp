@@ -188,6 +188,11 @@ Tensor repeat_interleave(const Tensor& x, const Tensor& counts, int axis) {
 Tensor tril(Tensor x, int64_t diagonal) { return triangle("tril", std::move(x), diagonal, true); }
 Tensor triu(Tensor x, int64_t diagonal) { return triangle("triu", std::move(x), diagonal, false); }
 
+Tensor trace(const Tensor& x) {
+  if (x.rank() != 2) fail("trace: the shape ", x.shape(), " is not a matrix's");
+  return sum(x.diagonal());
+}
+
 Tensor diag_embed(const Tensor& x) {
   const int64_t size = x.size(check_axis("diag_embed", x.shape(), -1));
   return where(eye(size, {DType::boolean, x.device()}), x.unsqueeze(-1), false);

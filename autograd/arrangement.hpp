@@ -49,6 +49,8 @@ Tensor repeat_interleave(const Tensor& x, const Tensor& counts, int axis);
 Tensor tril(Tensor x, int64_t diagonal = 0);
 /// Likewise below.
 Tensor triu(Tensor x, int64_t diagonal = 0);
+/// The sum of a matrix's diagonal.
+Tensor trace(const Tensor& x);
 /// [..., n] to [..., n, n], with x on the diagonal.
 Tensor diag_embed(const Tensor& x);
 
@@ -57,9 +59,10 @@ Tensor diag_embed(const Tensor& x);
 // `x = slice_scatter(std::move(x), ...)` writes that part alone.
 
 /// Python's `x[a:b, c:d] = source`, with a slice for each of the first axes.
-Tensor slice_scatter(Tensor x, const Operand& source, const std::vector<Slice>& slices);
-Tensor slice_scatter(Tensor x, const Operand& source, int axis, int64_t start,
-                     int64_t stop = INT64_MAX, int64_t step = 1);
-Tensor select_scatter(Tensor x, const Operand& source, int axis, int64_t index);
+[[nodiscard]] Tensor slice_scatter(Tensor x, const Operand& source,
+                                   const std::vector<Slice>& slices);
+[[nodiscard]] Tensor slice_scatter(Tensor x, const Operand& source, int axis, Slice::Bound start,
+                                   Slice::Bound stop = {}, int64_t step = 1);
+[[nodiscard]] Tensor select_scatter(Tensor x, const Operand& source, int axis, int64_t index);
 
 }  // namespace reel

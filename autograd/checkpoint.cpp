@@ -1,5 +1,7 @@
 // The second call takes the same slots as the first, so its nodes stand in for those that were
 // dropped, and tensors from the first call keep their links.
+#include <algorithm>
+#include <reel/autograd/autocast.hpp>
 #include <reel/autograd/checkpoint.hpp>
 #include <reel/autograd/recording.hpp>
 #include <utility>
@@ -12,13 +14,12 @@ thread_local bool recomputing = false;
 // Puts the thread back as it was at the first call, while it is in scope.
 class Rewound {
  public:
-  Rewound(Recording& recording, const Replay& replay, uint64_t& signature)
-      : random_(random_state()),
+  Rewound(Recording& recording, const Replay& replay, Trace& trace)
+      : random_(replay.random),
         observers_(observers),
         recording_(std::exchange(current_recording, &recording)),
         recomputing_(std::exchange(recomputing, true)) {
-    observers.signature = &signature;
-    set_random_state(replay.random);
+    observers.trace = &trace;
   }
   Rewound(const Rewound&) = delete;
   Rewound& operator=(const Rewound&) = delete;
@@ -28,15 +29,25 @@ class Rewound {
     recomputing = recomputing_;
   }
 
-  // Not in the destructor, since it may throw.
-  void restore_random() const { set_random_state(random_); }
-
  private:
-  RandomState random_;
+  RandomScope random_;
   Observers observers_;
   Recording* recording_;
   bool recomputing_;
 };
+
+bool has_changed(const std::pair<Parameter, uint64_t>& read) {
+  return read.first.array().buffer().version() != read.second;
+}
+
+void include(Trace& outer, const Trace& inner) {
+  outer.mix(inner.signature);
+  for (const uint64_t serial : inner.older) {
+    if (serial < outer.first_serial) outer.older.push_back(serial);
+  }
+  for (const auto& [parameter, version] : inner.parameters)
+    outer.parameters.emplace_back(parameter.share(), version);
+}
 
 }  // namespace
 
@@ -44,20 +55,24 @@ bool is_recomputing() { return recomputing; }
 
 detail::Segment::Segment() {
   if (!is_recording() || needs_second_derivative()) return;
-  replay_ = std::make_unique<Replay>(Replay{.random = random_state()});
+  replay_ =
+      std::make_unique<Replay>(Replay{.random = random_state(), .precision = Autocast::type()});
   first_node_ = current_recording->nodes.size();
   first_slot_ = current_recording->slots;
-  outer_signature_ = std::exchange(observers.signature, &replay_->signature);
+  replay_->trace.first_serial = Buffer::next_serial();
+  outer_trace_ = std::exchange(observers.trace, &replay_->trace);
 }
 
 detail::Segment::~Segment() {
-  if (replay_) observers.signature = outer_signature_;
+  if (replay_) observers.trace = outer_trace_;
 }
 
 void detail::Segment::finish(std::function<void()> again) {
   if (!replay_ || !is_recording() || needs_second_derivative()) return;
-  observers.signature = outer_signature_;
-  if (outer_signature_ != nullptr) mix(*outer_signature_, replay_->signature);
+  observers.trace = outer_trace_;
+  // One that the function itself updates is running state, which the second call leaves alone.
+  std::erase_if(replay_->trace.parameters, has_changed);
+  if (outer_trace_ != nullptr) include(*outer_trace_, replay_->trace);
   replay_->call = std::move(again);
   NodeHandle node = new_node("checkpoint");
   node->first_slot = first_slot_;
@@ -68,26 +83,27 @@ void detail::Segment::finish(std::function<void()> again) {
 }
 
 Nodes recompute(const Node& node, uint64_t recording_number) {
+  const Trace& first = node.replay->trace;
+  if (std::ranges::any_of(first.parameters, has_changed)) {
+    fail(
+        "checkpoint: the function uses a Parameter that has been updated since: run backward "
+        "before the optimizer's step");
+  }
   const auto recording = std::make_shared<Recording>();
   recording->number = recording_number;
   recording->slots = node.first_slot;
   recording->open = {nullptr};
-  uint64_t signature = 0;
+  Trace second{first.first_serial};
   {
-    const Rewound rewound(*recording, *node.replay, signature);
-    try {
-      node.replay->call();
-    } catch (...) {
-      rewound.restore_random();
-      throw;
-    }
-    rewound.restore_random();
+    const Autocast precision(node.replay->precision);
+    const Rewound rewound(*recording, *node.replay, second);
+    node.replay->call();
   }
-  if (signature != node.replay->signature) {
+  if (second.signature != first.signature || second.older != first.older ||
+      recording->slots != node.first_slot + node.outputs) {
     fail(
-        "checkpoint: the function did not repeat itself in the backward. Either a Parameter that "
-        "it "
-        "uses has been updated since, or it depends on other state that has changed");
+        "checkpoint: the function did not repeat itself in the backward: something that it "
+        "captures by reference has changed");
   }
   return std::move(recording->nodes);
 }

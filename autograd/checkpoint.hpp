@@ -7,6 +7,7 @@
 namespace reel {
 
 struct Replay;
+struct Trace;
 
 namespace detail {
 
@@ -25,7 +26,7 @@ class Segment {
   std::unique_ptr<Replay> replay_;  // null if they are to be kept, or are not recorded
   size_t first_node_ = 0;
   int64_t first_slot_ = 0;
-  uint64_t* outer_signature_ = nullptr;
+  Trace* outer_trace_ = nullptr;
 };
 
 }  // namespace detail
@@ -35,7 +36,9 @@ class Segment {
 /// uses, captured or not.
 ///
 /// `f` and the arguments are copied, so pass a module as `std::cref(module)`. What they refer to
-/// must outlive the backward. While tapes are nested, it is a plain call.
+/// must outlive the backward and stay as it was, so capture a loop's variables by value. A changed
+/// weight, tensor or sequence of operations throws, but a changed plain number goes unseen. While
+/// tapes are nested, it is a plain call.
 template <class F, class... Arguments>
 auto checkpoint(F f, Arguments... arguments) {
   detail::Segment segment;
@@ -45,7 +48,7 @@ auto checkpoint(F f, Arguments... arguments) {
 }
 
 /// Whether this is the second call of a checkpointed function, which should leave running
-/// statistics alone.
+/// statistics alone. Work that is done only in the first call belongs in a `NoGrad` scope.
 bool is_recomputing();
 
 }  // namespace reel

@@ -1,3 +1,4 @@
+#include <reel/autograd/autocast.hpp>
 #include <reel/autograd/operations.hpp>
 #include <reel/autograd/record.hpp>
 #include <reel/core/table.hpp>
@@ -6,14 +7,6 @@ namespace reel {
 namespace {
 
 using Pass = call::Convolution::Pass;
-
-Dims per_axis(const char* who, const char* name, const Dims& values, int axes, int64_t least) {
-  bool good = values.size() == 1 || values.size() == axes;
-  for (const int64_t value : values) good = good && value >= least && value <= INT32_MAX;
-  if (!good)
-    fail(who, ": the ", name, " is ", values, "; give 1 or ", axes, " numbers from ", least);
-  return values.size() == axes ? values : Dims::filled(axes, values[0]);
-}
 
 Shape output_shape(const char* who, const Shape& x, const Shape& weight,
                    const call::Convolution& settings) {
@@ -59,75 +52,184 @@ Tensor convolve_composed(Tensor x, const Tensor& weight, const Tensor& bias,
   return bias.defined() ? y + bias : y;
 }
 
-void give_gradients(Backward& b, call::Convolution call) {
-  call.y = b.upstream().array().contiguous();
-  const auto fresh = [&](int i) {
-    return Array::empty(b.shape(i), call.y.dtype(), call.y.device());
-  };
-  if (b.wants(0)) {
-    call.pass = Pass::input_gradient;
-    call.x = fresh(0);
-    call.weight = b.input(1).array().contiguous();
-    dispatch(call.y.device(), call);
-    b.give(0, Tensor(std::move(call.x)));
+// The input spread out by the stride, convolved with the weight turned round.
+Tensor transpose_composed(Tensor x, Tensor weight, const Tensor& bias, call::Convolution settings,
+                          const Shape& shape) {
+  for (int i = 0; i < settings.stride.size(); ++i) {
+    const int64_t reach = (weight.size(i + 2) - 1) * settings.dilation[i];
+    x = pad(x.unsqueeze(i + 2), i + 2, 0, settings.stride[i] - 1).flatten(i + 1, i + 2);
+    x = pad(x, i + 1, reach, shape[i + 1]);
+    x = x.slice(i + 1, settings.padding[i], settings.padding[i] + shape[i + 1] + reach);
+    weight = weight.flip(i + 2);
+    settings.stride[i] = 1;
+    settings.padding[i] = 0;
   }
-  if (b.wants(1)) {
-    call.pass = Pass::weight_gradient;
-    call.x = b.input(0).array().contiguous();
-    call.weight = fresh(1);
-    dispatch(call.y.device(), call);
-    b.give(1, Tensor(std::move(call.weight)));
-  }
-  b.give(2, b.upstream());
+  weight = weight.unflatten(0, {settings.groups, weight.size(0) / settings.groups});
+  return convolve_composed(x, weight.transpose(1, 2).flatten(0, 1), bias, settings, shape);
 }
 
-Tensor convolve(const char* who, int axes, const Tensor& x, const Tensor& weight,
-                const Tensor& bias, const ConvOptions& options) {
-  if (x.rank() != axes + 2 || weight.rank() != axes + 2) {
-    fail(who, ": the input is ", x.shape(), " and the weight ", weight.shape(), ", but each needs ",
-         axes + 2, " axes");
-  }
-  if (bias.defined() && bias.shape() != Shape{weight.size(0)}) {
-    fail(who, ": the bias is ", bias.shape(), ", but the weight is ", weight.shape());
-  }
-  const call::Convolution settings{.pass = Pass::output,
-                                   .stride = per_axis(who, "stride", options.stride, axes, 1),
-                                   .padding = per_axis(who, "padding", options.padding, axes, 0),
-                                   .dilation = per_axis(who, "dilation", options.dilation, axes, 1),
-                                   .groups = options.groups};
-  const Shape shape = output_shape(who, x.shape(), weight.shape(), settings);
-  call::Convolution call = settings;
-  call.x = x.array();
-  call.weight = weight.array();
-  if (bias.defined()) call.bias = bias.array();
-  check_same_device(who, call.x, call.weight);
-  check_same_device(who, call.x, call.bias);
+// Runs one pass on the two arrays that it reads, and returns the one that it writes.
+Array run_pass(call::Convolution call, Pass pass, const Array& first, const Array& second,
+               const Shape& shape) {
+  const Array out = Array::empty(shape, first.dtype(), first.device());
+  call.pass = pass;
+  call.x = pass == Pass::input_gradient ? out : first.contiguous();
+  call.weight = pass == Pass::weight_gradient ? out : second.contiguous();
+  call.y =
+      pass == Pass::output ? out : (pass == Pass::input_gradient ? first : second).contiguous();
+  dispatch(out.device(), call);
+  return out;
+}
 
-  const bool plain = x.numel() > 0 && weight.numel() > 0 && weight.dtype() == x.dtype() &&
-                     (!bias.defined() || bias.dtype() == x.dtype());
-  if (!plain || needs_second_derivative() || !accepts(x.device(), call)) {
-    return convolve_composed(x, weight, bias, settings, shape);
+struct Inputs {
+  const char* who;
+  Tensor x, weight, bias;
+  DType type;  // of the result
+
+  Inputs(const char* name, int axes, const Tensor& given, const Tensor& kernel,
+         const Tensor& offsets)
+      : who(name),
+        x(Autocast::lowered(given)),
+        weight(Autocast::lowered(kernel)),
+        bias(Autocast::lowered(offsets)),
+        type(promote(x.dtype(), weight.dtype())) {
+    if (x.rank() != axes + 2 || weight.rank() != axes + 2) {
+      fail(who, ": the input is ", x.shape(), " and the weight ", weight.shape(),
+           ", but each needs ", axes + 2, " axes");
+    }
+    check_same_device(who, x.array(), weight.array());
+    if (!bias.defined()) return;
+    check_same_device(who, x.array(), bias.array());
+    type = promote(type, bias.dtype());
   }
-  call.x = call.x.contiguous();
-  call.weight = call.weight.contiguous();
-  if (bias.defined()) call.bias = call.bias.contiguous();
-  call.y = Array::empty(shape, x.dtype(), x.device());
-  dispatch(x.device(), call);
-  return record(
-      who, std::move(call.y), {x, weight, bias},
-      [settings](Backward& b) { give_gradients(b, settings); }, Save::others);
+
+  void check_bias(int64_t outputs) const {
+    if (bias.defined() && bias.shape() != Shape{outputs}) {
+      fail(who, ": the bias is ", bias.shape(), ", but there are ", outputs, " outputs");
+    }
+  }
+
+  // Casts them to a type that the device's kernel takes, if there is one: theirs, or else its lane.
+  bool prepare(call::Convolution call, const Shape& x_shape) {
+    if (x.numel() == 0 || weight.numel() == 0 || needs_second_derivative()) return false;
+    for (const DType tried : {type, lane_of(type)}) {
+      call.x = Array::borrow(nullptr, x_shape, tried, x.device());
+      call.weight = Array::borrow(nullptr, weight.shape(), tried, x.device());
+      if (!accepts(x.device(), call)) continue;
+      for (Tensor* input : {&x, &weight, &bias})
+        *input = input->defined() ? input->to(tried) : Tensor();
+      return true;
+    }
+    return false;
+  }
+};
+
+template <class Options>
+call::Convolution settings_of(const char* who, int axes, const Options& options) {
+  return {.pass = Pass::output,
+          .stride = options.stride.for_axes(axes, who, "stride", 1),
+          .padding = options.padding.for_axes(axes, who, "padding", 0),
+          .dilation = options.dilation.for_axes(axes, who, "dilation", 1),
+          .groups = options.groups};
+}
+
+Tensor convolve(Inputs in, const ConvOptions& options) {
+  const char* who = in.who;
+  const int axes = in.x.rank() - 2;
+  const call::Convolution settings = settings_of(who, axes, options);
+  const Shape shape = output_shape(who, in.x.shape(), in.weight.shape(), settings);
+  in.check_bias(shape.back());
+  if (!in.prepare(settings, in.x.shape()))
+    return convolve_composed(in.x, in.weight, in.bias, settings, shape);
+  call::Convolution call = settings;
+  if (in.bias.defined()) call.bias = in.bias.array().contiguous();
+  const auto backward = [settings](Backward& b) {
+    const Array dy = b.upstream().array().contiguous();
+    if (b.wants(0))
+      b.give(0,
+             Tensor(run_pass(settings, Pass::input_gradient, dy, b.input(1).array(), b.shape(0))));
+    if (b.wants(1))
+      b.give(1,
+             Tensor(run_pass(settings, Pass::weight_gradient, b.input(0).array(), dy, b.shape(1))));
+    b.give(2, Tensor(dy));
+  };
+  return record(who, run_pass(call, Pass::output, in.x.array(), in.weight.array(), shape),
+                {in.x, in.weight, in.bias}, backward, Save::others)
+      .to(in.type);
+}
+
+Tensor convolve_transposed(Inputs in, const ConvTransposeOptions& options) {
+  const char* who = in.who;
+  const int axes = in.x.rank() - 2;
+  const call::Convolution settings = settings_of(who, axes, options);
+  const Dims extra = options.output_padding.for_axes(axes, who, "output_padding", 0);
+  if (options.groups < 1 || in.weight.size(0) != in.x.size(-1) ||
+      in.x.size(-1) % options.groups != 0) {
+    fail(who, ": cannot apply a weight of ", in.weight.shape(), " in ", options.groups,
+         " groups to ", in.x.shape(), ", whose last axis is the channels");
+  }
+  Shape shape = in.x.shape().with(axes + 1, in.weight.size(1) * options.groups);
+  bool exact_adjoint = true;
+  for (int i = 0; i < axes; ++i) {
+    if (extra[i] >= std::max(settings.stride[i], settings.dilation[i])) {
+      fail(who, ": the output_padding, ", extra, ", must be below the stride or the dilation");
+    }
+    exact_adjoint = exact_adjoint && extra[i] < settings.stride[i];
+    const int64_t reach = (in.weight.size(i + 2) - 1) * settings.dilation[i] + 1;
+    shape[i + 1] =
+        (shape[i + 1] - 1) * settings.stride[i] - 2 * settings.padding[i] + reach + extra[i];
+    if (shape[i + 1] < 1 || in.x.size(i + 1) == 0 || in.weight.size(i + 2) == 0) {
+      fail(who, ": a kernel of ", in.weight.shape(), " leaves nothing of ", in.x.shape(),
+           " with padding ", settings.padding);
+    }
+  }
+  in.check_bias(shape.back());
+  if (!exact_adjoint || !in.prepare(settings, shape))
+    return transpose_composed(in.x, in.weight, in.bias, settings, shape);
+  const auto backward = [settings](Backward& b) {
+    const Array dy = b.upstream().array().contiguous();
+    if (b.wants(0))
+      b.give(0, Tensor(run_pass(settings, Pass::output, dy, b.input(1).array(), b.shape(0))));
+    if (b.wants(1))
+      b.give(1,
+             Tensor(run_pass(settings, Pass::weight_gradient, dy, b.input(0).array(), b.shape(1))));
+  };
+  Tensor y =
+      record(who, run_pass(settings, Pass::input_gradient, in.x.array(), in.weight.array(), shape),
+             {in.x, in.weight}, backward, Save::others);
+  return (in.bias.defined() ? std::move(y) + in.bias : y).to(in.type);
 }
 
 }  // namespace
 
 Tensor conv1d(const Tensor& x, const Tensor& weight, const Tensor& bias,
               const ConvOptions& options) {
-  return convolve("conv1d", 1, x, weight, bias, options);
+  return convolve({"conv1d", 1, x, weight, bias}, options);
 }
 
 Tensor conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias,
               const ConvOptions& options) {
-  return convolve("conv2d", 2, x, weight, bias, options);
+  return convolve({"conv2d", 2, x, weight, bias}, options);
+}
+
+Tensor conv3d(const Tensor& x, const Tensor& weight, const Tensor& bias,
+              const ConvOptions& options) {
+  return convolve({"conv3d", 3, x, weight, bias}, options);
+}
+
+Tensor conv_transpose1d(const Tensor& x, const Tensor& weight, const Tensor& bias,
+                        const ConvTransposeOptions& options) {
+  return convolve_transposed({"conv_transpose1d", 1, x, weight, bias}, options);
+}
+
+Tensor conv_transpose2d(const Tensor& x, const Tensor& weight, const Tensor& bias,
+                        const ConvTransposeOptions& options) {
+  return convolve_transposed({"conv_transpose2d", 2, x, weight, bias}, options);
+}
+
+Tensor conv_transpose3d(const Tensor& x, const Tensor& weight, const Tensor& bias,
+                        const ConvTransposeOptions& options) {
+  return convolve_transposed({"conv_transpose3d", 3, x, weight, bias}, options);
 }
 
 }  // namespace reel

@@ -1,15 +1,11 @@
+// Channels come last in the input and the result: [batch, sizes..., channels], with 1 to 3 sizes.
+// The weight is as in PyTorch, and the bias, [out], need not be defined.
 #pragma once
 
+#include <reel/autograd/per_axis.hpp>
 #include <reel/autograd/tensor.hpp>
 
 namespace reel {
-
-/// One number for every spatial axis, or a list with one for each.
-struct PerAxis : Dims {
-  template <std::integral T>
-  PerAxis(T value) : Dims{value} {}
-  PerAxis(std::initializer_list<Entry> values) : Dims(values) {}
-};
 
 struct ConvOptions {
   PerAxis stride = 1;
@@ -18,14 +14,28 @@ struct ConvOptions {
   int64_t groups = 1;
 };
 
-// Channels come last in the input and the result. The weight is as in PyTorch, and the bias, [out],
-// need not be defined.
-
-/// x is [batch, time, in], and the weight [out, in / groups, kernel].
+// The weight is [out, in / groups, kernel...].
 Tensor conv1d(const Tensor& x, const Tensor& weight, const Tensor& bias = {},
               const ConvOptions& options = {});
-/// x is [batch, height, width, in], and the weight [out, in / groups, kernel height, kernel width].
 Tensor conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias = {},
               const ConvOptions& options = {});
+Tensor conv3d(const Tensor& x, const Tensor& weight, const Tensor& bias = {},
+              const ConvOptions& options = {});
+
+struct ConvTransposeOptions {
+  PerAxis stride = 1;
+  PerAxis padding = 0;         // taken from both sides of the result
+  PerAxis output_padding = 0;  // added to its end; below the stride or the dilation
+  PerAxis dilation = 1;
+  int64_t groups = 1;
+};
+
+// The adjoints of those. The weight is [in, out / groups, kernel...].
+Tensor conv_transpose1d(const Tensor& x, const Tensor& weight, const Tensor& bias = {},
+                        const ConvTransposeOptions& options = {});
+Tensor conv_transpose2d(const Tensor& x, const Tensor& weight, const Tensor& bias = {},
+                        const ConvTransposeOptions& options = {});
+Tensor conv_transpose3d(const Tensor& x, const Tensor& weight, const Tensor& bias = {},
+                        const ConvTransposeOptions& options = {});
 
 }  // namespace reel

@@ -2,6 +2,8 @@
 #include <cmath>
 #include <reel/autograd/creation.hpp>
 #include <reel/autograd/elementwise.hpp>
+#include <reel/autograd/recording.hpp>
+#include <reel/core/fault.hpp>
 #include <reel/core/map.hpp>
 
 namespace reel {
@@ -16,6 +18,7 @@ Tensor detail::tensor_from(const void* values, size_t count, DType type, const S
 }
 
 Tensor empty(const Shape& shape, TensorOptions options) {
+  if (observers.checks_results) return zeros(shape, options);  // old NaN would be a false alarm
   return Tensor(Array::empty(shape, options.dtype, options.device));
 }
 
@@ -76,6 +79,16 @@ Tensor length_mask(const Tensor& lengths, int64_t size) {
          lengths.shape());
   }
   return arange(size, lengths.device()) < lengths.unsqueeze(1);
+}
+
+Tensor detail::live_positions(const char* who, const Tensor& lengths, int64_t batch, int64_t size) {
+  if (lengths.shape() != Shape{batch} || !is_integer(lengths.dtype())) {
+    fail(who, ": the lengths are ", lengths.dtype(), " ", lengths.shape(), ", not integers [",
+         batch, "]");
+  }
+  fail_if(((lengths < 0) | (lengths > size)).array(),
+          "a length is negative, or longer than its padded sequence");
+  return length_mask(lengths, size);
 }
 
 }  // namespace reel

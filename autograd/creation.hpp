@@ -38,6 +38,12 @@ Tensor tensor(std::initializer_list<T> values, On device = {}) {
   return tensor(values, {values.size()}, device);
 }
 
+/// With no axes.
+template <Element T, std::same_as<Device> On = Device>
+Tensor tensor(T value, On device = {}) {
+  return detail::tensor_from(&value, 1, dtype_of<T>(), {}, device);
+}
+
 struct TensorOptions {
   DType dtype = DType::float32;
   Device device{};
@@ -62,6 +68,8 @@ Tensor eye(int64_t size, TensorOptions options = {});
 
 /// 0, 1, ..., count - 1, as int64.
 Tensor arange(int64_t count, Device device = {});
+template <std::floating_point T>
+Tensor arange(T stop, Device device = {}) = delete;  // give the start too
 /// start, start + step, ... up to but without `stop`: int64 if all are integers, or else float32.
 Tensor arange(Number start, Number stop, Number step, Device device = {});
 inline Tensor arange(Number start, Number stop, Device device = {}) {
@@ -89,5 +97,10 @@ Tensor from_blob(const T* data, const Shape& shape, BlobOptions options = {}) {
 
 /// Boolean [batch, size] from `lengths` [batch]: true at the positions before each length.
 Tensor length_mask(const Tensor& lengths, int64_t size);
+
+namespace detail {
+/// `length_mask`, but it names `who` and refuses lengths that are not [batch] and in 0 to `size`.
+Tensor live_positions(const char* who, const Tensor& lengths, int64_t batch, int64_t size);
+}  // namespace detail
 
 }  // namespace reel

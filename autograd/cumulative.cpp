@@ -1,4 +1,5 @@
 #include <cmath>
+#include <reel/autograd/autocast.hpp>
 #include <reel/autograd/operations.hpp>
 #include <reel/autograd/record.hpp>
 #include <reel/core/map.hpp>
@@ -9,7 +10,8 @@ namespace {
 
 Array running(Scalar op, const Tensor& x, int axis) {
   const Array totals = scan(op, x.array(), axis);
-  return is_floating(x.dtype()) ? totals.to(x.dtype()) : totals;
+  return is_floating(x.dtype()) && Autocast::type() == DType::float32 ? totals.to(x.dtype())
+                                                                      : totals;
 }
 
 // result[i] = x[i + distance], with zeros past the end.
@@ -18,12 +20,18 @@ Tensor ahead(const Tensor& x, int axis, int64_t distance) {
   return pad(rest, axis, 0, x.size(axis) - rest.size(axis));
 }
 
+// A product in which 0 wins over a factor that has overflowed.
+Tensor times(const Tensor& a, const Tensor& b) {
+  const Tensor void_product = ((a == 0) & isinf(b)) | ((b == 0) & isinf(a));
+  return where(void_product, 0, a) * where(void_product, 0, b);
+}
+
 // Solves r[i] = terms[i] + links[i] * r[i + 1]. Each round doubles the distance that has been
 // summed.
 Tensor solve_backwards(Tensor terms, Tensor links, int axis) {
   for (int64_t distance = 1; distance < terms.size(axis); distance *= 2) {
-    terms = terms + links * ahead(terms, axis, distance);
-    links = links * ahead(links, axis, distance);
+    terms = terms + times(links, ahead(terms, axis, distance));
+    links = times(links, ahead(links, axis, distance));
   }
   return terms;
 }
@@ -61,7 +69,7 @@ Tensor cumprod(const Tensor& x, int axis) {
         // The product before an element times a sum over those after it: nothing is divided.
         const Tensor wide = b.input(0).to(lane_of(b.input(0).dtype()));
         const Tensor before = cumprod(pad(wide, axis, 1, 0, 1).slice(axis, 0, -1), axis);
-        b.give(0, before * solve_backwards(b.upstream(), ahead(wide, axis, 1), axis));
+        b.give(0, times(before, solve_backwards(b.upstream(), ahead(wide, axis, 1), axis)));
       },
       Save::inputs);
 }

@@ -34,14 +34,20 @@ DetectNaN::~DetectNaN() {
   observers.checks_gradients = outer_gradients_;
 }
 
+Composite::Composite(const char* name) : outer_(observers.composite) {
+  if (outer_ == nullptr) observers.composite = name;
+}
+
+Composite::~Composite() { observers.composite = outer_; }
+
 bool has_nan(const Array& x) { return first_nan(x) != INT64_MAX; }
 
-void refuse_nan(const char* name, const Array& x, const std::string& what,
+void refuse_nan(const char* composite, const char* name, const Array& x, const std::string& what,
                 const std::string& note) {
   const int64_t position = first_nan(x);
   if (position == INT64_MAX) return;
-  fail(name, ": NaN at ", index_at(x.shape(), position), " of ", what, ", of shape ", x.shape(),
-       note);
+  fail(composite != nullptr ? message(composite, ": ") : "", name, ": NaN at ",
+       index_at(x.shape(), position), " of ", what, ", of shape ", x.shape(), note);
 }
 
 }  // namespace reel

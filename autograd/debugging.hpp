@@ -15,4 +15,17 @@ class DetectNaN {
   bool outer_results_, outer_gradients_;
 };
 
+/// Gives a name to the operations in its scope, which `DetectNaN` puts before their own. The
+/// outermost counts. The name must outlive the tape.
+class Composite {
+ public:
+  explicit Composite(const char* name);
+  Composite(const Composite&) = delete;
+  Composite& operator=(const Composite&) = delete;
+  ~Composite();
+
+ private:
+  const char* outer_;
+};
+
 }  // namespace reel

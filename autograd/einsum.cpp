@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <map>
+#include <reel/autograd/debugging.hpp>
 #include <reel/autograd/operations.hpp>
 #include <string>
 
@@ -160,6 +161,7 @@ Term contract(const Term& left, const Term& right, const Labels& needed) {
 }  // namespace
 
 Tensor einsum(std::string_view equation, const std::vector<Tensor>& tensors) {
+  const Composite composite("einsum");
   const std::string text = without(std::string(equation), " ");
   return naming_errors("einsum '" + text + "'", [&] {
     std::vector<Term> terms = terms_of(text.substr(0, text.find("->")), tensors);

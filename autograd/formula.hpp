@@ -54,7 +54,8 @@ struct BinaryBackward {
 
   Operand operand(int i) const { return b.input(i).defined() ? Operand(b.input(i)) : number; }
   Tensor tensor(int i) const {
-    return b.input(i).defined() ? b.input(i) : operand(i).like(b.upstream());
+    if (b.input(i).defined()) return b.input(i);
+    return Tensor(filled({}, number, lane_of(b.upstream().dtype()), b.upstream().device()));
   }
   /// Gives `formula(upstream, own input, other input)` to an input, if it is wanted.
   template <class Formula>

@@ -2,6 +2,7 @@
 #include <cmath>
 #include <reel/autograd/gradcheck.hpp>
 #include <reel/autograd/operations.hpp>
+#include <reel/autograd/record.hpp>
 #include <reel/autograd/tape.hpp>
 #include <reel/core/random.hpp>
 
@@ -102,6 +103,43 @@ GradcheckResult gradcheck(const TensorFunction& f, const std::vector<Tensor>& in
   }
   const NoGrad apart_from_any_tape;
   return {check(f, inputs, options, 1)};
+}
+
+GradcheckResult gradcheck_parameters(const std::function<Tensor()>& f,
+                                     const std::vector<Parameter>& parameters,
+                                     const GradcheckOptions& options) {
+  if (options.order != 1) fail("gradcheck_parameters: only first derivatives are checked");
+  std::vector<Tensor> originals;
+  originals.reserve(parameters.size());
+  for (const Parameter& parameter : parameters)
+    originals.push_back(parameter.value().detach().clone());
+  const auto put = [&](const std::vector<Tensor>& values) {
+    for (size_t i = 0; i < values.size(); ++i) parameters[i].share().assign(values[i]);
+  };
+  // An operation from the values to f's result, whose backward is that of f by its parameters.
+  const auto of_values = [&](const std::vector<Tensor>& values) {
+    const std::vector<Input> inputs(values.begin(), values.end());
+    Operation operation("gradcheck", inputs);
+    put(values);
+    const Array result = [&] {
+      const NoGrad unrecorded;
+      return f().array().clone();
+    }();
+    return operation.finish(result, [&](Backward& b) {
+      Tape tape;
+      const Tensor zero = tape.watch(zeros({}, options_of(b.upstream())));
+      const Gradients gradients = tape.backward(sum(f() * b.upstream()) + zero);
+      for (int i = 0; i < std::ssize(parameters); ++i) b.give(i, gradients[parameters[i]]);
+    });
+  };
+  try {
+    GradcheckResult result = gradcheck(of_values, originals, options);
+    put(originals);
+    return result;
+  } catch (...) {
+    put(originals);
+    throw;
+  }
 }
 
 }  // namespace reel

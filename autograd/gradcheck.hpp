@@ -1,7 +1,7 @@
 #pragma once
 
 #include <functional>
-#include <reel/autograd/tensor.hpp>
+#include <reel/autograd/parameter.hpp>
 #include <string>
 #include <type_traits>
 #include <vector>
@@ -63,5 +63,11 @@ struct GradcheckResult {
 /// others are passed along as they are. `f` must give the same result each time.
 GradcheckResult gradcheck(const TensorFunction& f, const std::vector<Tensor>& inputs,
                           const GradcheckOptions& options = {});
+
+/// The same for the first derivatives by float64 parameters that `f` uses, such as a module's. They
+/// are changed while it runs, and put back.
+GradcheckResult gradcheck_parameters(const std::function<Tensor()>& f,
+                                     const std::vector<Parameter>& parameters,
+                                     const GradcheckOptions& options = {});
 
 }  // namespace reel

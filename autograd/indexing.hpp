@@ -15,9 +15,9 @@ Tensor gather(const Tensor& x, int axis, const Tensor& index);
 
 /// x with source[.., i, ..], cast to its type, at [.., index[.., i, ..], ..]. Of repeated indices
 /// the last is kept, and only it gets a gradient.
-Tensor scatter(Tensor x, int axis, const Tensor& index, const Operand& source);
+[[nodiscard]] Tensor scatter(Tensor x, int axis, const Tensor& index, const Operand& source);
 /// Adds the source instead, promoting types. For booleans that is OR.
-Tensor scatter_add(Tensor x, int axis, const Tensor& index, const Operand& source);
+[[nodiscard]] Tensor scatter_add(Tensor x, int axis, const Tensor& index, const Operand& source);
 
 enum class Combine { sum, mean, amax, amin };
 
@@ -27,16 +27,17 @@ struct ScatterOptions {
 };
 
 /// Combines the source with x, promoting types. Tied elements share the gradient.
-Tensor scatter_reduce(const Tensor& x, int axis, const Tensor& index, const Tensor& source,
-                      Combine combine, const ScatterOptions& options = {});
+[[nodiscard]] Tensor scatter_reduce(const Tensor& x, int axis, const Tensor& index,
+                                    const Tensor& source, Combine combine,
+                                    const ScatterOptions& options = {});
 
 // In these three, one index serves all positions of the other axes.
 
 /// `axis` is replaced with the axes of the index: a [V, D] table at [B, T] gives [B, T, D].
 Tensor index_select(const Tensor& x, int axis, const Tensor& index);
 /// As `scatter` and `scatter_add`. The source is broadcast to the shape of `index_select`.
-Tensor index_copy(Tensor x, int axis, const Tensor& index, const Operand& source);
-Tensor index_add(Tensor x, int axis, const Tensor& index, const Operand& source);
+[[nodiscard]] Tensor index_copy(Tensor x, int axis, const Tensor& index, const Operand& source);
+[[nodiscard]] Tensor index_add(Tensor x, int axis, const Tensor& index, const Operand& source);
 
 /// int64 [..., classes], with a 1 at each index.
 Tensor one_hot(const Tensor& index, int64_t classes);

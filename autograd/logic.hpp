@@ -30,6 +30,7 @@ bool equal(const Tensor& a, const Tensor& b);
 
 // These take any type, with all but 0 as true, and give booleans.
 Tensor logical_not(Tensor x);
+inline Tensor operator!(Tensor x) { return logical_not(std::move(x)); }
 Tensor logical_and(Operand a, Operand b);
 Tensor logical_or(Operand a, Operand b);
 Tensor logical_xor(Operand a, Operand b);
@@ -50,7 +51,7 @@ Tensor operator>>(Operand x, Operand count);
 /// `a` where the boolean `condition` holds, and `b` elsewhere. NaN on the other side is harmless.
 Tensor where(const Tensor& condition, Operand a, Operand b);
 /// x, with `value` where the boolean `mask` holds. Both are broadcast to x, which keeps its type.
-Tensor masked_fill(Tensor x, const Tensor& mask, const Operand& value);
+[[nodiscard]] Tensor masked_fill(Tensor x, const Tensor& mask, const Operand& value);
 /// Replaces NaN with `nan`, and infinities with the type's largest and lowest numbers.
 Tensor nan_to_num(Tensor x, double nan = 0);
 

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <reel/autograd/arithmetic.hpp>
+#include <reel/autograd/autocast.hpp>
 #include <reel/autograd/matmul.hpp>
 #include <reel/autograd/record.hpp>
 #include <reel/core/map.hpp>
@@ -77,7 +78,9 @@ Shape as_rows(const Shape& shape) {
 
 }  // namespace
 
-Tensor matmul(const Tensor& a, const Tensor& b) {
+Tensor matmul(const Tensor& left, const Tensor& right) {
+  const Tensor a = Autocast::lowered(left);
+  const Tensor b = Autocast::lowered(right);
   if (a.rank() == 0 || b.rank() == 0) {
     fail("matmul: cannot multiply ", a.shape(), " by ", b.shape(), ": each needs an axis");
   }
@@ -112,6 +115,12 @@ Tensor outer(const Tensor& a, const Tensor& b) {
 }
 
 Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias) {
+  if (Autocast::type() != DType::float32) {
+    const std::array inputs{Autocast::lowered(x), Autocast::lowered(weight),
+                            Autocast::lowered(bias)};
+    const Autocast off(DType::float32);
+    return linear(inputs[0], inputs[1], inputs[2]);
+  }
   if (weight.rank() != 2 || x.rank() == 0 || x.size(-1) != weight.size(1)) {
     fail("linear: cannot apply a weight of ", weight.shape(), " ([out, in]) to ", x.shape());
   }

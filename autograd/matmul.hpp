@@ -6,7 +6,7 @@ namespace reel {
 
 /// NumPy's matrix product: [..., m, k] by [..., k, n], with the leading axes broadcast. A tensor
 /// with one axis is a row on the left and a column on the right.
-Tensor matmul(const Tensor& a, const Tensor& b);
+Tensor matmul(const Tensor& left, const Tensor& right);
 
 /// The sum of the products of two vectors of one size.
 Tensor dot(const Tensor& a, const Tensor& b);

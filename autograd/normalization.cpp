@@ -1,29 +1,82 @@
-#include <limits>
-#include <reel/autograd/elementwise.hpp>
-#include <reel/autograd/normalization.hpp>
-#include <reel/autograd/record.hpp>
-#include <reel/autograd/reductions.hpp>
-#include <reel/core/map.hpp>
+#include <reel/autograd/debugging.hpp>
+#include <reel/autograd/formula.hpp>
+#include <reel/autograd/operations.hpp>
 #include <reel/core/reduce.hpp>
 #include <reel/core/table.hpp>
 
 namespace reel {
 namespace {
 
-Tensor layer_norm_composed(const Tensor& x, const Tensor& weight, const Tensor& bias, double eps) {
-  const Tensor wide = x.to(lane_of(x.dtype()));
-  const Tensor centred = wide - mean(wide, -1, true);
-  Tensor y = centred / sqrt(mean(centred * centred, -1, true) + eps);
-  DType type = x.dtype();
-  if (weight.defined()) {
-    y = std::move(y) * weight;
-    type = promote(type, weight.dtype());
+void check_inputs(const char* who, const Tensor& x, int least_rank, const Tensor& weight,
+                  const Tensor& bias, double eps) {
+  if (x.rank() < least_rank || !is_floating(x.array().dtype())) {
+    fail(who, ": the input must be floating and have ", least_rank, " or more axes, not ",
+         x.dtype(), " ", x.shape());
   }
-  if (bias.defined()) {
-    y = std::move(y) + bias;
-    type = promote(type, bias.dtype());
+  if (!(eps >= 0)) fail(who, ": eps is ", eps);
+  for (const Tensor* factor : {&weight, &bias}) {
+    if (!factor->defined()) continue;
+    if (factor->shape() != Shape{x.size(-1)}) {
+      fail(who, ": the weight and bias must be [", x.size(-1), "] for an input of ", x.shape(),
+           ", not ", factor->shape());
+    }
+    check_same_device(who, x.array(), factor->array());
   }
-  return y.to(type);
+}
+
+// The elements over which statistics are taken: along `axes`, and where `live` holds if it is
+// defined.
+struct Population {
+  Dims axes;
+  Tensor live;
+  Operand count = 1;
+
+  Population(const char* who, const Tensor& x, const Dims& along, const Tensor& lengths = {})
+      : axes(along) {
+    int64_t all = 1;
+    for (const int64_t axis : axes) all *= x.size(static_cast<int>(axis));
+    count = std::max<int64_t>(all, 1);
+    if (!lengths.defined()) return;
+    const Shape shape = Dims::filled(x.rank(), 1).with(0, x.size(0)).with(1, x.size(1));
+    live = detail::live_positions(who, lengths, x.size(0), x.size(1)).reshape(shape);
+    count = maximum(sum(live, axes, true) *
+                        (all / std::max<int64_t>(axes[0] == 0 ? shape.product() : shape[1], 1)),
+                    1);
+  }
+
+  Tensor only_live(Tensor x) const { return live.defined() ? where(live, std::move(x), 0) : x; }
+  Tensor mean(const Tensor& x) const { return sum(x, axes, true) / count; }
+};
+
+struct Standardized {
+  Tensor unit, mean, variance;
+};
+
+// unit = (x - mean) / sqrt(variance + eps), in x's lane type. With scale = 1 / sqrt(variance + eps)
+// as a second output, the backward needs only the outputs, and can itself be differentiated.
+Standardized standardize(const char* who, const Tensor& x, const Population& over, double eps,
+                         bool centre = true) {
+  const Composite composite(who);
+  Operation operation(who, {x}, Save::output);
+  Tensor deviation = over.only_live(x.detach().to(lane_of(x.dtype())));
+  const Tensor mean = centre ? over.mean(deviation) : Tensor();
+  if (centre) deviation = over.only_live(std::move(deviation) - mean);
+  const Tensor variance = over.mean(square(deviation));
+  const Tensor scale = rsqrt(variance + eps);
+  const auto backward = [over, centre](Backward& b) {
+    const Tensor& unit = b.output(0);
+    Tensor g =
+        b.upstream(0).defined() ? over.only_live(std::move(b.upstream(0))) : zeros_like(unit);
+    Tensor slope = over.mean(g * unit);
+    if (b.upstream(1).defined()) slope += b.upstream(1) * b.output(1) / over.count;
+    const Tensor shift = centre ? over.mean(g) : zeros({}, options_of(g));
+    const auto gradient = [](const auto& g, const auto& unit, const auto& slope, const auto& shift,
+                             const auto& scale) { return (g - shift - unit * slope) * scale; };
+    b.give(0, over.only_live(
+                  formula::evaluate(gradient, std::move(g), unit, slope, shift, b.output(1))));
+  };
+  return {operation.finish({(std::move(deviation) * scale).release(), scale.array()}, backward)[0],
+          mean, variance};
 }
 
 Array as_rows(const Array& x) { return x.contiguous().reshape({-1, x.size(-1)}); }
@@ -42,45 +95,34 @@ void give_layer_norm_gradients(Backward& b, const Array& moments) {
   b.give(2, Tensor(call.dparameters.select(0, 1)));
 }
 
-// With s = x - max(x): the softmax is exp(s) / total, and its logarithm is s - log(total).
-Array normalise_exponentials(const char* who, const Tensor& x, int axis, bool logarithm) {
-  if (!is_floating(x.dtype())) fail(who, ": the type must be floating, not ", x.dtype());
-  if (x.numel() == 0) return x.array();
-  const Array peak = reduce(Scalar::maximum, x.array(), {axis});
-  const auto shifted = [&](Map& map) {
-    const Expr highest = map.read(peak);
-    return map.read(x.array()) -
-           where(highest == -std::numeric_limits<double>::infinity(), 0, highest);
-  };
-  Map powers(who);
-  Array exponentials = powers.result(exp(shifted(powers)));
-  Map map(who);
-  const Expr sum = map.read(reduce(Scalar::add, exponentials, {axis}));
-  const Expr total = where(sum == 0, 1, sum);
-  const Expr y = logarithm ? shifted(map) - log(total) : map.read(std::move(exponentials)) / total;
-  return map.result(y.to(x.dtype()));
-}
-
 }  // namespace
 
+Tensor scale_and_shift(Tensor x, const Tensor& scale, const Tensor& shift) {
+  if (!scale.defined() && !shift.defined()) return x;
+  Operation operation("scale_and_shift", {x, scale, shift}, Save::others);
+  const DType type = x.dtype();
+  Map map("scale_and_shift");
+  Expr y = map.read(std::move(x).release());
+  if (scale.defined()) y = y * map.read(scale.array());
+  if (shift.defined()) y = y + map.read(shift.array());
+  return operation.finish(map.result(y.to(type)), [scaled = scale.defined()](Backward& b) {
+    const Tensor g = b.upstream().to(lane_of(b.upstream().dtype()));
+    if (b.wants(1)) b.give(1, g * b.input(0));
+    b.give(2, g);
+    if (b.wants(0)) b.give(0, scaled ? g * b.input(1) : g);
+  });
+}
+
 Tensor layer_norm(const Tensor& x, const Tensor& weight, const Tensor& bias, double eps) {
-  if (x.rank() == 0 || !is_floating(x.dtype())) {
-    fail("layer_norm: the input must be floating and have an axis, not ", x.dtype(), " ",
-         x.shape());
-  }
+  constexpr const char* who = "layer_norm";
+  check_inputs(who, x, 1, weight, bias, eps);
   bool plain = x.numel() > 0 && !needs_second_derivative();
-  for (const Tensor* factor : {&weight, &bias}) {
+  for (const Tensor* factor : {&weight, &bias})
     plain = plain && factor->defined() && factor->dtype() == x.dtype();
-    if (!factor->defined()) continue;
-    if (factor->shape() != Shape{x.size(-1)}) {
-      fail("layer_norm: the weight and bias must be [", x.size(-1), "] for an input of ", x.shape(),
-           ", not ", factor->shape());
-    }
-    check_same_device("layer_norm", x.array(), factor->array());
-  }
   if (!plain || !accepts(x.device(), call::LayerNorm{.x = x.array()}) ||
       !accepts(x.device(), call::LayerNormGradient{.x = x.array()})) {
-    return layer_norm_composed(x, weight, bias, eps);
+    return scale_and_shift(standardize(who, x, {who, x, {x.rank() - 1}}, eps).unit, weight, bias)
+        .to(x.dtype());
   }
   const Array rows = as_rows(x.array());
   const Array y = Array::empty(rows.shape(), x.dtype(), x.device());
@@ -92,37 +134,74 @@ Tensor layer_norm(const Tensor& x, const Tensor& weight, const Tensor& bias, dou
       [moments](Backward& b) { give_layer_norm_gradients(b, moments); }, Save::inputs);
 }
 
-Tensor normalize(const Tensor& x, int axis, double eps) {
-  axis = check_axis("normalize", x.shape(), axis);
+Tensor rms_norm(const Tensor& x, const Tensor& weight, double eps) {
+  constexpr const char* who = "rms_norm";
+  check_inputs(who, x, 1, weight, {}, eps);
+  return scale_and_shift(standardize(who, x, {who, x, {x.rank() - 1}}, eps, false).unit, weight, {})
+      .to(x.dtype());
+}
+
+Tensor group_norm(const Tensor& x, int64_t groups, const Tensor& weight, const Tensor& bias,
+                  const NormalizationOptions& options) {
+  constexpr const char* who = "group_norm";
+  check_inputs(who, x, options.lengths.defined() ? 3 : 2, weight, bias, options.eps);
+  if (groups < 1 || x.size(-1) % groups != 0)
+    fail(who, ": the channels of ", x.shape(), " do not split into ", groups, " groups");
+  const Tensor grouped = x.unflatten(-1, {groups, x.size(-1) / groups});
+  Dims axes;
+  for (int axis = 1; axis < grouped.rank(); ++axis) {
+    if (axis != x.rank() - 1) axes.push_back(axis);
+  }
+  const Tensor unit =
+      standardize(who, grouped, {who, grouped, axes, options.lengths}, options.eps).unit;
+  return scale_and_shift(unit.reshape(x.shape()), weight, bias).to(x.dtype());
+}
+
+Tensor instance_norm(const Tensor& x, const Tensor& weight, const Tensor& bias,
+                     const NormalizationOptions& options) {
+  check_inputs("instance_norm", x, 3, weight, bias, options.eps);
+  return group_norm(x, x.size(-1), weight, bias, options);
+}
+
+BatchNormResult batch_norm(const Tensor& x, const Tensor& weight, const Tensor& bias,
+                           const NormalizationOptions& options) {
+  constexpr const char* who = "batch_norm";
+  check_inputs(who, x, options.lengths.defined() ? 3 : 2, weight, bias, options.eps);
+  if (x.shape().part(0, x.rank() - 1).product() < 2) {
+    fail(who, ": the input is ", x.shape(),
+         ", but each channel needs more than one value in training");
+  }
+  Dims axes;
+  for (int axis = 0; axis + 1 < x.rank(); ++axis) axes.push_back(axis);
+  const Population over(who, x, axes, options.lengths);
+  const auto [unit, mean, variance] = standardize(who, x, over, options.eps);
+  const Tensor count = over.count.like(variance);
+  return {scale_and_shift(unit, weight, bias).to(x.dtype()), mean.flatten(),
+          (variance * count / maximum(count - 1, 1)).flatten()};
+}
+
+Tensor normalize(const Tensor& x, const NormalizeOptions& options) {
+  const Composite composite("normalize");
+  const int axis = check_axis("normalize", x.shape(), options.axis);
   const DType type = is_floating(x.dtype()) ? x.dtype() : DType::float32;
   const Tensor wide = x.to(lane_of(type));
-  return (wide / clamp_min(norm(wide, axis, {.keepdim = true}), eps)).to(type);
+  return (wide / clamp_min(norm(wide, {.axes = axis, .keepdim = true}), options.eps)).to(type);
 }
 
 Tensor cosine_similarity(const Tensor& a, const Tensor& b, int axis, double eps) {
+  const Composite composite("cosine_similarity");
   const Shape shape = broadcast("cosine_similarity", a.shape(), b.shape());
   axis = check_axis("cosine_similarity", shape, axis);
-  return sum(normalize(a.expand(shape), axis, eps) * normalize(b.expand(shape), axis, eps), axis);
+  return sum(normalize(a.expand(shape), {axis, eps}) * normalize(b.expand(shape), {axis, eps}),
+             axis);
 }
 
-Tensor softmax(const Tensor& x, int axis) {
-  axis = check_axis("softmax", x.shape(), axis);
-  return record(
-      "softmax", normalise_exponentials("softmax", x, axis, false), {x},
-      [axis](Backward& b) {
-        b.give(0, (b.upstream() - sum(b.upstream() * b.output(), axis, true)) * b.output());
-      },
-      Save::output);
-}
-
-Tensor log_softmax(const Tensor& x, int axis) {
-  axis = check_axis("log_softmax", x.shape(), axis);
-  return record(
-      "log_softmax", normalise_exponentials("log_softmax", x, axis, true), {x},
-      [axis](Backward& b) {
-        b.give(0, b.upstream() - exp(b.output()) * sum(b.upstream(), axis, true));
-      },
-      Save::output);
+Tensor cdist(const Tensor& a, const Tensor& b, double p) {
+  const Composite composite("cdist");
+  if (a.rank() < 2 || b.rank() < 2 || a.size(-1) != b.size(-1)) {
+    fail("cdist: ", a.shape(), " and ", b.shape(), " do not have rows of one size");
+  }
+  return norm(a.unsqueeze(-2) - b.unsqueeze(-3), {.p = p, .axes = -1});
 }
 
 }  // namespace reel

@@ -1,3 +1,5 @@
+// Channels come last. A weight and a bias are [channels], and need not be defined. Statistics are
+// taken in float32 at least, and the result has the input's type.
 #pragma once
 
 #include <reel/autograd/tensor.hpp>
@@ -5,18 +7,50 @@
 namespace reel {
 
 /// Gives the last axis a mean of 0 and a variance of 1, then multiplies by `weight` and adds
-/// `bias`, which have that axis's size and need not be defined.
+/// `bias`.
 Tensor layer_norm(const Tensor& x, const Tensor& weight = {}, const Tensor& bias = {},
                   double eps = 1e-5);
+/// Divides by the root of the last axis's mean square plus `eps`, then multiplies by `weight`.
+Tensor rms_norm(const Tensor& x, const Tensor& weight = {}, double eps = 1e-6);
+
+struct NormalizationOptions {
+  double eps = 1e-5;
+  /// [batch], for x [batch, time, ..., channels]. What lies past them enters no statistic, and is
+  /// taken to be at the mean.
+  Tensor lengths{};
+};
+
+/// For x [batch, ..., channels]: normalises each sample's groups of neighbouring channels.
+Tensor group_norm(const Tensor& x, int64_t groups, const Tensor& weight = {},
+                  const Tensor& bias = {}, const NormalizationOptions& options = {});
+/// With a group for each channel.
+Tensor instance_norm(const Tensor& x, const Tensor& weight = {}, const Tensor& bias = {},
+                     const NormalizationOptions& options = {});
+
+struct BatchNormResult {
+  Tensor output;
+  /// Constants, [channels]. The variance is the unbiased one.
+  Tensor mean, variance;
+};
+
+/// Normalises each channel of x [batch, ..., channels] by its statistics over all other axes.
+/// `nn::BatchNorm` also keeps them for evaluation.
+BatchNormResult batch_norm(const Tensor& x, const Tensor& weight = {}, const Tensor& bias = {},
+                           const NormalizationOptions& options = {});
+
+/// x * scale + shift in one pass, with x's type. Either need not be defined.
+Tensor scale_and_shift(Tensor x, const Tensor& scale, const Tensor& shift);
+
+struct NormalizeOptions {
+  int axis = -1;
+  double eps = 1e-12;
+};
 
 /// x over its Euclidean norm along an axis, or over `eps` if that is larger.
-Tensor normalize(const Tensor& x, int axis = -1, double eps = 1e-12);
+Tensor normalize(const Tensor& x, const NormalizeOptions& options = {});
 /// The cosine of the angle between a and b along an axis, after they are broadcast together.
 Tensor cosine_similarity(const Tensor& a, const Tensor& b, int axis = -1, double eps = 1e-8);
-
-/// A row that is all -inf gives zeros, and a finite gradient.
-Tensor softmax(const Tensor& x, int axis = -1);
-/// A row that is all -inf stays so, with a finite gradient.
-Tensor log_softmax(const Tensor& x, int axis = -1);
+/// The p-norm of the difference of each row of a [..., m, size] and each of b [..., n, size].
+Tensor cdist(const Tensor& a, const Tensor& b, double p = 2);
 
 }  // namespace reel

@@ -1,5 +1,6 @@
 #include <atomic>
 #include <reel/autograd/parameter.hpp>
+#include <reel/autograd/recording.hpp>
 #include <reel/core/map.hpp>
 
 namespace reel {
@@ -11,10 +12,22 @@ void check_floating(DType type) {
 
 }  // namespace
 
-Parameter::Parameter(const Tensor& initial) {
-  static std::atomic<int64_t> count{0};
+Parameter::Parameter(const Tensor& initial) : Parameter(buffer(initial)) {
   check_floating(initial.dtype());
-  state_ = std::make_shared<State>(State{initial.array().clone(), count++});
+  state_->frozen = state_->buffer = false;
+}
+
+Parameter Parameter::buffer(const Tensor& initial) {
+  static std::atomic<int64_t> count{0};
+  Parameter result;
+  result.state_ = std::make_shared<State>(State{initial.array().clone(), count++, true, true});
+  return result;
+}
+
+Parameter::~Parameter() = default;
+
+void Parameter::freeze(bool frozen) {
+  if (defined()) state_->frozen = frozen || state_->buffer;
 }
 
 const Array& Parameter::array() const {
@@ -23,7 +36,10 @@ const Array& Parameter::array() const {
 }
 
 Tensor Parameter::value() const {
-  return defined() ? Tensor(state_->array, {Link::parameter, state_->identity}) : Tensor();
+  if (!defined()) return {};
+  if (observers.trace != nullptr)
+    observers.trace->parameters.emplace_back(share(), array().buffer().version());
+  return Tensor(state_->array, {state_->frozen ? Link::frozen : Link::parameter, state_->identity});
 }
 
 void Parameter::assign(const Tensor& value) {

@@ -13,9 +13,12 @@ class Parameter {
   Parameter() = default;
   /// Copies the initial value, which must be of a floating type.
   explicit Parameter(const Tensor& initial);
+  /// Running state of any type, such as batch normalisation's mean. It is saved and moved with its
+  /// module, but is never trained.
+  static Parameter buffer(const Tensor& initial);
   Parameter(Parameter&&) noexcept = default;
   Parameter& operator=(Parameter&&) noexcept = default;
-  ~Parameter() = default;
+  ~Parameter();
 
   /// Another handle on the same weight.
   Parameter share() const { return *this; }
@@ -27,14 +30,23 @@ class Parameter {
 
   bool defined() const { return state_ != nullptr; }
   const Shape& shape() const { return array().shape(); }
+  int rank() const { return array().rank(); }
+  int64_t size(int axis) const { return array().size(axis); }
+  int64_t numel() const { return array().numel(); }
   DType dtype() const { return array().dtype(); }
   Device device() const { return array().device(); }
+
+  bool is_buffer() const { return defined() && state_->buffer; }
+  bool is_frozen() const { return defined() && state_->frozen; }
+  /// A frozen weight is a constant to every tape, so optimizers leave it alone.
+  void freeze(bool frozen = true);
 
   /// Overwrites the weight with a tensor of its shape, from any device and of any type.
   void assign(const Tensor& value);
   void move_to(Device target);
   void cast_to(DType type);
 
+  const Array& array() const;
   /// For optimizers: the contiguous array to write. Earlier views and saved values are retired.
   const Array& begin_update();
 
@@ -42,9 +54,9 @@ class Parameter {
   struct State {
     Array array;
     int64_t identity;
+    bool frozen = false, buffer = false;
   };
   Parameter(const Parameter&) = default;
-  const Array& array() const;
   void replace(Array array);
 
   std::shared_ptr<State> state_;

@@ -81,14 +81,14 @@ void Backward::give(int input, Tensor gradient) {
   if (gradient.dtype() != edge.type) gradient = gradient.to(edge.type);
   const Tensor& total = sums_.add(edge.link, std::move(gradient));
   if (observers.checks_gradients) {
-    refuse_nan(node_.name, total.array(),
+    refuse_nan(node_.composite, node_.name, total.array(),
                message("the gradient that its backward gives to input ", input));
   }
 }
 
 Operation::Operation(const char* name, std::span<const Input> inputs, Save save)
     : name_(name), save_(save) {
-  if (observers.checks_results || observers.signature != nullptr) observe(inputs);
+  if (observers.checks_results || observers.trace != nullptr) observe(inputs);
   const Recording* recording = current_recording;
   if (recording == nullptr) return;
   const auto tracked =
@@ -117,24 +117,33 @@ void Operation::observe(std::span<const Input> inputs) {
     const Tensor& x = *inputs[i].tensor;
     if (!x.defined()) continue;
     if (observers.checks_results && nan_input_ < 0 && has_nan(x.array())) nan_input_ = i;
-    if (observers.signature == nullptr) continue;
-    if (const uint64_t version = x.array().buffer().version()) mix(*observers.signature, version);
-    if (!is_recording() || !current_recording->tracks(x)) continue;
-    mix(*observers.signature, reinterpret_cast<uintptr_t>(name_));
-    mix(*observers.signature, x.link().slot);
-    for (const int64_t size : x.shape()) mix(*observers.signature, size);
+  }
+  const auto tracks = [](Input input) { return current_recording->tracks(*input.tensor); };
+  if (observers.trace == nullptr || !is_recording() || std::ranges::none_of(inputs, tracks)) return;
+  Trace& trace = *observers.trace;
+  trace.mix(reinterpret_cast<uintptr_t>(name_));
+  for (const Input input : inputs) {
+    const Tensor& x = *input.tensor;
+    if (!x.defined()) continue;
+    if (tracks(input)) trace.mix(x.link().slot);
+    for (const int64_t size : x.shape()) trace.mix(size);
+    const uint64_t serial = x.array().buffer().serial();
+    if (serial < trace.first_serial) trace.older.push_back(serial);
   }
 }
 
 void Operation::check(const Array& output) const {
   if (!observers.checks_results) return;
-  refuse_nan(name_, output, "its result",
+  refuse_nan(observers.composite, name_, output, "its result",
              nan_input_ < 0 ? "" : message("; input ", nan_input_, " already had one"));
 }
 
 Tensor Operation::add_output(Array output) {
   if (node_->outputs++ == 0) node_->first_slot = current_recording->slots;
   const Link link{current_recording->number, current_recording->slots++};
+  if (observers.trace != nullptr) {
+    for (const int64_t size : output.shape()) observers.trace->mix(size);
+  }
   const bool floating = is_floating(output.dtype());
   Tensor result(std::move(output), floating ? link : Link());
   if (save_ == Save::output) node_->saved_outputs.push_back(result);

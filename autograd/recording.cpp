@@ -34,6 +34,7 @@ NodeHandle new_node(const char* name) {
     spare.nodes.pop_back();
   }
   node->name = name;
+  node->composite = observers.composite;
   return NodeHandle(node.release());
 }
 

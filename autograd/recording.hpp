@@ -3,6 +3,7 @@
 
 #include <map>
 #include <memory>
+#include <reel/autograd/parameter.hpp>
 #include <reel/autograd/record.hpp>
 #include <reel/core/random.hpp>
 #include <string>
@@ -13,11 +14,24 @@ namespace reel {
 
 class Tape;
 
+/// What a call of a checkpointed function did, to tell whether another does the same.
+struct Trace {
+  uint64_t first_serial = 0;    // of the buffers made since the first call began
+  uint64_t signature = 0;       // a hash of the operations that were recorded
+  std::vector<uint64_t> older;  // the serials of their inputs from before it
+  std::vector<std::pair<Parameter, uint64_t>> parameters;  // that were read, with their versions
+
+  void mix(uint64_t value) {
+    signature = ((signature ^ value) + 1) * 0x9e3779b97f4a7c15 ^ signature >> 29;
+  }
+};
+
 /// How to make a checkpointed function's nodes again.
 struct Replay {
   std::function<void()> call;
   RandomState random;
-  uint64_t signature = 0;  // see `Observers`
+  DType precision;
+  Trace trace;
 };
 
 /// One recorded operation. Nodes refer to each other by slot numbers and never own each other, so
@@ -29,7 +43,7 @@ struct Node {
     DType type;
   };
 
-  const char* name = nullptr;
+  const char *name = nullptr, *composite = nullptr;
   std::vector<Edge> edges;
   std::vector<Tensor> saved_inputs, saved_outputs;
   BackwardFunction backward;
@@ -62,14 +76,10 @@ extern thread_local constinit Recording* current_recording;
 /// What else looks at this thread's operations.
 struct Observers {
   bool checks_results = false, checks_gradients = false;  // for NaN
-  /// Within a checkpoint: a hash of what is recorded, and of the versions of all that is read.
-  uint64_t* signature = nullptr;
+  const char* composite = nullptr;                        // the outermost
+  Trace* trace = nullptr;                                 // of the innermost checkpoint
 };
 extern thread_local constinit Observers observers;
-
-inline void mix(uint64_t& hash, uint64_t value) {
-  hash = ((hash ^ value) + 1) * 0x9e3779b97f4a7c15 ^ hash >> 29;
-}
 
 /// Results are not checked for NaN while this is in scope.
 class Unobserved {
@@ -85,7 +95,7 @@ class Unobserved {
 
 bool has_nan(const Array& x);
 /// Throws if x, which is `what` of that operation, has a NaN.
-void refuse_nan(const char* name, const Array& x, const std::string& what,
+void refuse_nan(const char* composite, const char* name, const Array& x, const std::string& what,
                 const std::string& note = "");
 
 /// The gradients gathered so far in one backward, for the slots from `first_slot` on.

@@ -1,3 +1,4 @@
+#include <reel/autograd/autocast.hpp>
 #include <reel/autograd/operations.hpp>
 #include <reel/autograd/record.hpp>
 #include <reel/core/map.hpp>
@@ -21,7 +22,7 @@ void check_not_empty(const char* who, const Tensor& x, const Dims& axes) {
 // A sum or a product, with the reduced axes kept.
 Array total_of(Scalar op, const Tensor& x, const Dims& axes) {
   const Array total = reduce(op, x.array(), axes);
-  return is_floating(x.dtype()) ? total.to(x.dtype()) : total;
+  return is_floating(x.dtype()) && Autocast::type() == DType::float32 ? total.to(x.dtype()) : total;
 }
 
 // For each element, the product of the others with which it is reduced.

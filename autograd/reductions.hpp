@@ -9,7 +9,11 @@ namespace reel {
 class Axes {
  public:
   Axes() = default;
-  Axes(int axis) : axes_(Dims{axis}) {}
+  template <std::integral T>
+    requires(!std::same_as<T, bool>)
+  Axes(T axis) : axes_(Dims{axis}) {}
+  template <std::integral T>
+  Axes(const std::vector<T>& axes) : axes_(Dims(axes)) {}
   Axes(std::initializer_list<Dims::Entry> axes) : axes_(Dims(axes)) {}
   Axes(const Dims& axes) : axes_(axes) {}
 
@@ -28,9 +32,11 @@ struct ValuesAndIndices {
 // With `keepdim`, the reduced axes stay in the result with size 1. 16-bit floats are accumulated in
 // float32.
 
-// These two give int64 for booleans and integers, but uint64 for uint64.
+// These three give int64 for booleans and integers, but uint64 for uint64.
 /// An empty sum is 0.
 Tensor sum(const Tensor& x, const Axes& axes = {}, bool keepdim = false);
+/// It passes over NaN.
+Tensor nansum(const Tensor& x, const Axes& axes = {}, bool keepdim = false);
 /// An empty product is 1. The gradient is exact at zeros.
 Tensor prod(const Tensor& x, const Axes& axes = {}, bool keepdim = false);
 
@@ -53,10 +59,17 @@ inline Tensor argmin(const Tensor& x) { return argmin(x.flatten(), 0); }
 /// The element that `argmax` finds, which gets the whole gradient.
 ValuesAndIndices max(const Tensor& x, int axis, bool keepdim = false);
 ValuesAndIndices min(const Tensor& x, int axis, bool keepdim = false);
+inline Tensor max(const Tensor& x) { return amax(x); }
+inline Tensor min(const Tensor& x) { return amin(x); }
+// For a bound, use `maximum` and `minimum`.
+void max(const Tensor& x, std::floating_point auto bound) = delete;
+void min(const Tensor& x, std::floating_point auto bound) = delete;
 
 // These give float32 for booleans and integers.
 /// An empty mean is NaN.
 Tensor mean(const Tensor& x, const Axes& axes = {}, bool keepdim = false);
+/// It passes over NaN.
+Tensor nanmean(const Tensor& x, const Axes& axes = {}, bool keepdim = false);
 /// log(sum(exp(x))), without overflow. If all are -inf so is the result, and the gradient is 0.
 Tensor logsumexp(const Tensor& x, const Axes& axes = {}, bool keepdim = false);
 
@@ -73,10 +86,11 @@ Tensor stddev(const Tensor& x, const Axes& axes = {}, const VarianceOptions& opt
 struct NormOptions {
   /// Above 0, and perhaps infinite.
   double p = 2;
+  Axes axes{};
   bool keepdim = false;
 };
 
 /// sum(|x|^p)^(1/p). Where it is 0, so is the gradient.
-Tensor norm(const Tensor& x, const Axes& axes = {}, const NormOptions& options = {});
+Tensor norm(const Tensor& x, const NormOptions& options = {});
 
 }  // namespace reel

@@ -13,7 +13,7 @@ Tensor argwhere(const Tensor& x);
 /// The elements where the boolean `mask` holds, with one axis. The two are broadcast together.
 Tensor masked_select(const Tensor& x, const Tensor& mask);
 /// x, with the source's first elements in row-major order where `mask`, broadcast to x, holds.
-Tensor masked_scatter(const Tensor& x, const Tensor& mask, const Tensor& source);
+[[nodiscard]] Tensor masked_scatter(const Tensor& x, const Tensor& mask, const Tensor& source);
 
 struct PutOptions {
   /// Adds the values, with OR for booleans. Otherwise the last of repeated indices is kept.
@@ -21,7 +21,7 @@ struct PutOptions {
 };
 
 /// Python's `x[i, j] = values`, as a new tensor. See `Tensor::index`.
-Tensor index_put(Tensor x, const std::vector<Tensor>& indices, const Operand& values,
-                 const PutOptions& options = {});
+[[nodiscard]] Tensor index_put(Tensor x, const std::vector<Tensor>& indices, const Operand& values,
+                               const PutOptions& options = {});
 
 }  // namespace reel

@@ -47,6 +47,12 @@ Tensor unique(const Tensor& x) {
   return masked_select(sorted, pad(sorted.slice(0, 1) != sorted.slice(0, 0, -1), 0, 1, 0, true));
 }
 
+Tensor isin(const Tensor& x, const Tensor& members) {
+  if (members.numel() == 0) return zeros(x.shape(), {DType::boolean, x.device()});
+  const Tensor sorted = sort(members.detach().flatten()).values;
+  return index_select(sorted, 0, minimum(searchsorted(sorted, x), sorted.numel() - 1)) == x;
+}
+
 Tensor searchsorted(const Tensor& sorted, const Tensor& values, const SearchOptions& options) {
   if (sorted.rank() == 1 && values.rank() != 1) {
     return searchsorted(sorted, values.flatten(), options).reshape(values.shape());

@@ -24,6 +24,9 @@ ValuesAndIndices median(const Tensor& x, int axis, bool keepdim = false);
 /// The distinct elements, ascending, with one axis. Waits for the device.
 Tensor unique(const Tensor& x);
 
+/// Whether each element of x is among `members`.
+Tensor isin(const Tensor& x, const Tensor& members);
+
 struct SearchOptions {
   bool right = false;
 };

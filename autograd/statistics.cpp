@@ -2,13 +2,18 @@
 // 16-bit floats may overflow where the result does not.
 #include <algorithm>
 #include <cmath>
+#include <reel/autograd/autocast.hpp>
+#include <reel/autograd/debugging.hpp>
 #include <reel/autograd/operations.hpp>
 #include <reel/core/reduce.hpp>
 
 namespace reel {
 namespace {
 
-DType result_type(const Tensor& x) { return is_floating(x.dtype()) ? x.dtype() : DType::float32; }
+DType result_type(const Tensor& x) {
+  if (!is_floating(x.dtype())) return DType::float32;
+  return Autocast::type() == DType::float32 ? x.dtype() : lane_of(x.dtype());
+}
 
 Tensor widened(const Tensor& x) { return x.to(lane_of(result_type(x))); }
 
@@ -35,12 +40,24 @@ Tensor wide_variance(const char* who, const Tensor& x, const Axes& wanted,
 }  // namespace
 
 Tensor mean(const Tensor& x, const Axes& axes, bool keepdim) {
+  const Composite composite("mean");
   const double count = count_along(x, axes.in("mean", x.shape()));
   const bool exact = !is_floating(x.dtype()) && size_of(x.dtype()) < 8;
   return (sum(exact ? x : widened(x), axes, keepdim) / count).to(result_type(x));
 }
 
+Tensor nansum(const Tensor& x, const Axes& axes, bool keepdim) {
+  return sum(masked_fill(x, isnan(x), 0), axes, keepdim);
+}
+
+Tensor nanmean(const Tensor& x, const Axes& axes, bool keepdim) {
+  const Composite composite("nanmean");
+  return (nansum(widened(x), axes, keepdim) / count_nonzero(~isnan(x), axes, keepdim))
+      .to(result_type(x));
+}
+
 Tensor logsumexp(const Tensor& x, const Axes& axes, bool keepdim) {
+  const Composite composite("logsumexp");
   const Dims list = axes.in("logsumexp", x.shape());
   const Tensor wide = widened(x);
   const Tensor peak(reduce(Scalar::maximum, wide.array(), list));
@@ -52,17 +69,20 @@ Tensor logsumexp(const Tensor& x, const Axes& axes, bool keepdim) {
 }
 
 Tensor var(const Tensor& x, const Axes& axes, const VarianceOptions& options) {
+  const Composite composite("var");
   return wide_variance("var", x, axes, options).to(result_type(x));
 }
 
 Tensor stddev(const Tensor& x, const Axes& axes, const VarianceOptions& options) {
+  const Composite composite("stddev");
   return flat_at_zero(wide_variance("stddev", x, axes, options), 0.5).to(result_type(x));
 }
 
-Tensor norm(const Tensor& x, const Axes& axes, const NormOptions& options) {
+Tensor norm(const Tensor& x, const NormOptions& options) {
+  const Composite composite("norm");
   const double p = options.p;
   if (!(p > 0)) fail("norm: p is ", p, ", but must be above 0");
-  const Dims list = axes.in("norm", x.shape());
+  const Dims list = options.axes.in("norm", x.shape());
   const Tensor wide = widened(x);
   if (std::isinf(p) && x.numel() > 0)
     return amax(abs(wide), list, options.keepdim).to(result_type(x));

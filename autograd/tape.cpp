@@ -2,6 +2,7 @@
 #include <atomic>
 #include <optional>
 #include <reel/autograd/arithmetic.hpp>
+#include <reel/autograd/autocast.hpp>
 #include <reel/autograd/creation.hpp>
 #include <reel/autograd/recording.hpp>
 #include <reel/autograd/tape.hpp>
@@ -68,7 +69,8 @@ const Tensor* Gradients::find(const Tensor& x) const {
 
 Tensor Gradients::operator[](const Tensor& x) const {
   if (const Tensor* gradient = find(x)) return *gradient;
-  if (x.link().source != Link::parameter && find_item(x) == nullptr) {
+  const uint64_t source = x.link().source;
+  if (source != Link::parameter && source != Link::frozen && find_item(x) == nullptr) {
     fail("gradients: the tensor of shape ", x.shape(),
          " is not a Parameter and was not watched; use x = tape.watch(x) before computing with it");
   }
@@ -174,7 +176,8 @@ Gradients Tape::backward(const Tensor& output, const BackwardOptions& options) {
   if (!nested) unrecorded.emplace();
 
   Gradients gradients;
-  const Unobserved unobserved;  // a backward's own steps may pass through NaN unharmed
+  const Autocast off(DType::float32);  // each backward runs in the types of its forward
+  const Unobserved unobserved;         // a backward's own steps may pass through NaN unharmed
   Walk{recording->number, sums, gradients.items_}.run(consume ? owned : recording->nodes,
                                                       first_node_, end, consume);
   for (auto& [identity, gradient] : sums.parameters()) {

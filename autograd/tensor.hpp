@@ -10,17 +10,28 @@ namespace reel {
 /// What a tape knows a tensor by.
 struct Link {
   static constexpr uint64_t constant = 0;
-  static constexpr uint64_t parameter = 1;
+  static constexpr uint64_t frozen = 1;  // a parameter that gets no gradient
+  static constexpr uint64_t parameter = 2;
 
-  uint64_t source = constant;  // one of the two above, or the number of a recording
+  uint64_t source = constant;  // one of those above, or the number of a recording
   int64_t slot = 0;            // the parameter's identity, or the place in that recording
 
   auto operator<=>(const Link&) const = default;
 };
 
-/// Python's `start:stop:step`. Bounds may be negative, and are clipped to the axis.
+/// Python's `start:stop:step`. A bound may be negative, and is clipped to the axis. One that is
+/// left out, or given as `{}`, is the end at which the step starts or arrives.
 struct Slice {
-  int64_t start = 0, stop = INT64_MAX, step = 1;
+  struct Bound {
+    Bound() = default;
+    template <std::integral T>
+    Bound(T position) : value(static_cast<int64_t>(position)), given(true) {}
+    int64_t value = 0;
+    bool given = false;
+  };
+
+  Bound start{}, stop{};
+  int64_t step = 1;
 };
 
 /// An n-dimensional array with the manners of a value: copying one is cheap, and nothing done to
@@ -35,6 +46,13 @@ class Tensor {
       : array_(std::move(array)),
         version_(array_.defined() ? array_.buffer().version() : 0),
         link_(link) {}
+  Tensor(const Tensor&) = default;
+  Tensor(Tensor&&) noexcept = default;
+  ~Tensor() = default;
+  // Only a variable can be assigned, since `x[0] = y` would change nothing. See `slice_scatter`,
+  // `Parameter::assign` and `Gradients::transform`.
+  Tensor& operator=(const Tensor&) & = default;
+  Tensor& operator=(Tensor&&) & noexcept = default;
 
   bool defined() const { return array_.defined(); }
   const Shape& shape() const { return array_.shape(); }
@@ -92,14 +110,17 @@ class Tensor {
   Tensor squeeze(int axis) const;
   /// Removes every axis of size 1.
   Tensor squeeze() const;
-  /// See `Slice`. To run backwards past the first element, stop at `-INT64_MAX`.
-  Tensor slice(int axis, int64_t start, int64_t stop = INT64_MAX, int64_t step = 1) const;
+  /// See `Slice`.
+  Tensor slice(int axis, Slice::Bound start, Slice::Bound stop = {}, int64_t step = 1) const;
+  /// Exactly `length` positions from `start`.
+  Tensor narrow(int axis, int64_t start, int64_t length) const;
   /// With a slice for each of the first axes.
   Tensor slice(const std::vector<Slice>& slices) const;
   /// One position of an axis, which is removed.
   Tensor select(int axis, int64_t index) const;
   Tensor operator[](int64_t index) const { return select(0, index); }
   Tensor flip(int axis) const;
+  Tensor flip(std::initializer_list<int> axes) const;
   /// Two axes are replaced with a new last one, at which second - first = offset.
   Tensor diagonal(int64_t offset = 0, int first = 0, int second = 1) const;
   /// Windows of `size` at steps of `step`. `axis` counts the windows; a new last axis runs in one.
@@ -110,11 +131,13 @@ class Tensor {
   /// Python's `x[i, j]`: a copy, with indices for the first axes, which are broadcast together.
   /// Integers may be negative. A boolean mask stands for the positions at which it holds.
   Tensor index(const std::vector<Tensor>& indices) const;
+  Tensor operator[](const Tensor& indices) const { return index({indices}); }
 
   /// A cast. A float is truncated to an integer type, and a narrower integer type wraps. Past the
   /// range of int32, or of a wider target, a float saturates first. NaN gives 0.
-  Tensor to(DType type) const;
-  Tensor to(Device target) const;
+  [[nodiscard]] Tensor to(DType type) const;
+  [[nodiscard]] Tensor to(Device target) const;
+  [[nodiscard]] Tensor to(Device target, DType type) const { return to(target).to(type); }
   Tensor contiguous() const;
   /// A copy. Of a `Parameter`, it is a snapshot that later updates leave alone.
   Tensor clone() const;

@@ -1,4 +1,5 @@
 #include <numbers>
+#include <reel/autograd/autocast.hpp>
 #include <reel/autograd/formula.hpp>
 
 namespace reel {
@@ -7,7 +8,7 @@ using namespace formula;
 using std::numbers::inv_sqrtpi, std::numbers::ln10, std::numbers::ln2;
 
 Tensor exp(Tensor x) {
-  return unary(Scalar::exp, std::move(x), Save::output,
+  return unary(Scalar::exp, Autocast::raised(std::move(x)), Save::output,
                [](const auto& g, const auto& y) { return g * y; });
 }
 
@@ -138,6 +139,12 @@ Tensor logaddexp(Operand a, Operand b) {
                      const auto gap = x - y;  // NaN for equal infinities, which are a tie
                      return g * sigmoid(where(isnan(gap) & (x == y), 0, gap));
                    });
+}
+
+Tensor logit(const Tensor& x) {
+  return unary(
+      "logit", Tensor(x), [](const Expr& x) { return log(x / (1 - x.real())); },
+      [](const auto& g, const auto& x) { return g / (x * (1 - x)); });
 }
 
 Tensor xlogy(const Tensor& x, const Tensor& y) {

@@ -39,6 +39,8 @@ Tensor erfc(Tensor x);
 
 /// log(exp(a) + exp(b)), without overflow. At a tie, -inf too, each gets half of the gradient.
 Tensor logaddexp(Operand a, Operand b);
+/// log(x / (1 - x)): the inverse of `sigmoid`.
+Tensor logit(const Tensor& x);
 /// x * log(y), which is 0 with finite gradients where both are 0.
 Tensor xlogy(const Tensor& x, const Tensor& y);
 

@@ -46,7 +46,10 @@ Tensor write_part(const char* name, Tensor x, const View& view, const Operand& s
 }
 
 auto slicing(int axis, Slice s) {
-  return [=](const Array& x) { return x.slice(axis, s.start, s.stop, s.step); };
+  const int64_t far = s.step > 0 ? INT64_MAX : -INT64_MAX;
+  return
+      [axis, start = s.start.given ? s.start.value : -far, stop = s.stop.given ? s.stop.value : far,
+       step = s.step](const Array& x) { return x.slice(axis, start, stop, step); };
 }
 
 auto slicing(const std::vector<Slice>& slices) {
@@ -164,12 +167,22 @@ Tensor Tensor::repeat(const Dims& counts) const {
   return result;
 }
 
-Tensor Tensor::slice(int axis, int64_t start, int64_t stop, int64_t step) const {
+Tensor Tensor::slice(int axis, Slice::Bound start, Slice::Bound stop, int64_t step) const {
   return read_part("slice", *this, slicing(axis, {start, stop, step}));
 }
 
 Tensor Tensor::slice(const std::vector<Slice>& slices) const {
   return read_part("slice", *this, slicing(slices));
+}
+
+Tensor Tensor::narrow(int axis, int64_t start, int64_t length) const {
+  const int64_t whole = size(check_axis("narrow", shape(), axis));
+  const int64_t first = start < 0 ? start + whole : start;
+  if (first < 0 || length < 0 || length > whole - first) {
+    fail("narrow: cannot take ", length, " from position ", start, " along axis ", axis, " of ",
+         shape());
+  }
+  return slice(axis, first, first + length);
 }
 
 Tensor Tensor::select(int axis, int64_t index) const {
@@ -186,6 +199,12 @@ Tensor Tensor::flip(int axis) const {
                 [axis](Backward& b) { b.give(0, b.upstream().flip(axis)); });
 }
 
+Tensor Tensor::flip(std::initializer_list<int> axes) const {
+  Tensor result = *this;
+  for (const int axis : axes) result = result.flip(axis);
+  return result;
+}
+
 Tensor Tensor::unfold(int axis, int64_t size, int64_t step) const {
   axis = check_axis("unfold", shape(), axis);
   return record("unfold", array().unfold(axis, size, step), {*this},
@@ -196,8 +215,8 @@ Tensor slice_scatter(Tensor x, const Operand& source, const std::vector<Slice>& 
   return write_part("slice_scatter", std::move(x), slicing(slices), source);
 }
 
-Tensor slice_scatter(Tensor x, const Operand& source, int axis, int64_t start, int64_t stop,
-                     int64_t step) {
+Tensor slice_scatter(Tensor x, const Operand& source, int axis, Slice::Bound start,
+                     Slice::Bound stop, int64_t step) {
   return write_part("slice_scatter", std::move(x), slicing(axis, {start, stop, step}), source);
 }
 

@@ -21,9 +21,12 @@ struct Workload {
   Workload (*baseline)() = nullptr;
   /// In a unit, if the time for each is of interest.
   int64_t operations = 0;
+  /// For its line of JSON, once it has run. Each starts with a comma.
+  std::function<std::string()> more_fields{};
 };
 
 std::vector<Workload> tensor_workloads();
+std::vector<Workload> memory_workloads();
 std::vector<Workload> compiling_workloads();
 std::vector<Workload> ctc_workloads();
 

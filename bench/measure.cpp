@@ -76,7 +76,7 @@ std::string measure(const Workload& workload, Device device, double seconds) {
   if (workload.operations > 0) {
     line += field("ns_each", times[0] * 1e9 / static_cast<double>(workload.operations), 0);
   }
-  return line + "}";
+  return line + (workload.more_fields ? workload.more_fields() : "") + "}";
 }
 
 }  // namespace bench

@@ -60,8 +60,9 @@ Workload on_matrix(const char* name, Tensor (*op)(const Tensor&)) {
 
 // What an embedding's backward does.
 Unit index_add_rows(Device device) {
-  return [table = zeros({1000, 512}, {.device = device}), index = randint(0, 1000, {8192}, device),
-          rows = randn({8192, 512}, {.device = device})] { index_add(table, 0, index, rows); };
+  return
+      [table = zeros({1000, 512}, {.device = device}), index = randint(0, 1000, {8192}, device),
+       rows = randn({8192, 512}, {.device = device})] { return index_add(table, 0, index, rows); };
 }
 
 }  // namespace

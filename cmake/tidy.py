@@ -22,7 +22,7 @@ def clang_arguments(entry: dict[str, str], stubs: Path) -> list[str]:
     words = [w for w in shlex.split(entry["command"].replace("-isystem=", "-isystem ")) if w != "ccache"]
     arguments = ["clang++", "-std=c++20", "-Wall", "-Wextra", "-Wno-missing-field-initializers"]
     for word, following in zip(words, [*words[1:], ""], strict=True):
-        if word.startswith(("-D", "-I")) or word == "-fopenmp":
+        if word.startswith(("-D", "-I", "-Wno-unused")) or word == "-fopenmp":
             arguments.append(word)
         elif word == "-isystem":
             arguments += [word, following]

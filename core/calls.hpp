@@ -148,6 +148,35 @@ struct Convolution {
   }
 };
 
+/// The largest element of each window, and which it was. For the `gradient`, x is written from the
+/// others. All are contiguous and not empty, and every size fits well in 32 bits.
+struct MaxPool {
+  static constexpr int most_taps = 256;
+  bool gradient = false;
+  Array x, y;     // [batch, depth, height, width, channels]
+  Array choices;  // uint8, of y's shape: a place in the window, counted in row-major order
+  Dims kernel, stride, padding, dilation;
+};
+
+/// Each row's cross-entropy. All are contiguous and not empty. A bad target is a fault.
+struct CrossEntropy {
+  Array logits;         // [rows, classes]
+  Array targets;        // int64 [rows]
+  Array class_weights;  // float32 [classes]; optional
+  int64_t ignore_index;
+  double smoothing;
+  Array losses,
+      weights;  // float32 [rows]; a weight is that of the row's target. 0 if it is ignored.
+  Array saved;  // float32 [rows, 2]
+};
+
+/// A backend that takes the forward takes this too.
+struct CrossEntropyGradient {
+  CrossEntropy forward;
+  Array upstream;  // float32 [rows], any stride
+  Array out;       // as the logits
+};
+
 /// y = (x - mean) / sqrt(variance + eps) * weight + bias, for each row. All are contiguous.
 struct LayerNorm {
   Array x;  // [rows, width]
@@ -171,23 +200,26 @@ struct SumSquares {
   Array workspace;
 };
 
-/// One AdamW update of contiguous arrays, in place.
+/// One Adam or AdamW update of contiguous arrays, in place.
 struct AdamW {
   struct Slot {
     Array weight, gradient, mean, square;
+    int column;  // its own in `factors`
   };
-  /// The positions in `factors`.
+  /// The rows of `factors`.
   enum Factor {
     apply,           // 0 to leave everything as it is
-    gradient_scale,  // from clipping
-    weight_scale,    // 1 - lr * weight_decay
+    gradient_scale,  // from clipping and loss scaling
+    coupled_decay,   // times the weight, it is added to the gradient
+    weight_scale,    // 1 - lr * decoupled weight decay
     step_size,       // lr / (1 - beta1^step)
     square_scale,    // 1 / (1 - beta2^step)
   };
   static constexpr int factor_count = square_scale + 1;
   std::vector<Slot> slots;
-  Array factors;  // float64 [factor_count]
+  Array factors;  // float64 [factor_count, parameters], contiguous
   double beta1, beta2, eps;
+  double limit;  // on the size of an element of a scaled gradient
 };
 
 }  // namespace reel::call

@@ -53,9 +53,13 @@ struct BFloat16 {
 
   BFloat16() = default;
   REEL_SHARED explicit BFloat16(float value) {
+#if __CUDA_ARCH__ >= 800
+    asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(bits) : "f"(value));
+#else
     const auto word = bits_as<unsigned>(value);
     const unsigned rounded = (word + 0x7fffU + ((word >> 16) & 1U)) >> 16;
     bits = static_cast<unsigned short>((word & 0x7fffffffU) > 0x7f800000U ? 0x7fc0U : rounded);
+#endif
   }
   REEL_SHARED operator float() const { return bits_as<float>(static_cast<unsigned>(bits) << 16); }
 };

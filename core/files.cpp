@@ -1,15 +1,22 @@
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <array>
 #include <atomic>
 #include <cerrno>
 #include <cstring>
+#include <filesystem>
 #include <memory>
 #include <reel/core/error.hpp>
 #include <reel/core/files.hpp>
 #include <utility>
 
 namespace reel {
+
+std::string folder_of(const std::string& path) {
+  const std::string parent = std::filesystem::path(path).parent_path();
+  return parent.empty() ? "." : parent;
+}
 
 std::string read_file(const std::string& path) {
   const auto close = [](std::FILE* file) { std::fclose(file); };
@@ -51,6 +58,29 @@ void AtomicFile::commit() {
   if (std::fclose(std::exchange(file_, nullptr)) != 0) fail_writing();
   if (std::rename(temporary_.c_str(), path_.c_str()) != 0) fail_writing();
   temporary_.clear();
+  // So that the new name survives a loss of power. Not every file system can do this.
+  const int folder = open(folder_of(path_).c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+  if (folder < 0) return;
+  fsync(folder);
+  close(folder);
+}
+
+void remove_partial_files(const std::string& path) {
+  const std::string prefix = std::filesystem::path(path).filename().string() + ".";
+  std::error_code ignored;
+  for (const auto& entry : std::filesystem::directory_iterator(folder_of(path), ignored)) {
+    const std::string name = entry.path().filename();
+    const size_t end = name.find_first_not_of("0123456789-", prefix.size());
+    if (name.starts_with(prefix) && end != std::string::npos && name.substr(end) == ".partial") {
+      std::filesystem::remove(entry.path(), ignored);
+    }
+  }
+}
+
+void make_folder(const std::string& path) {
+  std::error_code problem;
+  std::filesystem::create_directories(path, problem);
+  if (problem) fail(path, ": cannot make the folder: ", problem.message());
 }
 
 void write_file(const std::string& path, std::string_view bytes) {

@@ -6,6 +6,9 @@
 
 namespace reel {
 
+/// "." for a bare name.
+std::string folder_of(const std::string& path);
+
 /// The whole file. Throws with the path and the system's reason.
 std::string read_file(const std::string& path);
 
@@ -29,6 +32,12 @@ class AtomicFile {
   std::string path_, temporary_;
   std::FILE* file_ = nullptr;
 };
+
+/// Removes the temporary files that killed processes left on the way to `path`.
+void remove_partial_files(const std::string& path);
+
+/// Makes a folder and its parents, if they are not there.
+void make_folder(const std::string& path);
 
 /// Replaces the file at once, as `AtomicFile` does.
 void write_file(const std::string& path, std::string_view bytes);

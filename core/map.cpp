@@ -36,7 +36,17 @@ Expr Expr::apply(Scalar op, const Expr& a, const Expr& b) {
                                          : map->step_of(x, type);
   };
   for (const Expr* x : {&a, &b}) {
-    if (compares && x->map_ == nullptr && !x->number_.fits(lane_of(type))) type = DType::float64;
+    if (x->map_ != nullptr || x->number_.fits(lane_of(type))) continue;
+    if (!compares) fail(info.name, ": ", x->number_.value(), " is outside the range of ", type);
+    type = DType::float64;
+  }
+  if (compares && type == DType::int64 &&
+      (a.dtype() == DType::uint64 || b.dtype() == DType::uint64)) {
+    // No type holds both. The signed one is the smaller if it is negative, and otherwise it fits.
+    const bool left = a.dtype() != DType::uint64;
+    const bool if_smaller = op == Scalar::not_equal || (left && op != Scalar::equal);
+    return choose((left ? a : b) < 0, if_smaller,
+                  apply(op, a.to(DType::uint64), b.to(DType::uint64)));
   }
   const uint8_t first = step_of(a);
   const uint8_t second = info.arguments == 1 ? first : step_of(b);

@@ -2,6 +2,7 @@
 // block can be reused as soon as its buffer dies.
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <bit>
 #include <cstdlib>
 #include <mutex>
@@ -143,6 +144,11 @@ Cache& cache(Device device) {
 MemoryUse memory_use(Device device) { return cache(device).use(); }
 void reset_peak_memory(Device device) { cache(device).reset_peak(); }
 void empty_cache(Device device) { cache(device).clear(device); }
+
+uint64_t Buffer::next_serial() {
+  static std::atomic<uint64_t> count{0};
+  return count.fetch_add(1, std::memory_order_relaxed);
+}
 
 Buffer::Buffer(Device device, int64_t bytes) : device_(device) {
   if (bytes == 0) return;

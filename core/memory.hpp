@@ -34,6 +34,10 @@ class Buffer {
   Device device() const { return device_; }
   bool owned() const { return capacity_ > 0; }
 
+  /// Buffers are numbered in the order in which they are made.
+  uint64_t serial() const { return serial_; }
+  static uint64_t next_serial();
+
   /// Counts changes in place, so that a tensor made before one can refuse to be used.
   uint64_t version() const { return version_; }
   void set_version(uint64_t version) { version_ = version; }
@@ -41,6 +45,7 @@ class Buffer {
  private:
   std::byte* data_ = nullptr;
   int64_t capacity_ = 0;
+  uint64_t serial_ = next_serial();
   uint64_t version_ = 0;
   std::shared_ptr<const void> owner_;
   Device device_;

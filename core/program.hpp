@@ -11,9 +11,9 @@ namespace reel {
 /// A step's value is held in `lane_of(type)`. It is rounded or wrapped to a narrower `type` only
 /// by a `cast` step, or when it is stored.
 struct Program {
-  static constexpr int max_steps = 48;
-  static constexpr int max_constants = 16;
-  static constexpr int max_operands = 12;
+  static constexpr int max_steps = 96;
+  static constexpr int max_constants = 24;
+  static constexpr int max_operands = 20;
 
   struct Step {
     Scalar op;

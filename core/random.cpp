@@ -51,6 +51,11 @@ class Streams {
     }
   }
 
+  void exchange(RandomState& other) {
+    std::swap(seed_, other.seed);
+    std::swap(states_, other.streams);
+  }
+
  private:
   static inline std::atomic<uint64_t> threads_seen{0};
   uint64_t seed_ = threads_seen++ << 48;
@@ -86,6 +91,15 @@ void set_random_state(const RandomState& state) {
   }
   streams.restore(state);
 }
+
+RandomScope::RandomScope(const RandomState& state) : outer_(state) {
+  for (Array& stream : outer_.streams) {
+    if (stream.defined()) stream = stream.clone();
+  }
+  streams.exchange(outer_);
+}
+
+RandomScope::~RandomScope() { streams.exchange(outer_); }
 
 Array random_bits(const Shape& shape, Device device) {
   const Array words = draw({checked_count("random", shape), 2}, DType::uint32, 0, device);

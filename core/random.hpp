@@ -22,6 +22,19 @@ struct RandomState {
 RandomState random_state();
 void set_random_state(const RandomState& state);
 
+/// While it is in scope, this thread's random tensors come from `state`. Afterwards they go on as
+/// if none had been drawn.
+class RandomScope {
+ public:
+  explicit RandomScope(const RandomState& state);
+  RandomScope(const RandomScope&) = delete;
+  RandomScope& operator=(const RandomScope&) = delete;
+  ~RandomScope();
+
+ private:
+  RandomState outer_;
+};
+
 /// uint64, with every bit random.
 Array random_bits(const Shape& shape, Device device);
 /// float32, uniform in [0, 1).

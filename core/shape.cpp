@@ -6,6 +6,8 @@ namespace reel {
 
 void Dims::too_many_axes() { fail("a tensor has at most ", max_rank, " axes"); }
 
+void Dims::no_entry(int i) const { fail("there is no entry ", i, " in ", *this); }
+
 Dims Dims::filled(int size, int64_t value) {
   Dims result;
   for (int i = 0; i < size; ++i) result.push_back(value);

@@ -33,9 +33,10 @@ class Dims {
 
   int size() const { return size_; }
   bool empty() const { return size_ == 0; }
-  int64_t& operator[](int i) { return values_[i]; }
-  int64_t operator[](int i) const { return values_[i]; }
-  int64_t back() const { return values_[size_ - 1]; }
+  /// A negative position counts from the end. Throws for one out of range.
+  int64_t& operator[](int i) { return values_[place(i)]; }
+  int64_t operator[](int i) const { return values_[place(i)]; }
+  int64_t back() const { return (*this)[-1]; }
   const int64_t* begin() const { return values_.data(); }
   const int64_t* end() const { return values_.data() + size_; }
 
@@ -68,6 +69,11 @@ class Dims {
 
  private:
   [[noreturn]] static void too_many_axes();
+  [[noreturn]] void no_entry(int i) const;
+  int place(int i) const {
+    if (i < -size_ || i >= size_) no_entry(i);
+    return i < 0 ? i + size_ : i;
+  }
 
   std::array<int64_t, max_rank> values_{};
   int size_ = 0;

@@ -30,7 +30,8 @@ struct Entries : Entry<Calls>... {
 
 struct Table : Entries<call::Map, call::Copy, call::Reduce, call::Scan, call::Sort, call::Compact,
                        call::Gather, call::Scatter, call::Random, call::RaiseFault,
-                       call::SortedScatter, call::Matmul, call::Convolution, call::LayerNorm,
+                       call::SortedScatter, call::Matmul, call::Convolution, call::MaxPool,
+                       call::CrossEntropy, call::CrossEntropyGradient, call::LayerNorm,
                        call::LayerNormGradient, call::SumSquares, call::AdamW, call::CtcRecursions,
                        call::CtcGradient, call::CtcAlign> {
   /// Null when the memory has run out.
@@ -45,6 +46,10 @@ struct Table : Entries<call::Map, call::Copy, call::Reduce, call::Scan, call::So
   void (*drain)(Device) = nullptr;
   /// Whether the device can read the memory at `data`, as far as can be told.
   bool (*reaches)(Device, const void* data) = nullptr;
+  // For `Readback`, on a GPU. Without a `value` to wait for, the end never throws.
+  void* (*begin_readback)(Device, const double* from) = nullptr;
+  bool (*has_arrived)(void* transfer) = nullptr;
+  void (*end_readback)(Device, void* transfer, double* value) = nullptr;
   Fault (*take_fault)(Device) = nullptr;
   int32_t* (*fault_flag)(Device) = nullptr;
 };

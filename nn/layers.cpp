@@ -4,61 +4,54 @@
 #include <reel/nn/layers.hpp>
 
 namespace reel::nn {
-namespace {
 
-// Uniform within 1 / sqrt(the inputs that one output sees).
-WeightAndBias uniform_weights(const char* who, const Shape& shape, bool with_bias) {
+WeightAndBias WeightAndBias::uniform(const char* who, const Shape& shape,
+                                     std::optional<int64_t> biases) {
   checked_count(who, shape);
   const double bound = 1 / std::sqrt(std::max<int64_t>(shape.part(1, shape.size()).product(), 1));
   const auto draw = [bound](const Shape& size) { return Parameter((2 * rand(size) - 1) * bound); };
-  return {draw(shape), with_bias ? draw({shape[0]}) : Parameter()};
+  return {draw(shape), biases ? draw({*biases}) : Parameter()};
 }
 
-WeightAndBias conv_weights(const char* who, int axes, int64_t inputs, int64_t outputs,
-                           const Dims& kernel, const ConvLayerOptions& options) {
-  if (options.groups < 1 || inputs % options.groups != 0 || outputs % options.groups != 0) {
-    fail(who, ": ", inputs, " inputs and ", outputs, " outputs do not split into ", options.groups,
-         " groups");
-  }
-  if (kernel.size() != 1 && kernel.size() != axes) {
-    fail(who, ": the kernel is ", kernel, "; give 1 or ", axes, " numbers");
-  }
-  Shape shape{outputs, inputs / options.groups};
-  for (int i = 0; i < axes; ++i) shape.push_back(kernel[i % kernel.size()]);
-  return uniform_weights(who, shape, options.bias);
+void WeightAndBias::visit(Visitor& v) {
+  v("weight", weight);
+  v("bias", bias);
 }
-
-ConvOptions without_bias(const ConvLayerOptions& options) {
-  return {options.stride, options.padding, options.dilation, options.groups};
-}
-
-}  // namespace
 
 Linear::Linear(int64_t inputs, int64_t outputs, const LinearOptions& options)
-    : WeightAndBias(uniform_weights("Linear", {outputs, inputs}, options.bias)) {}
+    : WeightAndBias(uniform("Linear", {outputs, inputs},
+                            options.bias ? std::optional(outputs) : std::nullopt)) {}
 
 Tensor Linear::operator()(const Tensor& x) const { return linear(x, weight, bias); }
 
-Conv1d::Conv1d(int64_t inputs, int64_t outputs, int64_t kernel, const ConvLayerOptions& options)
-    : WeightAndBias(conv_weights("Conv1d", 1, inputs, outputs, {kernel}, options)),
-      options(without_bias(options)) {}
+Embedding::Embedding(int64_t count, int64_t width, const EmbeddingOptions& options)
+    : padding_idx(options.padding_idx) {
+  checked_count("Embedding", {count, width});
+  Tensor table = randn({count, width});
+  if (padding_idx) {
+    if (*padding_idx < -count || *padding_idx >= count)
+      fail("Embedding: padding_idx is ", *padding_idx, ", but there are ", count, " entries");
+    padding_idx = (*padding_idx + count) % count;
+    table = select_scatter(std::move(table), 0, 0, *padding_idx);
+  }
+  weight = Parameter(table);
+}
 
-Tensor Conv1d::operator()(const Tensor& x) const { return conv1d(x, weight, bias, options); }
+Tensor Embedding::operator()(const Tensor& ids) const {
+  Tensor rows = detail::index_select_for("Embedding", weight, 0, ids);
+  return padding_idx ? where((ids == *padding_idx).unsqueeze(-1), rows.detach(), rows) : rows;
+}
 
-Conv2d::Conv2d(int64_t inputs, int64_t outputs, const PerAxis& kernel,
-               const ConvLayerOptions& options)
-    : WeightAndBias(conv_weights("Conv2d", 2, inputs, outputs, kernel, options)),
-      options(without_bias(options)) {}
+PReLU::PReLU(int64_t channels, double initial) : weight(full({channels}, initial)) {}
 
-Tensor Conv2d::operator()(const Tensor& x) const { return conv2d(x, weight, bias, options); }
-
-LayerNorm::LayerNorm(int64_t width, const LayerNormOptions& options)
-    : WeightAndBias{Parameter(ones({width})), Parameter(zeros({width}))}, eps(options.eps) {}
-
-Tensor LayerNorm::operator()(const Tensor& x) const { return layer_norm(x, weight, bias, eps); }
+Tensor PReLU::operator()(const Tensor& x) const { return prelu(x, weight); }
 
 Tensor Dropout::operator()(Tensor x) const {
   return training ? dropout(std::move(x), probability) : x;
+}
+
+Tensor Flatten::operator()(const Tensor& x) const {
+  return (channels_first ? x.movedim(-1, 1) : x).flatten(1);
 }
 
 }  // namespace reel::nn

@@ -1,19 +1,17 @@
 // Layers start on the CPU in float32, with PyTorch's names, layouts and initial distributions.
 #pragma once
 
-#include <reel/autograd/convolution.hpp>
 #include <reel/nn/module.hpp>
 
 namespace reel::nn {
 
-/// What most layers hold. The bias may be left undefined.
+/// What most layers hold. Either may be left undefined.
 struct WeightAndBias {
   Parameter weight, bias;
 
-  void visit(Visitor& v) {
-    v("weight", weight);
-    v("bias", bias);
-  }
+  /// Both uniform within 1 / sqrt(the inputs that one output sees). Without `biases` there is none.
+  static WeightAndBias uniform(const char* who, const Shape& shape, std::optional<int64_t> biases);
+  void visit(Visitor& v);
 };
 
 struct LinearOptions {
@@ -26,41 +24,28 @@ struct Linear : WeightAndBias {
   Tensor operator()(const Tensor& x) const;
 };
 
-struct ConvLayerOptions {
-  PerAxis stride = 1;
-  PerAxis padding = 0;
-  PerAxis dilation = 1;
-  int64_t groups = 1;
-  bool bias = true;
+struct EmbeddingOptions {
+  /// An entry that starts as zeros, and gets no gradient.
+  std::optional<int64_t> padding_idx{};
 };
 
-/// [batch, time, inputs] to [batch, time', outputs].
-struct Conv1d : WeightAndBias {
-  Conv1d(int64_t inputs, int64_t outputs, int64_t kernel, const ConvLayerOptions& options = {});
+/// Integers [...] to their rows of a table, [..., width].
+struct Embedding {
+  Embedding(int64_t count, int64_t width, const EmbeddingOptions& options = {});
+  Tensor operator()(const Tensor& ids) const;
+  void visit(Visitor& v) { v("weight", weight); }
+
+  Parameter weight;
+  std::optional<int64_t> padding_idx;
+};
+
+/// `prelu` with one slope, or one for each channel.
+struct PReLU {
+  explicit PReLU(int64_t channels = 1, double initial = 0.25);
   Tensor operator()(const Tensor& x) const;
+  void visit(Visitor& v) { v("weight", weight); }
 
-  ConvOptions options;
-};
-
-/// [batch, height, width, inputs] to [batch, height', width', outputs].
-struct Conv2d : WeightAndBias {
-  Conv2d(int64_t inputs, int64_t outputs, const PerAxis& kernel,
-         const ConvLayerOptions& options = {});
-  Tensor operator()(const Tensor& x) const;
-
-  ConvOptions options;
-};
-
-struct LayerNormOptions {
-  double eps = 1e-5;
-};
-
-/// Normalises the last axis, of size `width`.
-struct LayerNorm : WeightAndBias {
-  explicit LayerNorm(int64_t width, const LayerNormOptions& options = {});
-  Tensor operator()(const Tensor& x) const;
-
-  double eps;
+  Parameter weight;
 };
 
 /// `dropout` in training, and nothing in evaluation.
@@ -70,6 +55,14 @@ struct Dropout {
 
   Tensor operator()(Tensor x) const;
   void visit(Visitor& v) { v.mode(training); }
+};
+
+/// [batch, ...] to [batch, all else].
+struct Flatten {
+  /// Puts the channels first, as PyTorch has them, so that its weights fit the layer that follows.
+  bool channels_first = false;
+
+  Tensor operator()(const Tensor& x) const;
 };
 
 }  // namespace reel::nn

@@ -4,18 +4,78 @@
 //       nn::Linear hidden{784, 256}, out{256, 10};
 //       void visit(nn::Visitor& v) { v("hidden", hidden); v("out", out); }
 //     };
+//
+// Optimizers, loaders and all else that a checkpoint holds have a `visit` too.
 #pragma once
 
+#include <functional>
+#include <optional>
 #include <reel/autograd/parameter.hpp>
 #include <string>
+#include <typeinfo>
 #include <vector>
 
 namespace reel::nn {
 
 class Visitor;
+struct Inventory;
 
 template <class T>
 concept Module = requires(T& module, Visitor& visitor) { module.visit(visitor); };
+
+/// A reference to a module of any type.
+class ModuleRef {
+ public:
+  template <Module M>
+    requires(!std::same_as<M, ModuleRef>)
+  ModuleRef(M& module)
+      : module_(&module),
+        visit_([](void* erased, Visitor& v) { static_cast<M*>(erased)->visit(v); }),
+        type_(&typeid(M)) {}
+
+  void visit(Visitor& v) const { visit_(module_, v); }
+  const std::type_info& type() const { return *type_; }
+
+ private:
+  void* module_;
+  void (*visit_)(void*, Visitor&);
+  const std::type_info* type_;
+};
+
+/// Gathers what a module has. It is called as `v("name", member)`.
+class Visitor {
+ public:
+  explicit Visitor(Inventory& inventory) : inventory_(inventory) {}
+
+  /// A weight or a buffer. One that is not defined is passed over, and one that is tied counts
+  /// once.
+  void operator()(const std::string& name, Parameter& parameter);
+  void operator()(const std::string& name, ModuleRef module);
+  /// A plain number that is saved and loaded, such as a position.
+  void operator()(const std::string& name, int64_t& number);
+  void operator()(const std::string& name, double& number);
+
+  template <class T>
+  void operator()(const std::string& name, std::vector<T>& items) {
+    for (size_t i = 0; i < items.size(); ++i) (*this)(message(name, ".", i), items[i]);
+  }
+  template <class T>
+  void operator()(const std::string& name, std::optional<T>& item) {
+    if (item) (*this)(name, *item);
+  }
+
+  /// For a module that behaves differently in training: its flag, which `set_training` sets.
+  void mode(bool& training);
+  /// A value that the saved state depends on. Loading is refused if it has changed.
+  void setting(const std::string& name, const std::string& value);
+  /// What to do once a load has succeeded.
+  void after_load(std::function<void()> action);
+
+ private:
+  Inventory& inventory_;
+  std::string prefix_;
+  int depth_ = 0;
+};
 
 /// A parameter with its path from the top module, as in PyTorch: "blocks.0.linear.weight".
 struct NamedParameter {
@@ -23,75 +83,22 @@ struct NamedParameter {
   Parameter parameter;
 };
 
-/// Gathers what a module has. It is called as `v("name", member)` for each parameter, module or
-/// vector of them.
-class Visitor {
- public:
-  template <Module M>
-  static Visitor of(M& module) {
-    Visitor visitor;
-    module.visit(visitor);
-    return visitor;
-  }
+/// Each weight once, frozen or not, in the order of `visit`. Buffers are left out.
+std::vector<NamedParameter> named_parameters(ModuleRef module);
+std::vector<Parameter> parameters(ModuleRef module);
+/// The number of elements in those.
+int64_t parameter_count(ModuleRef module);
 
-  /// A parameter that is not defined, or that has been seen under another name, is passed over.
-  void operator()(const std::string& name, Parameter& parameter);
+void move_to(ModuleRef module, Device device);
+/// Casts the weights, and the buffers that are floating.
+void cast_to(ModuleRef module, DType type);
+/// Modules start in training mode. With `false` they evaluate: dropout does nothing, and batch
+/// normalisation uses its running statistics.
+void set_training(ModuleRef module, bool training);
+/// Frozen weights get no gradient. Running statistics go on changing until `set_training(false)`.
+void freeze(ModuleRef module, bool frozen = true);
 
-  template <Module M>
-  void operator()(const std::string& name, M& module) {
-    const size_t length = prefix_.size();
-    prefix_ += name + ".";
-    module.visit(*this);
-    prefix_.resize(length);
-  }
-
-  template <class T>
-  void operator()(const std::string& name, std::vector<T>& items) {
-    for (size_t i = 0; i < items.size(); ++i) (*this)(message(name, ".", i), items[i]);
-  }
-
-  /// For a module that behaves differently in training: its flag, which `set_training` sets.
-  void mode(bool& training) { modes_.push_back(&training); }
-
-  std::vector<NamedParameter> parameters() && { return std::move(parameters_); }
-  const std::vector<bool*>& modes() const { return modes_; }
-
- private:
-  std::string prefix_;
-  std::vector<NamedParameter> parameters_;
-  std::vector<bool*> modes_;
-};
-
-/// Each parameter once, in the order of `visit`.
-std::vector<NamedParameter> named_parameters(Module auto& module) {
-  return Visitor::of(module).parameters();
-}
-
-std::vector<Parameter> parameters(Module auto& module) {
-  std::vector<Parameter> result;
-  for (NamedParameter& item : named_parameters(module)) result.push_back(std::move(item.parameter));
-  return result;
-}
-
-/// The number of weights.
-int64_t parameter_count(Module auto& module) {
-  int64_t count = 0;
-  for (const Parameter& parameter : parameters(module)) count += parameter.shape().product();
-  return count;
-}
-
-void move_to(Module auto& module, Device device) {
-  for (Parameter& parameter : parameters(module)) parameter.move_to(device);
-}
-
-void cast_to(Module auto& module, DType type) {
-  for (Parameter& parameter : parameters(module)) parameter.cast_to(type);
-}
-
-/// Modules start in training mode. With `false` they evaluate: dropout does nothing.
-void set_training(Module auto& module, bool training) {
-  const Visitor visitor = Visitor::of(module);
-  for (bool* mode : visitor.modes()) *mode = training;
-}
+/// A table of the modules that have weights, down to `depth` levels, with their sizes.
+std::string summary(ModuleRef module, int depth = 100);
 
 }  // namespace reel::nn

@@ -6,6 +6,7 @@
 #include <cstring>
 #include <filesystem>
 #include <fstream>
+#include <map>
 #include <nlohmann/json.hpp>
 #include <reel/core/files.hpp>
 #include <reel/core/json.hpp>
@@ -22,11 +23,14 @@ constexpr uint64_t longest_header = 100'000'000;
 constexpr std::array type_names{"BOOL", "U8",  "I8",  "U16",  "I16", "U32", "I32",
                                 "U64",  "I64", "F16", "BF16", "F32", "F64"};
 
-struct Stored {
-  std::string name;
-  DType type;
-  Shape shape;
+struct Stored : StoredTensor {
   int64_t begin, end;
+};
+
+struct Header {
+  std::vector<Stored> entries;
+  std::map<std::string, std::string> metadata;
+  int64_t bytes;  // before the data
 };
 
 std::vector<int64_t> whole_numbers(const Json& entry, const std::string& name, const char* key) {
@@ -47,18 +51,19 @@ Stored parse_entry(const std::string& name, const Json& entry) {
   if (known == type_names.end()) fail(name, " has the type ", type->dump(), ", which Reel lacks");
   const std::vector<int64_t> range = whole_numbers(entry, name, "data_offsets");
   if (range.size() != 2) fail("the data_offsets of ", name, " are not two numbers");
-  Stored stored{name, static_cast<DType>(known - type_names.begin()),
-                whole_numbers(entry, name, "shape"), range[0], range[1]};
-  const int64_t bytes = checked_count(name.c_str(), stored.shape) * size_of(stored.type);
+  Stored stored{
+      {name, static_cast<DType>(known - type_names.begin()), whole_numbers(entry, name, "shape")},
+      range[0],
+      range[1]};
+  const int64_t bytes = checked_count(name.c_str(), stored.shape) * size_of(stored.dtype);
   if (stored.end - stored.begin != bytes) {
-    fail(name, " is ", stored.type, " ", stored.shape, ", but has ", stored.end - stored.begin,
+    fail(name, " is ", stored.dtype, " ", stored.shape, ", but has ", stored.end - stored.begin,
          " bytes");
   }
   return stored;
 }
 
-// Leaves `file` at the start of the data.
-std::vector<Stored> read_header(std::istream& file, uint64_t file_bytes) {
+Header read_header(std::istream& file, uint64_t file_bytes) {
   uint64_t length = 0;
   if (!file.read(reinterpret_cast<char*>(&length), 8))
     fail("it is too short for a safetensors file");
@@ -70,8 +75,15 @@ std::vector<Stored> read_header(std::istream& file, uint64_t file_bytes) {
   const Json header = parse_json_object(text);
 
   std::vector<Stored> entries;
+  std::map<std::string, std::string> metadata;
   for (const auto& [name, entry] : header.items()) {
-    if (name != "__metadata__") entries.push_back(parse_entry(name, entry));
+    if (name != "__metadata__") {
+      entries.push_back(parse_entry(name, entry));
+      continue;
+    }
+    for (const auto& [key, value] : entry.items()) {
+      if (value.is_string()) metadata[key] = value.get<std::string>();
+    }
   }
   std::ranges::sort(entries, {}, [](const Stored& x) { return std::pair(x.begin, x.end); });
   int64_t next = 0;
@@ -85,35 +97,64 @@ std::vector<Stored> read_header(std::istream& file, uint64_t file_bytes) {
     fail("it has ", present, " bytes of data, but its header lists ", next,
          static_cast<uint64_t>(next) > present ? ": it is cut short" : "");
   }
-  return entries;
-}
-
-std::vector<NamedTensor> read_tensors(const std::string& path) {
-  std::error_code problem;
-  const uint64_t file_bytes = std::filesystem::file_size(path, problem);
-  if (problem) fail("cannot read: ", problem.message());
-  std::ifstream file(path, std::ios::binary);
-  if (!file) fail("cannot read: ", std::strerror(errno));
-  std::vector<NamedTensor> tensors;
-  for (const Stored& entry : read_header(file, file_bytes)) {
-    // A boolean is read as a byte and cast, since the file may hold values other than 0 and 1.
-    const DType raw = entry.type == DType::boolean ? DType::uint8 : entry.type;
-    const Array array = Array::empty(entry.shape, raw, Device::cpu());
-    if (!file.read(array.data<char>(), array.bytes())) fail("cannot read the data of ", entry.name);
-    tensors.push_back({entry.name, Tensor(array.to(entry.type))});
-  }
-  return tensors;
+  return {entries, metadata, static_cast<int64_t>(8 + length)};
 }
 
 }  // namespace
 
-void save_safetensors(const std::vector<NamedTensor>& tensors, const std::string& path) {
+struct SafetensorsFile::State {
+  std::string path;
+  std::ifstream file;
+  Header header;
+  std::vector<StoredTensor> tensors;
+};
+
+SafetensorsFile::SafetensorsFile(const std::string& path) : state_(std::make_unique<State>()) {
+  state_->path = path;
+  state_->header = naming_errors(path, [&] {
+    std::error_code problem;
+    const uint64_t file_bytes = std::filesystem::file_size(path, problem);
+    if (problem) fail("cannot read: ", problem.message());
+    state_->file.open(path, std::ios::binary);
+    if (!state_->file) fail("cannot read: ", std::strerror(errno));
+    return read_header(state_->file, file_bytes);
+  });
+  state_->tensors.assign(state_->header.entries.begin(), state_->header.entries.end());
+}
+
+SafetensorsFile::~SafetensorsFile() = default;
+
+const std::string& SafetensorsFile::path() const { return state_->path; }
+const std::vector<StoredTensor>& SafetensorsFile::tensors() const { return state_->tensors; }
+
+std::optional<std::string> SafetensorsFile::metadata(const std::string& key) const {
+  const auto found = state_->header.metadata.find(key);
+  return found != state_->header.metadata.end() ? std::optional(found->second) : std::nullopt;
+}
+
+Tensor SafetensorsFile::read(size_t position) {
+  if (position >= tensors().size())
+    fail(path(), ": there is no tensor ", position, " among ", tensors().size());
+  const Stored& entry = state_->header.entries[position];
+  // A boolean is read as a byte and cast, since the file may hold values other than 0 and 1.
+  const Array array = Array::empty(
+      entry.shape, entry.dtype == DType::boolean ? DType::uint8 : entry.dtype, Device::cpu());
+  if (!state_->file.seekg(state_->header.bytes + entry.begin)
+           .read(array.data<char>(), array.bytes())) {
+    fail(path(), ": cannot read the data of ", entry.name);
+  }
+  return Tensor(array.to(entry.dtype));
+}
+
+void save_safetensors(const std::vector<NamedTensor>& tensors, const std::string& path,
+                      const Metadata& metadata) {
   // Wider types go first, so that every tensor is aligned in the file.
   std::vector<NamedTensor> ordered = tensors;
   std::ranges::sort(ordered, {}, [](const NamedTensor& x) {
     return std::pair(-size_of(x.tensor.dtype()), x.name);
   });
   Json header = {{"__metadata__", {{"format", "pt"}}}};
+  for (const auto& [key, value] : metadata) header["__metadata__"][key] = value;
   int64_t offset = 0;
   for (const auto& [name, tensor] : ordered) {
     if (header.contains(name)) fail(path, ": the name ", name, " is taken");
@@ -139,7 +180,11 @@ void save_safetensors(const std::vector<NamedTensor>& tensors, const std::string
 }
 
 std::vector<NamedTensor> load_safetensors(const std::string& path) {
-  return naming_errors(path, [&] { return read_tensors(path); });
+  SafetensorsFile file(path);
+  std::vector<NamedTensor> tensors;
+  for (const StoredTensor& stored : file.tensors())
+    tensors.push_back({stored.name, file.read(tensors.size())});
+  return tensors;
 }
 
 }  // namespace reel::nn

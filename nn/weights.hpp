@@ -1,17 +1,30 @@
+// A module's weights and buffers by name, and as safetensors files.
 #pragma once
 
 #include <reel/nn/module.hpp>
+#include <reel/nn/safetensors.hpp>
 
 namespace reel::nn {
 
-void save(const std::vector<NamedParameter>& parameters, const std::string& path);
-void load(std::vector<NamedParameter> parameters, const std::string& path);
+/// Views of the weights and buffers. One that is tied is there once, under its first name.
+std::vector<NamedTensor> state_dict(ModuleRef module);
+void save(ModuleRef module, const std::string& path);
 
-/// Writes a module's weights as a safetensors file.
-void save(Module auto& module, const std::string& path) { save(named_parameters(module), path); }
+struct LoadOptions {
+  /// If not, what is missing, unexpected or misshapen is passed over and reported.
+  bool strict = true;
+  /// From a stored name to the module's. An empty one leaves that tensor out.
+  std::function<std::string(const std::string&)> rename{};
+};
 
-/// Reads a module's weights, which keep their device and type. If any is missing, unexpected or
-/// misshapen, the error lists them and no weight is changed.
-void load(Module auto& module, const std::string& path) { load(named_parameters(module), path); }
+struct LoadReport {
+  std::vector<std::string> missing, unexpected, misshapen;
+};
+
+// The weights keep their device and type, and one that is tied may be stored under any of its
+// names. If they do not fit, the error lists how, and no weight is changed.
+LoadReport load(ModuleRef module, const std::string& path, const LoadOptions& options = {});
+LoadReport load_state_dict(ModuleRef module, const std::vector<NamedTensor>& tensors,
+                           const LoadOptions& options = {});
 
 }  // namespace reel::nn

@@ -2,6 +2,14 @@
 #include <reel/speech/model.hpp>
 
 namespace reel::speech {
+namespace {
+
+const ModelSettings& checked(const ModelSettings& settings) {
+  settings.check();
+  return settings;
+}
+
+}  // namespace
 
 void ModelSettings::check() const {
   const auto within = [](int value, int most) { return value >= 1 && value <= most; };
@@ -35,13 +43,12 @@ void ConvModel::Block::visit(nn::Visitor& v) {
 }
 
 ConvModel::ConvModel(int64_t bands, int64_t classes, const ModelSettings& settings)
-    : first_(1, ceil_div(settings.channels, 2), 3, {.stride = 2, .padding = 1}),
+    : first_(1, ceil_div(checked(settings).channels, 2), 3, {.stride = 2, .padding = 1}),
       second_(ceil_div(settings.channels, 2), settings.channels, 3, {.stride = 2, .padding = 1}),
       project_(settings.channels * ceil_div(bands, stride), settings.width),
       project_norm_(settings.width),
       head_norm_(settings.width),
       head_(settings.width, classes) {
-  settings.check();
   for (int i = 0; i < settings.blocks; ++i) blocks_.emplace_back(settings);
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
-#include <reel/nn/layers.hpp>
+#include <reel/nn/norms.hpp>
+#include <reel/nn/spatial.hpp>
 #include <vector>
 
 namespace reel::speech {

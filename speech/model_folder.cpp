@@ -95,9 +95,8 @@ Recognizer Recognizer::load(const std::filesystem::path& folder, Device device) 
 }
 
 void Recognizer::save(const std::filesystem::path& folder) {
-  std::error_code problem;
-  std::filesystem::create_directories(folder, problem);
-  if (problem) fail(folder, ": cannot make the folder: ", problem.message());
+  make_folder(folder);
+  for (const char* name : {settings_name, weights_name}) remove_partial_files(folder / name);
   const Json file{{"format_version", format_version},
                   {"features", section_of(features_, "log_mel")},
                   {"model", section_of(settings_, "conv")},

@@ -12,7 +12,6 @@ namespace {
 ConvModel checked_model(const FeatureSettings& features, const Alphabet& alphabet,
                         const ModelSettings& settings) {
   features.check();
-  settings.check();
   return {features.mels, alphabet.classes(), settings};
 }
 

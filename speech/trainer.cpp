@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 #include <reel/reel.hpp>
+#include <reel/speech/run_folder.hpp>
 #include <reel/speech/trainer.hpp>
 #include <reel/speech/training_set.hpp>
 
@@ -28,20 +29,42 @@ class Trainer {
         epochs_(options.epochs > 0 ? options.epochs : default_epochs(set.seconds())),
         steps_(count_steps()),
         adamw_(nn::parameters(recognizer.model()), optimizer_options()),
-        progress_(steps_) {}
+        epoch_loss_(Parameter::buffer(zeros({}, {DType::float64, options.device}))) {}
 
-  void run(const std::vector<Example>& valid) {
-    progress_.print(message("Training ", nn::parameter_count(recognizer_.model()), " weights on ",
-                            options_.device, " for ", epochs_, " epochs (", steps_, " steps)."));
-    for (int epoch = 1; epoch <= epochs_; ++epoch) {
-      const double loss = run_epoch(epoch);
+  void run(const std::vector<Example>& valid, RunFolder* folder) {
+    folder_ = folder;
+    if (folder_ != nullptr) folder_->begin(*this);
+    training::Progress progress(steps_ - step_);
+    progress.print(
+        message(step_ > 0 ? message("Resuming at step ", step_, ": training ") : "Training ",
+                nn::parameter_count(recognizer_.model()), " weights on ", options_.device, " for ",
+                epochs_, " epochs (", steps_, " steps)."));
+    while (epoch_ <= epochs_) {
+      const auto epoch = static_cast<int>(epoch_);
+      const double loss = finish_epoch(progress);
       if (!std::isfinite(loss)) fail("training diverged in epoch ", epoch, ": the loss is ", loss);
       const std::string status =
           message("epoch ", epoch, "/", epochs_, ", loss ", fixed_text(loss, 3));
-      progress_.set_status(status);
-      if (epoch * reports / epochs_ > (epoch - 1) * reports / epochs_) report(status, valid, epoch);
+      progress.set_status(status);
+      if (epoch * reports / epochs_ > (epoch - 1) * reports / epochs_)
+        report(progress, status, valid, epoch);
     }
-    progress_.print(message("Trained in ", duration_text(progress_.elapsed()), "."));
+    progress.print(message("Trained in ", duration_text(progress.elapsed()), "."));
+    if (folder_ != nullptr) folder_->finish(recognizer_);
+  }
+
+  void visit(nn::Visitor& v) {
+    v.setting("corpus", set_.description());
+    v.setting("seed", message(options_.seed));
+    v.setting("epochs", message(epochs_));
+    v.setting("recipe", message(steps_, " steps, lr ", options_.lr, ", weight decay ",
+                                options_.weight_decay));
+    v("model", recognizer_.model());
+    v("optimizer", adamw_);
+    v("epoch", epoch_);
+    v("batch", batch_);
+    v("step", step_);
+    v("epoch_loss", epoch_loss_);
   }
 
  private:
@@ -65,21 +88,32 @@ class Trainer {
             .schedule = optim::warmup(rising, optim::linear_decay(steps_ - rising))};
   }
 
-  // Returns the mean loss of a label. The device is waited for only then.
-  double run_epoch(int epoch) {
+  // Returns the epoch's mean loss of a label. The device is waited for only then.
+  double finish_epoch(training::Progress& progress) {
+    const auto epoch = static_cast<int>(epoch_);
     const std::vector<TrainingSet::BatchPlan> plans = plan(epoch);
-    const auto make = [&](int64_t i) {
-      Random random = random_for(options_.seed, epoch, i);
-      return set_.make_batch(plans[i], options_.augment, random);
+    if (batch_ < 0 || batch_ > std::ssize(plans))
+      fail("the checkpoint stands at batch ", batch_, " of ", plans.size());
+    const auto make = [&, first = batch_](int64_t i) {
+      Random random = random_for(options_.seed, epoch, first + i);
+      return set_.make_batch(plans[first + i], options_.augment, random).to(options_.device);
     };
     nn::set_training(recognizer_.model(), true);
-    Tensor total = zeros({}, {DType::float64, options_.device});
-    for (const Batch& batch : training::Loader(std::ssize(plans), make)) {
-      total = std::move(total) + step(batch.to(options_.device));
-      progress_.advance();
+    for (const Batch& batch : training::Loader(std::ssize(plans) - batch_, make)) {
+      const Tensor loss = step(batch);
+      epoch_loss_.assign(epoch_loss_ + loss);
+      ++batch_;
+      ++step_;
+      progress.advance();
+      if (folder_ != nullptr)
+        folder_->after_step(step_, {{"loss", loss}, {"gradient norm", adamw_.gradient_norm()}});
     }
     nn::set_training(recognizer_.model(), false);
-    return total.item<double>() / static_cast<double>(plans.size());
+    const double loss = epoch_loss_.value().item<double>() / static_cast<double>(plans.size());
+    nn::init::constant(epoch_loss_, 0);
+    ++epoch_;
+    batch_ = 0;
+    return loss;
   }
 
   Tensor step(const Batch& batch) {
@@ -95,16 +129,19 @@ class Trainer {
   }
 
   // Scores the validation set, and shows one of its transcripts, or else one from training.
-  void report(const std::string& status, const std::vector<Example>& valid, int epoch) {
+  void report(training::Progress& progress, const std::string& status,
+              const std::vector<Example>& valid, int epoch) {
     ErrorRates rates;
     for (const Example& example : valid) {
       rates.add(example.utterance.text, recognizer_.transcribe(example.features));
     }
-    progress_.print(valid.empty() ? status : message(status, ", validation ", rates));
+    progress.print(valid.empty() ? status : message(status, ", validation ", rates));
+    if (folder_ != nullptr && !valid.empty())
+      folder_->log(step_, {{"validation WER", rates.wer()}, {"validation CER", rates.cer()}});
     const std::vector<Example>& shown = valid.empty() ? set_.examples() : valid;
     const Example& sample = shown[Random(epoch).integer(0, std::ssize(shown) - 1)];
-    progress_.print("  said:  " + sample.utterance.text);
-    progress_.print("  heard: " + recognizer_.transcribe(sample.features));
+    progress.print("  said:  " + sample.utterance.text);
+    progress.print("  heard: " + recognizer_.transcribe(sample.features));
   }
 
   const TrainingSet& set_;
@@ -113,7 +150,9 @@ class Trainer {
   int epochs_;
   int64_t steps_;
   optim::AdamW adamw_;
-  training::Progress progress_;
+  RunFolder* folder_ = nullptr;
+  int64_t epoch_ = 1, batch_ = 0, step_ = 0;  // the last two count what has been done
+  Parameter epoch_loss_;
 };
 
 }  // namespace
@@ -125,6 +164,10 @@ int default_epochs(double corpus_seconds) {
 Recognizer train_recognizer(const Corpus& train, const Corpus& valid, const TrainOptions& options) {
   if (options.epochs < 0 || options.epochs > 1'000'000)
     fail("cannot train for ", options.epochs, " epochs");
+  // Before the audio is read, so that a folder that will not do is known at once.
+  std::optional<RunFolder> folder;
+  if (!options.folder.empty())
+    folder.emplace(options.folder, options.resume, options.checkpoint_seconds);
   const FeatureSettings features{.sample_rate = suitable_sample_rate(train)};
   const TrainingSet set(train, features);
   const auto kept = set.examples().size();
@@ -139,7 +182,7 @@ Recognizer train_recognizer(const Corpus& train, const Corpus& valid, const Trai
 
   manual_seed(options.seed);
   Recognizer recognizer(features, set.alphabet(), options.model, options.device);
-  Trainer(set, recognizer, options).run(held_out);
+  Trainer(set, recognizer, options).run(held_out, folder ? &*folder : nullptr);
   return recognizer;
 }
 

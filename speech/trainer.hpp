@@ -15,6 +15,11 @@ struct TrainOptions {
   double weight_decay = 0.1;
   ModelSettings model{};
   AugmentSettings augment{};
+  /// If not empty, the run keeps its checkpoint, metrics and curves there, and ends with its model.
+  std::filesystem::path folder{};
+  /// Goes on from the folder's checkpoint, if it has one. Otherwise a folder with a run is refused.
+  bool resume = false;
+  double checkpoint_seconds = 60;
 };
 
 /// Enough to hear 40 hours, but from 20 to 200.

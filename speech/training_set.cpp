@@ -66,6 +66,16 @@ double TrainingSet::seconds() const {
   return total * frame_seconds_;
 }
 
+std::string TrainingSet::description() const {
+  uint64_t hash = 0xcbf29ce484222325;  // FNV-1a
+  for (const Example& example : examples_) {
+    for (const char byte : message(example.features.frames, " ", example.utterance.text, "\n")) {
+      hash = (hash ^ static_cast<unsigned char>(byte)) * 0x100000001b3;
+    }
+  }
+  return message(examples_.size(), " utterances (hash ", hash, ")");
+}
+
 int64_t TrainingSet::frames_of(const Sample& sample) const {
   int64_t frames = 0;
   for (const int64_t i : sample) frames += examples_[i].features.frames;
@@ -109,11 +119,13 @@ std::vector<TrainingSet::BatchPlan> TrainingSet::plan_epoch(double batch_seconds
 }
 
 // The factor on a batch's lengths. Speech is never made too fast for its text.
-double TrainingSet::draw_tempo(const BatchPlan& plan, double most, Random& random) const {
+double TrainingSet::draw_tempo(const BatchPlan& plan,
+                               const std::vector<std::vector<int32_t>>& labels, double most,
+                               Random& random) const {
   double tempo = 1 + most * random.uniform(-1, 1);
-  for (const Sample& sample : plan) {
-    const int64_t needed =
-        frames_needed(labels_of(sample)) * ConvModel::stride + std::ssize(sample);
+  for (size_t i = 0; i < plan.size(); ++i) {
+    const Sample& sample = plan[i];
+    const int64_t needed = frames_needed(labels[i]) * ConvModel::stride + std::ssize(sample);
     tempo = std::max(tempo, static_cast<double>(needed) / static_cast<double>(frames_of(sample)));
   }
   return tempo;
@@ -131,8 +143,8 @@ Batch TrainingSet::make_batch(const BatchPlan& plan, const AugmentSettings& sett
   }
   // The tempo is nudged so that the longest sample fills the padded length.
   const bool stretch = settings.tempo > 0;
-  const int64_t time =
-      padded_frames(stretch ? scaled(longest, draw_tempo(plan, settings.tempo, random)) : longest);
+  const int64_t time = padded_frames(
+      stretch ? scaled(longest, draw_tempo(plan, labels, settings.tempo, random)) : longest);
   const double tempo = stretch ? static_cast<double>(time) / static_cast<double>(longest) : 1;
 
   const int64_t count = std::ssize(plan);

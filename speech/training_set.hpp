@@ -29,6 +29,8 @@ class TrainingSet {
   const Alphabet& alphabet() const { return alphabet_; }
   const std::vector<Example>& examples() const { return examples_; }
   double seconds() const;
+  /// Its size, with a hash of its transcripts and lengths in their order.
+  std::string description() const;
 
   /// One sample of a batch: examples that are heard one after another.
   using Sample = std::vector<int64_t>;
@@ -43,7 +45,8 @@ class TrainingSet {
 
  private:
   int64_t frames_of(const Sample& sample) const;
-  double draw_tempo(const BatchPlan& plan, double most, Random& random) const;
+  double draw_tempo(const BatchPlan& plan, const std::vector<std::vector<int32_t>>& labels,
+                    double most, Random& random) const;
   std::vector<int32_t> labels_of(const Sample& sample) const;
 
   double frame_seconds_;

@@ -12,9 +12,10 @@ target_link_libraries(reel-tests PRIVATE reel::reel doctest::doctest nlohmann_js
 target_compile_definitions(reel-tests PRIVATE DOCTEST_CONFIG_SUPER_FAST_ASSERTS
                                               REEL_TEST_FILES="${CMAKE_CURRENT_SOURCE_DIR}")
 reel_set_up(reel-tests)
+target_compile_options(reel-tests PRIVATE -Wno-unused-result)  # calls that are expected to throw
 if(TARGET reel-asr)
   target_link_libraries(reel-tests PRIVATE reel::speech reel_prompts)
-  add_dependencies(reel-tests reel-asr)
+  add_dependencies(reel-tests reel-asr reel-example-gpt reel-example-mlp reel-example-custom-op reel-example-pinn)
 endif()
 
 # The tests take longer to optimise than to run, apart from their references.
@@ -39,6 +40,12 @@ endforeach()
 foreach(simd avx2 none)
   reel_add_test(cpu.simd-${simd} "REEL_TEST_DEVICE=cpu;REEL_SIMD=${simd}" ${framework})
 endforeach()
+
+# For pretrained/check.py, which needs Python and the models, so ctest does not run it.
+add_executable(reel-pretrained pretrained/main.cpp)
+target_link_libraries(reel-pretrained PRIVATE reel::reel)
+target_compile_options(reel-pretrained PRIVATE -O0)
+reel_set_up(reel-pretrained)
 
 # NVRTC needs no GPU, so generated kernels are compiled wherever the backend is built.
 if(TARGET reel_cuda)

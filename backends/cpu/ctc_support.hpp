@@ -2,6 +2,7 @@
 #pragma once
 
 #include <reel/backends/cpu/lanes.hpp>
+#include <reel/backends/cpu/softmax_exp.hpp>
 #include <reel/backends/shared/ctc_problem.hpp>
 
 namespace reel::cpu {
@@ -48,17 +49,6 @@ inline const float* frame_scores(const ctc::Problem& problem, int t, int n, floa
   const int64_t size = size_of(problem.type);
   prefetch_row(static_cast<const std::byte*>(problem.scores) + problem.row_offset(t, n) * size,
                problem.classes * size);
-}
-
-/// exp(x) for x <= 0, as a softmax needs it. Results below 2^-100 are 0: they count for nothing,
-/// and as gradients they would soon be subnormal, which many processors are slow to multiply.
-[[gnu::always_inline]] inline float softmax_exp(float x) {
-  const float shifted = x * 1.44269504F + 0x1.8p23F;
-  const float n = shifted - 0x1.8p23F;
-  const float near_one = scalar::math::exp_near_zero((x - n * 0x1.62e4p-1F) - n * 0x1.7f7d1cp-20F);
-  const auto value =
-      bits_as<float>(bits_as<unsigned>(near_one) + (bits_as<unsigned>(shifted) << 23));
-  return x > -69.F ? value : 0.F;
 }
 
 }  // namespace reel::cpu

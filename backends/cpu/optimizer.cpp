@@ -53,22 +53,22 @@ void sum_squares(const call::SumSquares& call) {
 }
 
 void adamw(const call::AdamW& call) {
-  const AdamWRule rule(call.factors.data<double>(), call.beta1, call.beta2, call.eps);
-  if (!rule.applies) return;
+  const AdamWSettings settings(call);
   std::vector<Piece> pieces;
   for (size_t i = 0; i < call.slots.size(); ++i)
     add_pieces(pieces, i, call.slots[i].weight.numel());
   parallel_for(std::ssize(pieces), piece_size, [&](int64_t begin, int64_t end) HWY_ATTR {
-    const AdamWRule local = rule;
     for (int64_t p = begin; p < end; ++p) {
       const auto [array, first, count] = pieces[p];
       const call::AdamW::Slot& slot = call.slots[array];
+      const AdamWRule rule(settings, slot.column);
+      if (!rule.applies) continue;
       float* weight = slot.weight.data<float>() + first;
       const float* gradient = slot.gradient.data<float>() + first;
       float* mean = slot.mean.data<float>() + first;
       float* square = slot.square.data<float>() + first;
       REEL_INDEPENDENT
-      for (int64_t i = 0; i < count; ++i) local.update(weight[i], gradient[i], mean[i], square[i]);
+      for (int64_t i = 0; i < count; ++i) rule.update(weight[i], gradient[i], mean[i], square[i]);
     }
   });
 }

@@ -40,14 +40,15 @@ Array channels_last(const Array& weight) {
 }
 
 // cuDNN has no 1-D convolution, so one becomes 2-D with a height of 1.
-Descriptor describe_tensor(int64_t id, Shape shape) {
+Descriptor describe_tensor(int64_t id, const Array& x) {
+  Shape shape = x.shape();
   if (shape.size() == 3) shape.insert(1, 1);
   Dims strides = contiguous_strides(shape);
   for (Dims* dims : {&shape, &strides}) {
     dims->insert(1, dims->back());
     dims->erase(dims->size() - 1);
   }
-  return Descriptor::tensor(id, shape, strides);
+  return Descriptor::tensor(id, x.dtype(), shape, strides);
 }
 
 Descriptor describe_operation(const call::Convolution& call) {
@@ -67,9 +68,9 @@ Descriptor describe_operation(const call::Convolution& call) {
       .finalize();
   const PassNames& names = pass_names[static_cast<size_t>(call.pass)];
   return Descriptor(names.operation)
-      .set(names.x, describe_tensor(0, call.x.shape()))
-      .set(names.weight, describe_tensor(1, channels_last(call.weight).shape()))
-      .set(names.y, describe_tensor(2, call.y.shape()))
+      .set(names.x, describe_tensor(0, call.x))
+      .set(names.weight, describe_tensor(1, channels_last(call.weight)))
+      .set(names.y, describe_tensor(2, call.y))
       .set(names.settings, settings)
       .set(names.alpha, CUDNN_TYPE_FLOAT, 1.F)
       .set(names.beta, CUDNN_TYPE_FLOAT, 0.F)
@@ -78,7 +79,7 @@ Descriptor describe_operation(const call::Convolution& call) {
 
 struct Plan : GraphPlan {
   Plan(const Cudnn& cudnn, const call::Convolution& call)
-      : GraphPlan(cudnn, describe_operation(call)) {}
+      : GraphPlan(cudnn, describe_operation(call), call.x.dtype()) {}
 };
 
 // x, the weight and y, as cuDNN sees them. `written` is the one that this pass makes.
@@ -106,7 +107,7 @@ void convolve(const call::Convolution& call) {
   std::byte* spare = call.workspace.data();
   for (size_t i = 0; i < used.size(); ++i) {
     if (operands.staged_bytes(i) == 0) continue;
-    used[i] = Array::borrow(spare, used[i].shape(), DType::float32, device);
+    used[i] = Array::borrow(spare, used[i].shape(), used[i].dtype(), device);
     spare += operands.staged_bytes(i);
     if (i != operands.written) copy_into(used[i], operands.arrays[i]);
   }
@@ -123,6 +124,11 @@ void convolve(const call::Convolution& call) {
   map.run();
 }
 
+bool is_supported(const call::Convolution& call) {
+  return is_float32(call.x) ||
+         (lane_of(call.x.dtype()) == DType::float32 && !call.is_depthwise_1d());
+}
+
 int64_t workspace_bytes(const call::Convolution& call) {
   if (call.is_depthwise_1d()) return depthwise_workspace(call);
   const Operands operands(call);
@@ -135,7 +141,7 @@ int64_t workspace_bytes(const call::Convolution& call) {
 }  // namespace
 
 void install_convolution(Table& table) {
-  table.entry<call::Convolution>() = {convolve, has_float32_input, workspace_bytes};
+  table.entry<call::Convolution>() = {convolve, is_supported, workspace_bytes};
 }
 
 }  // namespace reel::cuda

@@ -44,7 +44,7 @@ std::vector<Descriptor> ranked_configurations(const Descriptor& graph,
 }
 
 // On float32, tensor cores mean TF32. Compiling at run time would cost up to a second a shape.
-bool is_suitable(const Descriptor& configuration) {
+bool is_suitable(const Descriptor& configuration, DType type) {
   const Descriptor engine(CUDNN_BACKEND_ENGINE_DESCRIPTOR);
   cudnnBackendDescriptor_t handle = engine.get();
   get(configuration, CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_TYPE_BACKEND_DESCRIPTOR, 1,
@@ -56,22 +56,23 @@ bool is_suitable(const Descriptor& configuration) {
           numerical.data());
   const int64_t behaviour_count = get(engine, CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE,
                                       CUDNN_TYPE_BEHAVIOR_NOTE, behaviour.size(), behaviour.data());
-  const auto inexact = [](cudnnBackendNumericalNote_t note) {
-    return note != CUDNN_NUMERICAL_NOTE_STRICT_NAN_PROP;
+  const auto inexact = [type](cudnnBackendNumericalNote_t note) {
+    return note != CUDNN_NUMERICAL_NOTE_STRICT_NAN_PROP &&
+           (note != CUDNN_NUMERICAL_NOTE_TENSOR_CORE || type == DType::float32);
   };
   return std::none_of(numerical.begin(), numerical.begin() + numerical_count, inexact) &&
          std::count(behaviour.begin(), behaviour.begin() + behaviour_count,
                     CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION) == 0;
 }
 
-Descriptor best_plan(const Cudnn& cudnn, const Descriptor& operation) {
+Descriptor best_plan(const Cudnn& cudnn, const Descriptor& operation, DType type) {
   Descriptor graph(CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR);
   graph.set(CUDNN_ATTR_OPERATIONGRAPH_HANDLE, CUDNN_TYPE_HANDLE, cudnn.handle)
       .set(CUDNN_ATTR_OPERATIONGRAPH_OPS, operation)
       .finalize();
   for (const auto mode : {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK}) {
     for (const Descriptor& configuration : ranked_configurations(graph, mode)) {
-      if (!is_suitable(configuration)) continue;
+      if (!is_suitable(configuration, type)) continue;
       Descriptor plan(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR);
       plan.set(CUDNN_ATTR_EXECUTION_PLAN_HANDLE, CUDNN_TYPE_HANDLE, cudnn.handle)
           .set(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, configuration);
@@ -94,9 +95,11 @@ Descriptor::Descriptor(cudnnBackendDescriptorType_t type) {
   handle_.reset(handle, cudnnBackendDestroyDescriptor);
 }
 
-Descriptor Descriptor::tensor(int64_t id, const Dims& sizes, const Dims& strides) {
+Descriptor Descriptor::tensor(int64_t id, DType type, const Dims& sizes, const Dims& strides) {
+  const cudnnDataType_t narrow = type == DType::float16 ? CUDNN_DATA_HALF : CUDNN_DATA_BFLOAT16;
   return Descriptor(CUDNN_BACKEND_TENSOR_DESCRIPTOR)
-      .set(CUDNN_ATTR_TENSOR_DATA_TYPE, CUDNN_TYPE_DATA_TYPE, CUDNN_DATA_FLOAT)
+      .set(CUDNN_ATTR_TENSOR_DATA_TYPE, CUDNN_TYPE_DATA_TYPE,
+           type == DType::float32 ? CUDNN_DATA_FLOAT : narrow)
       .set(CUDNN_ATTR_TENSOR_DIMENSIONS, sizes)
       .set(CUDNN_ATTR_TENSOR_STRIDES, strides)
       .set(CUDNN_ATTR_TENSOR_UNIQUE_ID, {id})
@@ -126,8 +129,8 @@ Descriptor& Descriptor::finalize() {
 
 bool Descriptor::try_finalize() { return cudnnBackendFinalize(get()) == CUDNN_STATUS_SUCCESS; }
 
-GraphPlan::GraphPlan(const Cudnn& cudnn, const Descriptor& operation)
-    : plan_(best_plan(cudnn, operation)) {
+GraphPlan::GraphPlan(const Cudnn& cudnn, const Descriptor& operation, DType type)
+    : plan_(best_plan(cudnn, operation, type)) {
   get(plan_, CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64, 1, &workspace_bytes_);
 }
 

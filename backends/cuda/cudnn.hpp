@@ -17,8 +17,8 @@ struct Cudnn {
 class Descriptor {
  public:
   explicit Descriptor(cudnnBackendDescriptorType_t type);
-  /// A float32 tensor with sizes and strides in cuDNN's order: batch, channels, then space.
-  static Descriptor tensor(int64_t id, const Dims& sizes, const Dims& strides);
+  /// A tensor with sizes and strides in cuDNN's order: batch, channels, then space.
+  static Descriptor tensor(int64_t id, DType type, const Dims& sizes, const Dims& strides);
 
   template <class T>
   Descriptor& set(cudnnBackendAttributeName_t name, cudnnBackendAttributeType_t type,
@@ -39,10 +39,11 @@ class Descriptor {
   std::vector<Descriptor> parts_;
 };
 
-/// cuDNN's best-ranked engine that gives the same bits each time and keeps float32's precision.
+/// cuDNN's best-ranked engine that gives the same bits each time and keeps the precision of
+/// its tensors' `type`.
 class GraphPlan {
  public:
-  GraphPlan(const Cudnn& cudnn, const Descriptor& operation);
+  GraphPlan(const Cudnn& cudnn, const Descriptor& operation, DType type);
 
   int64_t workspace_bytes() const { return workspace_bytes_; }
   /// `data[i]` is the tensor with the id i.

@@ -9,7 +9,7 @@ namespace reel::cuda {
 
 /// A `Layout`, with the arrays and the program's constants. Axis 0 is the innermost.
 struct MapArguments {
-  static constexpr int max_rank = 10, max_operands = 12, max_constants = 16;
+  static constexpr int max_rank = 10, max_operands = 20, max_constants = 24;
 
   long long items;  // threads that have work
   long long sizes[max_rank];

@@ -11,7 +11,7 @@ constexpr int64_t piece_size = 2048;
 
 template <class Item>
 struct Bundle {
-  static constexpr int capacity = 80;  // within the 4 KiB that any GPU takes as arguments
+  static constexpr int capacity = 72;  // within the 4 KiB that any GPU takes as arguments
 
   Item items[capacity];
   int64_t sizes[capacity];
@@ -91,15 +91,15 @@ void run_sum_squares(const call::SumSquares& call) {
 
 struct Slot {
   float *weight, *gradient, *mean, *square;
+  int column;
 };
 
-__global__ void adamw(const __grid_constant__ Bundle<Slot> bundle, const double* factors,
-                      double beta1, double beta2, double eps) {
+__global__ void adamw(const __grid_constant__ Bundle<Slot> bundle, AdamWSettings settings) {
   await_turn();
-  const AdamWRule rule(factors, beta1, beta2, eps);
-  if (!rule.applies) return;
   const auto piece = bundle.piece();
   const Slot slot = piece.item;
+  const AdamWRule rule(settings, slot.column);
+  if (!rule.applies) return;
   for (int64_t i = piece.begin + Block::rank(); i < piece.end; i += Block::size()) {
     rule.update(slot.weight[i], slot.gradient[i], slot.mean[i], slot.square[i]);
   }
@@ -109,12 +109,11 @@ void run_adamw(const call::AdamW& call) {
   const Context& gpu = context(call.factors.device());
   const auto describe = [](const call::AdamW::Slot& slot) {
     return std::pair(Slot{slot.weight.data<float>(), slot.gradient.data<float>(),
-                          slot.mean.data<float>(), slot.square.data<float>()},
+                          slot.mean.data<float>(), slot.square.data<float>(), slot.column},
                      slot.weight.numel());
   };
   for_each_bundle<Slot>(call.slots, describe, [&](const Bundle<Slot>& bundle, int blocks) {
-    launch(gpu, adamw, blocks, block_threads, bundle, call.factors.data<double>(), call.beta1,
-           call.beta2, call.eps);
+    launch(gpu, adamw, blocks, block_threads, bundle, AdamWSettings(call));
   });
 }
 

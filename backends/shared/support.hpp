@@ -32,8 +32,8 @@ bool has_narrow_scores(const Call& call) {
 
 /// All that a library's plan for a convolution depends on.
 inline std::vector<int64_t> convolution_key(const call::Convolution& call) {
-  std::vector<int64_t> key{static_cast<int64_t>(call.pass), call.groups,
-                           call.bias.defined() ? 1 : 0};
+  std::vector<int64_t> key{static_cast<int64_t>(call.pass), static_cast<int64_t>(call.x.dtype()),
+                           call.groups, call.bias.defined() ? 1 : 0};
   for (const Dims* dims :
        {&call.x.shape(), &call.weight.shape(), &call.stride, &call.padding, &call.dilation}) {
     key.insert(key.end(), dims->begin(), dims->end());

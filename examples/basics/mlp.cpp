@@ -22,11 +22,11 @@ int main() try {
 
   for (int step = 1; step <= 500; ++step) {
     const Tensor points = randn({256, 2}, {.device = device});
-    const Tensor inside = (norm(points, 1) < 1).to(DType::int64);
+    const Tensor inside = (norm(points, {.axes = 1}) < 1).to(DType::int64);
 
     Tape tape;
     const Tensor logits = net(points);
-    const Tensor loss = -mean(gather(log_softmax(logits), 1, inside.unsqueeze(1)));
+    const Tensor loss = losses::cross_entropy(logits, inside);
     adamw.step(tape.backward(loss));
 
     if (step % 100 == 0) {

@@ -1,7 +1,5 @@
 #include "commands.hpp"
 
-#include <unistd.h>
-
 #include <iostream>
 #include <reel/speech/speech.hpp>
 
@@ -16,17 +14,6 @@ Device set_up(const Arguments& arguments) {
   return Device::parse(arguments.device);
 }
 
-// Before training, so that hours of it are not lost to a folder that cannot be written.
-void prepare_output(const std::string& folder) {
-  if (speech::Recognizer::is_saved_in(folder)) {
-    fail(folder, ": it already holds a model; remove it, or choose another --out");
-  }
-  std::error_code problem;
-  std::filesystem::create_directories(folder, problem);
-  if (problem) fail(folder, ": cannot make the folder: ", problem.message());
-  if (access(folder.c_str(), W_OK) != 0) fail(folder, ": cannot write in the folder");
-}
-
 }  // namespace
 
 int train(const Arguments& arguments) {
@@ -34,10 +21,13 @@ int train(const Arguments& arguments) {
   const speech::Corpus corpus = speech::read_corpus(arguments.corpus);
   const speech::Corpus valid =
       arguments.valid.empty() ? speech::Corpus() : speech::read_corpus(arguments.valid);
-  prepare_output(arguments.model);
   speech::train_recognizer(corpus, valid,
-                           {.epochs = arguments.epochs, .seed = arguments.seed, .device = device})
-      .save(arguments.model);
+                           {.epochs = arguments.epochs,
+                            .seed = arguments.seed,
+                            .device = device,
+                            .folder = arguments.model,
+                            .resume = arguments.resume,
+                            .checkpoint_seconds = arguments.save_every});
   logging::info("Saved the model in ", arguments.model);
   return 0;
 }

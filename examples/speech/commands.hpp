@@ -14,6 +14,8 @@ struct Arguments {
   int threads = 0;
   int epochs = 0;
   uint64_t seed = 0;
+  bool resume = false;
+  double save_every = 60;
   int show = 0;
   bool json = false;
 };

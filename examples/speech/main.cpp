@@ -8,6 +8,7 @@ namespace {
 
 constexpr const char* examples = R"(Examples:
   reel-asr train --train train.jsonl --valid dev.jsonl --out model
+  reel-asr train --train train.jsonl --valid dev.jsonl --out model --resume
   reel-asr evaluate model test.jsonl
   reel-asr transcribe model recording.wav
 
@@ -23,10 +24,18 @@ int run(int argc, char** argv) {
   CLI::App* train = app.add_subcommand("train", "Train a recogniser from scratch");
   train->add_option("--train", arguments.corpus, "The corpus to learn from")->required();
   train->add_option("--valid", arguments.valid, "A corpus to score along the way");
-  train->add_option("--out", arguments.model, "The folder for the model")->required();
+  train->add_option("--out", arguments.model, "The folder for the model")
+      ->required()
+      ->check([](const std::string& path) { return path.empty() ? "it is empty" : ""; });
   train->add_option("--epochs", arguments.epochs, "Passes over the corpus (default: from its size)")
       ->check(CLI::Range(1, 1'000'000));
   train->add_option("--seed", arguments.seed, "The seed of all random numbers (default: 0)");
+  train->add_flag("--resume", arguments.resume,
+                  "Go on from the folder's checkpoint, with the same other flags");
+  train
+      ->add_option("--save-every", arguments.save_every,
+                   "Seconds between checkpoints (default: 60)")
+      ->check(CLI::NonNegativeNumber);
 
   CLI::App* evaluate = app.add_subcommand("evaluate", "Print word and character error rates");
   evaluate->add_option("MODEL", arguments.model, "A model folder")->required();

@@ -90,6 +90,13 @@ TEST_CASE("integer powers are integers") {
   CHECK(close(gradient_of(powers, make({2, 2})), {0, 12}));
 }
 
+TEST_CASE("a number keeps its value, or is refused") {
+  CHECK(throws([] { minimum(tensor({5}, device()), INT64_MAX); }, "is outside the range of int32"));
+  CHECK(close(
+      gradient_of([](const Tensor& x) { return pow(x, 257); }, make({-1}, {1}, DType::bfloat16)),
+      {256}));
+}
+
 TEST_CASE("booleans are not negated or subtracted") {
   const Tensor mask = make({0, 1}, {2}, DType::boolean);
   CHECK(throws([&] { -mask; }, "neg: it is not defined for boolean"));

@@ -38,7 +38,8 @@ Stride random_stride(Random& random, int64_t size) {
   const int64_t step = random.integer(1, 3) * (random.integer(0, 1) * 2 - 1);
   Stride result{
       {random.integer(0, std::max<int64_t>(size - 1, 0)), step > 0 ? INT64_MAX : -INT64_MAX, step}};
-  for (int64_t i = result.slice.start; i >= 0 && i < size; i += step) result.positions.push_back(i);
+  for (int64_t i = result.slice.start.value; i >= 0 && i < size; i += step)
+    result.positions.push_back(i);
   return result;
 }
 

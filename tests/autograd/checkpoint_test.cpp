@@ -66,21 +66,50 @@ TEST_CASE("a checkpoint keeps only its arguments, and runs again only if it is n
 }
 
 TEST_CASE("a checkpoint that cannot be repeated throws") {
-  Block block;
-  bool changed = false;
   const auto backward_after = [&](const std::function<Tensor(const Tensor&)>& f,
-                                  const std::function<void()>& change) {
+                                  const std::function<void()>& change, const char* words) {
     Tape tape;
     const Tensor loss = sum(checkpoint(f, tape.watch(make({1, 2, 3, 4}))));
     change();
-    return throws([&] { tape.backward(loss); }, "did not repeat itself");
+    return throws([&] { tape.backward(loss); }, words);
   };
-  const auto update = [&] { block.weight.assign(block.weight * 2); };
-  CHECK(backward_after(std::cref(block), update));
-  CHECK(backward_after([&](const Tensor& x) { return x * exp(block.weight.value().detach()); },
-                       update));
-  CHECK(backward_after([&](const Tensor& x) { return changed ? sin(x) : cos(x); },
-                       [&] { changed = true; }));
+  Block block;
+  const auto update = [&] { block.weight.assign(block.weight * -2); };
+  const auto masked = [&](const Tensor& x) { return x * (block.weight > 0); };
+  CHECK(backward_after(std::cref(block), update, "has been updated since"));
+  CHECK(backward_after(masked, update, "has been updated since"));
+  CHECK(backward_after([&](const Tensor& x) { return checkpoint(masked, x); }, update,
+                       "has been updated since"));
+
+  int64_t size = 4;
+  Tensor factor = make({2});
+  const auto scaled = [&](const Tensor& x) { return x * factor; };
+  const auto replace = [&] { factor = make({3}); };
+  CHECK(backward_after([&](const Tensor& x) { return split(x, size)[0]; }, [&] { size = 1; },
+                       "did not repeat"));
+  CHECK(backward_after([&](const Tensor& x) { return size == 1 ? sin(x) : cos(x); },
+                       [&] { size = 2; }, "did not repeat"));
+  CHECK(backward_after(scaled, replace, "did not repeat"));
+  CHECK(backward_after([&](const Tensor& x) { return checkpoint(scaled, x); }, replace,
+                       "did not repeat"));
   CHECK(!is_recomputing());
   CHECK(!is_recording());
+}
+
+TEST_CASE("a checkpointed function may keep running state") {
+  Parameter total = Parameter::buffer(make({0}));
+  const auto counted = [&](const Tensor& x) {
+    if (!is_recomputing()) {
+      const NoGrad unrecorded;
+      total.assign(total + x);
+    }
+    return x * 2;
+  };
+  for (int step = 0; step < 2; ++step) {
+    CHECK(close(
+        gradient_of([&](const Tensor& x) { return checkpoint(counted, checkpoint(counted, x)); },
+                    make({1})),
+        {4}));
+  }
+  CHECK(close(total, {6}));
 }

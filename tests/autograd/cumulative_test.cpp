@@ -68,6 +68,8 @@ TEST_CASE("cumprod") {
   const auto f = [](const Tensor& x) { return cumprod(x, 0); };
   CHECK(close(gradient_of(f, make({2, 0, 3, 0})), {1, 8, 0, 0}));
   CHECK(gradcheck(f, {make({2, 0, 3, 0}, {4}, DType::float64)}, {.order = 2}));
+  const Tensor overflowing = pad(full({300}, 2, {.device = device()}), 0, 1, 0);
+  CHECK(close(gradient_of(f, overflowing).slice(0, 1), Values(300, 0)));
   CHECK(close(f(full({5001}, -1, {.device = device()})).slice(0, -2), {1, -1}));
 }
 

@@ -10,6 +10,8 @@ TEST_CASE("the first operation to produce NaN is named") {
     CHECK(
         throws([&] { exp(log(x * 2)) + 1; }, "log: NaN at [1, 0] of its result, of shape [2, 2]"));
     CHECK(throws([&] { x + spoilt; }, "input 1 already had one"));
+    CHECK(throws([] { var(make({1})); }, "var: div: NaN"));
+    CHECK(close(prelu(make({inf}), make({0})), {inf}));
     CHECK(close(nan_to_num(spoilt), {0}));
     CHECK(to_string(spoilt).starts_with("[nan]"));
   }

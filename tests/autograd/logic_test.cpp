@@ -169,6 +169,13 @@ TEST_CASE("a comparison with a number outside the tensor's range is still right"
   }
 }
 
+TEST_CASE("uint64 and signed integers compare exactly") {
+  const Tensor big = integers({-1, -1, 1}).to(DType::uint64);
+  const Tensor small = integers({1, -1, 1});
+  CHECK(close(stack({big > small, big <= small, big == small, small != big}),
+              {1, 1, 0, 0, 0, 1, 0, 0, 1, 1, 1, 0}));
+}
+
 TEST_CASE("a tensor equals the number that it was filled with") {
   for (const DType type : {DType::float16, DType::bfloat16, DType::float32, DType::float64}) {
     CHECK(close(full({1}, 0.1, {type, device()}) == 0.1, {1}));

@@ -47,6 +47,12 @@ TEST_CASE("softmax of huge and of masked rows") {
   CHECK(close(gradient_of([](const Tensor& y) { return softmax(y); }, x), Values(6, 0)));
 }
 
+TEST_CASE("a 16-bit softmax's backward sums in float32") {
+  CHECK(close(gradient_of([](const Tensor& x) { return log_softmax(x) * 20'000; },
+                          zeros({4}, {DType::float16, device()})),
+              Values(4, 0), 20));
+}
+
 TEST_CASE("layer_norm") {
   check_op({[](const Tensor& x, const Tensor& w, const Tensor& b) { return layer_norm(x, w, b); },
             normalised,

@@ -15,10 +15,7 @@ Host affine(const Hosts& x) {
 
 void check_convolution(const Dims& stride, const Dims& padding, const Dims& dilation,
                        int64_t groups, const std::vector<std::vector<Shape>>& shapes) {
-  ConvOptions options{.groups = groups};
-  static_cast<Dims&>(options.stride) = stride;
-  static_cast<Dims&>(options.padding) = padding;
-  static_cast<Dims&>(options.dilation) = dilation;
+  const ConvOptions options{stride, padding, dilation, groups};
   const auto op = [=](const std::vector<Tensor>& x) {
     return (stride.size() == 1 ? conv1d : conv2d)(x[0], x[1], x.size() > 2 ? x[2] : Tensor(),
                                                   options);

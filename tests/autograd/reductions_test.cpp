@@ -128,14 +128,14 @@ TEST_CASE("logsumexp") {
 }
 
 TEST_CASE("norm, normalize and cosine_similarity") {
-  check_lines([](const Tensor& x) { return norm(x, 1, {.keepdim = true}); },
+  check_lines([](const Tensor& x) { return norm(x, {.axes = 1, .keepdim = true}); },
               [](const Values& line) {
                 return std::sqrt(std::inner_product(line.begin(), line.end(), line.begin(), 0.0));
               },
               Gives::floating);
   const Tensor x = make({3, -4}, {2}, DType::float64);
   for (const auto& [p, expected] : {std::pair{1.0, 7.0}, {3, std::cbrt(91)}, {inf, 4}}) {
-    const auto f = [power = p](const Tensor& y) { return norm(y, {}, {.p = power}); };
+    const auto f = [power = p](const Tensor& y) { return norm(y, {.p = power}); };
     CHECK(close(f(x), {expected}, 1e-12));
     CHECK(gradcheck(f, {x}, {.order = 2}));
     CHECK(close(gradient_of(f, x * 0), {0, 0}));
@@ -145,6 +145,14 @@ TEST_CASE("norm, normalize and cosine_similarity") {
   const Tensor others = make({1, 0, 4, 3}, {2, 2}, DType::float64);
   CHECK(close(cosine(x, others), {0.6, 0}, 1e-12));
   CHECK(gradcheck(cosine, {x, others}, {.order = 2}));
+}
+
+TEST_CASE("nansum, nanmean, cdist and isin") {
+  const Tensor x = make({1, not_a_number, 3});
+  CHECK(close(stack({nansum(x), nanmean(x)}), {4, 2}));
+  CHECK(close(gradient_of([](const Tensor& y) { return nanmean(y); }, x), {0.5, 0, 0.5}));
+  CHECK(close(cdist(make({0, 0, 3, 4}, {2, 2}), make({3, 4}, {1, 2})), {5, 0}));
+  CHECK(close(isin(x, integers({3, 0, 2})), {0, 0, 1}));
 }
 
 TEST_CASE("reductions of nothing") {

@@ -180,6 +180,14 @@ TEST_CASE("gradcheck passes a right backward and catches a wrong one") {
   CHECK(!gradcheck([](const Tensor& x) { return x.detach(); }, {point()}));
 }
 
+TEST_CASE("gradcheck_parameters catches a wrong backward, and puts the weights back") {
+  std::vector<Parameter> w;
+  w.emplace_back(point());
+  CHECK(gradcheck_parameters([&] { return cube(w[0], 3); }, w));
+  CHECK(!gradcheck_parameters([&] { return cube(w[0], 3.0001); }, w));
+  CHECK(close(w[0], values_of(point())));
+}
+
 TEST_CASE("gradcheck catches a backward that is right but cannot be differentiated") {
   const auto square = [](const Tensor& x) {
     return record("square", (x * x).array(), {x},

@@ -58,6 +58,12 @@ TEST_CASE("logaddexp") {
       [](double a, double b) -> double { return std::log(std::exp(a) + std::exp(b)); }, real);
 }
 
+TEST_CASE("logit") {
+  check_unary([](Tensor x) { return logit(std::move(x)); },
+              [](double x) { return 2 * std::atanh(2 * x - 1); },
+              {Takes::floats, Gives::same, 0.1, 0.9});
+}
+
 TEST_CASE("xlogy") {
   check_binary([](Operand a, Operand b) { return xlogy(a.tensor, b.tensor); },
                [](double a, double b) { return a * std::log(b); }, positive_real);

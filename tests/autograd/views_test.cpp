@@ -64,6 +64,23 @@ TEST_CASE("slices of several axes") {
              [](Index i) { return Index{1 + i[0], 5 - 2 * i[1]}; });
 }
 
+TEST_CASE("open bounds follow the step, and other ways to name a view") {
+  const Tensor x = arange(6, device()).reshape({2, 3});
+  CHECK(close(x.slice({{.step = -1}, {.stop = size_t{2}}}), {3, 4, 0, 1}));
+  CHECK(close(x.slice(1, 1, {}, -1), {1, 0, 4, 3}));
+  CHECK(close(x.flip({0, 1}), {5, 4, 3, 2, 1, 0}));
+  CHECK(close(x.narrow(1, -2, 1), {1, 4}));
+  CHECK(close(x[x > 3], {4, 5}));
+  CHECK(close(trace(x), {4}));
+  CHECK(x.shape()[-1] == 3);
+  CHECK(throws([&] { x.shape()[2]; }, "there is no entry 2 in [2, 3]"));
+  CHECK(throws([&] { x.narrow(1, 2, 2); }, "cannot take 2 from position 2"));
+}
+
+// An assignment to a view would change nothing, and a flag or a power is not an axis.
+static_assert(!std::is_assignable_v<Tensor, Tensor> && std::is_assignable_v<Tensor&, Tensor>);
+static_assert(!std::is_convertible_v<bool, Axes> && !std::is_convertible_v<double, Axes>);
+
 TEST_CASE("unflatten, movedim and squeeze") {
   check_view([](const Tensor& x) { return x.unflatten(-1, {2, 1, -1}).movedim(0, -1).squeeze(); },
              {2, 3, 4}, [](Index i) { return Index{i[2], i[0] * 3 + i[1]}; });

@@ -1,13 +1,13 @@
 // reel-asr from end to end, on a language whose letters are tones.
-#include <fcntl.h>
-#include <spawn.h>
-#include <sys/wait.h>
-#include <unistd.h>
-
+#include <algorithm>
+#include <chrono>
+#include <csignal>
 #include <filesystem>
 #include <nlohmann/json.hpp>
 #include <reel/core/files.hpp>
+#include <thread>
 
+#include "support/process.hpp"
 #include "support/sound.hpp"
 #include "support/test.hpp"
 
@@ -15,31 +15,13 @@ using namespace test;
 
 namespace {
 
-struct Run {
-  int status;
-  std::string out, err;
-
-  bool says(const std::string& words) const { return err.find(words) != std::string::npos; }
-};
+Process start_asr(const Folder& folder, std::vector<std::string> words) {
+  words.insert(words.end(), {"--device", to_string(device()), "--threads", "2"});
+  return {folder, "reel-asr", words};
+}
 
 Run reel_asr(const Folder& folder, std::vector<std::string> words) {
-  words.insert(words.begin(),
-               std::filesystem::read_symlink("/proc/self/exe").replace_filename("reel-asr"));
-  words.insert(words.end(), {"--device", to_string(device()), "--threads", "2"});
-  std::vector<char*> arguments(words.size() + 1);
-  for (size_t i = 0; i < words.size(); ++i) arguments[i] = words[i].data();
-  const std::string out = folder.write("out", "");
-  const std::string err = folder.write("err", "");
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, out.c_str(), O_WRONLY, 0);
-  posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, err.c_str(), O_WRONLY, 0);
-  pid_t child = 0;
-  REQUIRE(posix_spawn(&child, arguments[0], &actions, nullptr, arguments.data(), environ) == 0);
-  posix_spawn_file_actions_destroy(&actions);
-  int status = 0;
-  waitpid(child, &status, 0);
-  return {WIFEXITED(status) ? WEXITSTATUS(status) : -1, read_file(out), read_file(err)};
+  return start_asr(folder, std::move(words)).wait();
 }
 
 // Returns the manifest's line.
@@ -69,7 +51,72 @@ std::string corpus_of(const Folder& folder, const std::string& name, int count) 
   return manifest + R"({"audio_filepath": "absent.wav", "text": "a"})" + "\n";
 }
 
+// Polls for at most a minute.
+bool eventually(const std::function<bool()>& condition) {
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::minutes(1);
+  while (std::chrono::steady_clock::now() < deadline) {
+    if (condition()) return true;
+    std::this_thread::sleep_for(std::chrono::microseconds(100));
+  }
+  return false;
+}
+
+uintmax_t size_of_file(const std::string& path) {
+  std::error_code missing;
+  const uintmax_t size = std::filesystem::file_size(path, missing);
+  return missing ? 0 : size;
+}
+
+bool is_being_saved(const std::string& folder) {
+  return std::ranges::any_of(std::filesystem::directory_iterator(folder), [](const auto& entry) {
+    return entry.path().extension() == ".partial";
+  });
+}
+
 }  // namespace
+
+TEST_CASE("a run that is killed again and again resumes to the same bits") {
+  const Folder folder;
+  const std::string train = folder.write("train.jsonl", corpus_of(folder, "train", 60));
+  const auto command = [&](const std::string& out, std::vector<std::string> more) {
+    more.insert(more.begin(),
+                {"train", "--train", train, "--out", folder.path(out), "--epochs", "30"});
+    return more;
+  };
+  REQUIRE(reel_asr(folder, command("alone", {})).status == 0);
+  const uintmax_t whole = size_of_file(folder.path("alone/metrics.jsonl"));
+
+  // Each round is stopped a twelfth further on: after a random wait, during a save, or politely.
+  Random random(std::chrono::steady_clock::now().time_since_epoch().count());
+  int cut_saves = 0;
+  for (int round = 1; round <= 9; ++round) {
+    Process run = start_asr(folder, command("killed", {"--resume", "--save-every", "0"}));
+    REQUIRE(eventually(
+        [&] { return size_of_file(folder.path("killed/metrics.jsonl")) > whole * round / 12; }));
+    if (round % 3 == 1)
+      std::this_thread::sleep_for(std::chrono::microseconds(random.integer(0, 20'000)));
+    if (round % 3 == 2) REQUIRE(eventually([&] { return is_being_saved(folder.path("killed")); }));
+    const int signal = round % 3 != 0 ? SIGKILL : (round == 3 ? SIGINT : SIGTERM);
+    run.send(signal);
+    const Run ended = run.wait();
+    CHECK(ended.signal == signal);
+    CHECK(ended.says("Interrupted. Saved") == (signal != SIGKILL));
+    cut_saves += is_being_saved(folder.path("killed")) ? 1 : 0;
+  }
+  CHECK(cut_saves > 0);
+
+  CHECK(
+      reel_asr(folder, command("killed", {})).says("it already holds a run; go on with --resume"));
+  CHECK(reel_asr(folder, command("killed", {"--resume", "--seed", "5"}))
+            .says("it was saved with seed = 0, but that is now 5"));
+  for (int again = 0; again < 2; ++again) {
+    CHECK(reel_asr(folder, command("killed", {"--resume"})).says("Resuming at step"));
+    for (const std::string name : {"model.safetensors", "metrics.jsonl", "curves.svg"}) {
+      CHECK((read_file(folder.path("killed/" + name)) == read_file(folder.path("alone/" + name))));
+    }
+  }
+  CHECK(!is_being_saved(folder.path("killed")));
+}
 
 TEST_CASE("reel-asr trains, evaluates and transcribes") {
   const Folder folder;

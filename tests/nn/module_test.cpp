@@ -59,6 +59,33 @@ TEST_CASE("dropout acts in training only") {
   CHECK(close(net(x), values_of(net(x))));
 }
 
+TEST_CASE("a frozen module passes gradients on, and is left alone") {
+  Net net;
+  nn::move_to(net, device());
+  nn::set_training(net, false);
+  nn::freeze(net.out);
+  const Values before = values_of(net.tied);
+  optim::AdamW adamw(nn::parameters(net));
+  Tape tape;
+  const Gradients gradients = tape.backward(sum(net(make({1, 2, 3}))));
+  adamw.step(gradients);
+  CHECK(gradients.find(net.layers[0].weight) != nullptr);
+  CHECK(close(gradients[net.tied], Values(8, 0)));
+  CHECK(close(net.tied, before));
+  nn::freeze(net, false);
+  CHECK(!net.tied.is_frozen());
+}
+
+TEST_CASE("a summary lists the modules that have weights") {
+  Net net(500);
+  nn::freeze(net.out);
+  CHECK(nn::summary(net) ==
+        "          Net     3,000\n"
+        "layers.0  Linear  2,000 [500, 3] [500]\n"
+        "out       Linear  1,000 [2, 500] (frozen)\n"
+        "3,000 weights, of which 1,000 are frozen\n");
+}
+
 TEST_CASE("layers start with PyTorch's distributions") {
   const nn::Linear linear(400, 300);
   CHECK(close(amax(abs(linear.weight)), {0.05}, 1e-4));
@@ -96,6 +123,45 @@ TEST_CASE("weights that do not fit are listed, and change nothing") {
       [&] { nn::load(net, folder.path("net")); },
       "missing: layers.0.bias; unexpected: extra; misshapen: out.weight is [4, 2], not [2, 4]"));
   CHECK(close(net.layers[0].weight, before));
+}
+
+TEST_CASE("a tied weight is saved once, and loads under any of its names") {
+  Net net;
+  std::vector<nn::NamedTensor> state = nn::state_dict(net);
+  REQUIRE(state.size() == 3);
+  state[2] = {"tied", ones({2, 4})};
+  nn::load_state_dict(net, state);
+  CHECK(close(net.out.weight, Values(8, 1)));
+  state = nn::state_dict(net);
+  state.push_back({"tied", zeros({2, 4})});
+  CHECK(throws([&] { nn::load_state_dict(net, state); }, "out.weight and tied differ"));
+}
+
+TEST_CASE("a load may rename, and pass over what does not fit") {
+  const Folder folder;
+  nn::save_safetensors({{"old.layers.0.bias", ones({4}, {DType::bfloat16})},
+                        {"old.out.weight", zeros({9, 4})},
+                        {"mask", zeros({})}},
+                       folder.path("net"));
+  Net net;
+  const auto rename = [](const std::string& name) {
+    return name.starts_with("old.") ? name.substr(4) : "";
+  };
+  const nn::LoadReport report =
+      nn::load(net, folder.path("net"), {.strict = false, .rename = rename});
+  CHECK(close(net.layers[0].bias, Values(4, 1)));
+  CHECK(report.missing == std::vector<std::string>{"layers.0.weight"});
+  CHECK(report.misshapen.size() == 1);
+  CHECK(report.unexpected.empty());
+}
+
+TEST_CASE("weights that do not fit are refused before any is allocated") {
+  const Folder folder;
+  nn::save_safetensors({{"large", zeros({1 << 20})}}, folder.path("net"));
+  Net net;
+  reset_peak_memory(Device::cpu());
+  CHECK(throws([&] { nn::load(net, folder.path("net")); }, "unexpected: large"));
+  CHECK(memory_use(Device::cpu()).peak == memory_use(Device::cpu()).live);
 }
 
 TEST_CASE("safetensors files follow the format") {

@@ -115,7 +115,46 @@ TEST_CASE("an unused parameter is left alone, and a tied one is stepped once") {
   CHECK(close(w[0], {0.5}, 1e-6));
   CHECK(close(w[2], {1}));
   CHECK(throws([&] { adamw.step({}); }, "none of its parameters has a gradient"));
+  CHECK(throws([&] { optim::SGD({{.parameters = {w[0]}}, {.parameters = {w[1]}}}); },
+               "is in two groups"));
   CHECK(throws([&] { optim::AdamW(w, {.beta1 = 1}); }, "beta1 is 1, not in [0, 1)"));
+}
+
+TEST_CASE("every optimizer skips a bad step as if it had not been") {
+  using Make = optim::Optimizer (*)(const std::vector<Parameter>&);
+  const std::vector<Make> makers{
+      [](const auto& w) -> optim::Optimizer {
+        return optim::SGD(w, {.momentum = 0.5, .dampening = 0.5});
+      },
+      [](const auto& w) -> optim::Optimizer { return optim::Adam(w); },
+      [](const auto& w) -> optim::Optimizer { return optim::AdaGrad(w, {.lr_decay = 0.5}); },
+      [](const auto& w) -> optim::Optimizer {
+        return optim::RMSprop(w, {.momentum = 0.5, .centered = true});
+      },
+      [](const auto& w) -> optim::Optimizer { return optim::Adan(w); },
+      [](const auto& w) -> optim::Optimizer { return optim::Muon(w); }};
+  for (const Make make_optimizer : makers) {
+    const auto after = [&](const Values& scales) {
+      std::vector<Parameter> w;
+      w.emplace_back(make({1, 2, 3, 5}, {2, 2}));
+      optim::Optimizer optimizer = make_optimizer(w);
+      for (const double scale : scales)
+        optimizer.step(gradients_of(w, [&](const Tensor& x) { return sin(x) * scale; }));
+      return values_of(w[0]);
+    };
+    CHECK(close(after({inf, 1, not_a_number, 2}), after({1, 2})));
+  }
+}
+
+TEST_CASE("only matrices decay") {
+  nn::Linear layer(1, 1);
+  nn::move_to(layer, device());
+  nn::init::constant(layer.weight, 1);
+  nn::init::constant(layer.bias, 1);
+  optim::SGD sgd(optim::decay_only_matrices(nn::parameters(layer)), {.lr = 0.5, .weight_decay = 1});
+  sgd.step(gradients_of(nn::parameters(layer), [](const Tensor& x) { return x * 0; }));
+  CHECK(close(layer.weight, {0.5}));
+  CHECK(close(layer.bias, {1}));
 }
 
 TEST_CASE("schedules") {

@@ -1,0 +1,91 @@
+#include <cmath>
+#include <reel/autograd/debugging.hpp>
+#include <reel/autograd/operations.hpp>
+
+namespace reel {
+namespace {
+
+void check_attention(const Tensor& q, const Tensor& k, const Tensor& v,
+                     const AttentionOptions& options) {
+  if (q.rank() != 4 || k.rank() != 4 || v.rank() != 4 ||
+      k.shape().part(0, 3) != v.shape().part(0, 3) || q.size(0) != k.size(0) ||
+      q.size(3) != k.size(3) || k.size(1) == 0 || q.size(1) % k.size(1) != 0) {
+    fail("attention: the queries ", q.shape(), ", keys ", k.shape(), " and values ", v.shape(),
+         " do not agree as [batch, heads, positions, size]");
+  }
+  const Shape scores = q.shape().with(3, k.size(2));
+  if (options.mask.defined() &&
+      (!expands_to(options.mask.shape(), scores) || is_integer(options.mask.dtype()))) {
+    fail("attention: the mask is ", options.mask.dtype(), " ", options.mask.shape(),
+         ", but must be boolean or floating, and broadcast to ", scores);
+  }
+}
+
+// float64 [length, pairs]
+Tensor angles(const char* who, int64_t length, int64_t width, int64_t offset, double base,
+              Device device) {
+  if (length < 0 || width < 0 || !(base > 0))
+    fail(who, ": the length is ", length, ", the width ", width, " and the base ", base);
+  const Tensor exponents = arange(0, width, 2, device).to(DType::float64) / -width;
+  return outer(arange(length, device) + offset, pow(base, exponents));
+}
+
+}  // namespace
+
+Tensor scaled_dot_product_attention(const Tensor& q, const Tensor& k, const Tensor& v,
+                                    const AttentionOptions& options) {
+  const Composite composite("attention");
+  check_attention(q, k, v, options);
+  const int64_t group = q.size(1) / k.size(1);
+  Tensor keys = group == 1 ? k : repeat_interleave(k, group, 1);
+  Tensor values = group == 1 ? v : repeat_interleave(v, group, 1);
+  Tensor visible;
+  const auto restrict_to = [&](const Tensor& more) {
+    visible = visible.defined() ? visible & more : more;
+  };
+  if (options.lengths.defined()) {
+    const Tensor live =
+        detail::live_positions("attention", options.lengths, k.size(0), k.size(2)).unsqueeze(1);
+    keys = where(live.unsqueeze(3), keys, 0);
+    values = where(live.unsqueeze(3), values, 0);
+    restrict_to(live.unsqueeze(2));
+  }
+  if (options.causal)
+    restrict_to(arange(k.size(2), q.device()) <= arange(q.size(2), q.device()).unsqueeze(1));
+  const double scale = options.scale.value_or(1 / std::sqrt(std::max<int64_t>(q.size(3), 1)));
+  Tensor scores = matmul(q * scale, keys.transpose(2, 3));
+  const DType type = scores.dtype();
+  if (options.mask.defined() && is_floating(options.mask.dtype())) {
+    scores = std::move(scores) + options.mask.to(lane_of(type));
+  } else if (options.mask.defined()) {
+    restrict_to(options.mask);
+  }
+  if (visible.defined()) scores = where(visible, std::move(scores), -INFINITY);
+  return matmul(dropout(softmax(scores).to(type), options.dropout), values);
+}
+
+Tensor sinusoidal_positions(int64_t length, int64_t width, const SinusoidOptions& options) {
+  const Tensor turns =
+      angles("sinusoidal_positions", length, width, options.offset, options.base, options.device);
+  return stack({sin(turns), cos(turns)}, -1).flatten(1).slice(1, 0, width).to(DType::float32);
+}
+
+Tensor rotary(const Tensor& x, const RotaryOptions& options) {
+  if (x.rank() < 2 || x.size(-1) % 2 != 0 || !is_floating(x.dtype())) {
+    fail("rotary: the input is ", x.dtype(), " ", x.shape(),
+         ", not floating [..., time, an even size]");
+  }
+  const int64_t pairs = x.size(-1) / 2;
+  const Tensor turns =
+      angles("rotary", x.size(-2), x.size(-1), options.offset, options.base, x.device());
+  const Tensor cosine = cos(turns).to(lane_of(x.dtype()));
+  const Tensor sine = sin(turns).to(cosine.dtype());
+  const int axis = options.interleaved ? -1 : -2;
+  const std::vector<Tensor> p =
+      unbind(x.unflatten(-1, options.interleaved ? Shape{pairs, 2} : Shape{2, pairs}), axis);
+  return stack({p[0] * cosine - p[1] * sine, p[1] * cosine + p[0] * sine}, axis)
+      .flatten(-2)
+      .to(x.dtype());
+}
+
+}  // namespace reel

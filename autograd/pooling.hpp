@@ -1,0 +1,58 @@
+// Pooling and resizing. Channels come last: [batch, sizes..., channels], with 1 to 3 sizes, and the
+// rank tells how many.
+#pragma once
+
+#include <reel/autograd/per_axis.hpp>
+#include <reel/autograd/tensor.hpp>
+
+namespace reel {
+
+struct MaxPoolOptions {
+  /// By default the kernel's size.
+  PerAxis stride{};
+  /// On both sides, and at most half of the kernel.
+  PerAxis padding = 0;
+  PerAxis dilation = 1;
+  /// Keeps a last window that runs past the end.
+  bool ceil_mode = false;
+};
+
+/// NaN if a window has one. The first of tied elements gets the gradient.
+Tensor max_pool(const Tensor& x, const PerAxis& kernel, const MaxPoolOptions& options = {});
+
+struct AvgPoolOptions {
+  PerAxis stride{};
+  PerAxis padding = 0;
+  bool ceil_mode = false;
+  /// Whether the padding's zeros count in the mean.
+  bool count_include_pad = true;
+};
+
+Tensor avg_pool(const Tensor& x, const PerAxis& kernel, const AvgPoolOptions& options = {});
+
+// To the given sizes. Output i covers the inputs from floor(i in / out) up to ceil((i + 1) in /
+// out).
+Tensor adaptive_max_pool(const Tensor& x, const PerAxis& sizes);
+Tensor adaptive_avg_pool(const Tensor& x, const PerAxis& sizes);
+
+enum class Interpolation {
+  nearest,  // input floor(i in / out)
+  linear,   // along each axis: bilinear for images
+  cubic,    // Keys's kernel with a = -0.75
+};
+
+struct InterpolateOptions {
+  Interpolation mode = Interpolation::nearest;
+  /// Whether the centres of the first and last elements line up, and not their outer edges.
+  bool align_corners = false;
+};
+
+/// Resizes to the given sizes, without smoothing first.
+Tensor interpolate(const Tensor& x, const PerAxis& sizes, const InterpolateOptions& options = {});
+
+namespace detail {
+/// The number of sizes between the batch and the channels. Throws, naming `who`, for a bad input.
+int spatial_axes(const char* who, const Tensor& x);
+}  // namespace detail
+
+}  // namespace reel

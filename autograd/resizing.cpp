@@ -1,0 +1,104 @@
+// Adaptive pooling and interpolation. Along each axis in turn, an output takes a few inputs, whose
+// positions and weights are computed on the device.
+#include <reel/autograd/operations.hpp>
+
+namespace reel {
+namespace {
+
+// The inputs at `positions` [outputs, taps], which are first clamped. The taps follow `axis`.
+Tensor taps_of(const Tensor& x, int axis, const Tensor& positions) {
+  return index_select(x, axis, clamp(positions, 0, x.size(axis) - 1));
+}
+
+Tensor weighted(const Tensor& x, int axis, const Tensor& positions, const Tensor& weights) {
+  const Shape shape =
+      Dims::filled(x.rank() + 1, 1).with(axis, weights.size(0)).with(axis + 1, weights.size(1));
+  const Tensor factors = weights.to(x.dtype()).reshape(shape);
+  return sum(taps_of(x, axis, positions) * factors, axis + 1);
+}
+
+// Each output's window. One that is shorter than the longest repeats its last position.
+struct AdaptiveWindows {
+  Tensor positions, shares;
+
+  AdaptiveWindows(int64_t inputs, int64_t outputs, Device device) {
+    const Tensor i = arange(outputs, device).unsqueeze(1);
+    const Tensor first = floor_divide(i * inputs, outputs);
+    const Tensor end = floor_divide((i + 1) * inputs + outputs - 1, outputs);
+    const Tensor all = first + arange(ceil_div(inputs, outputs) + 1, device);
+    positions = minimum(all, end - 1);
+    shares = (all < end).to(DType::float64) / (end - first);
+  }
+};
+
+Tensor cubic_weights(const Tensor& d) {
+  constexpr double a = -0.75;
+  return where(d <= 1, ((a + 2) * d - (a + 3)) * d * d + 1, a * (((d - 5) * d + 8) * d - 4));
+}
+
+Tensor interpolate_axis(const Tensor& x, int axis, int64_t size,
+                        const InterpolateOptions& options) {
+  const Tensor i = arange(size, x.device());
+  if (options.mode == Interpolation::nearest)
+    return index_select(x, axis, floor_divide(i * x.size(axis), size));
+  const auto inputs = static_cast<double>(x.size(axis));
+  const auto outputs = static_cast<double>(size);
+  const Tensor place = i.to(DType::float64).unsqueeze(1);
+  const Tensor centre = options.align_corners
+                            ? place * (size > 1 ? (inputs - 1) / (outputs - 1) : 0)
+                            : (place + 0.5) * (inputs / outputs) - 0.5;
+  const int reach = options.mode == Interpolation::cubic ? 2 : 1;
+  const Tensor positions = floor(centre) + arange(1 - reach, 1 + reach, x.device());
+  const Tensor distance = abs(positions - centre);
+  return weighted(x, axis, positions.to(DType::int64),
+                  reach == 2 ? cubic_weights(distance) : 1 - distance);
+}
+
+// Applies `resize(y, axis, size)` from the last spatial axis to the first, where the size changes.
+template <class Resize>
+Tensor resize_each(const char* who, const Tensor& x, const PerAxis& wanted, bool widen,
+                   Resize resize) {
+  const Dims sizes = wanted.for_axes(detail::spatial_axes(who, x), who, "size", 1);
+  Tensor y = widen ? x.to(lane_of(x.dtype())) : x;
+  for (int axis = sizes.size(); axis > 0; --axis) {
+    if (y.size(axis) != sizes[axis - 1]) y = resize(y, axis, sizes[axis - 1]);
+  }
+  return y.to(x.dtype());
+}
+
+}  // namespace
+
+Tensor adaptive_max_pool(const Tensor& x, const PerAxis& sizes) {
+  return resize_each(
+      "adaptive_max_pool", x, sizes, false, [](const Tensor& y, int axis, int64_t size) {
+        if (y.size(axis) % size == 0) return max(y.unflatten(axis, {size, -1}), axis + 1).values;
+        return max(taps_of(y, axis, AdaptiveWindows(y.size(axis), size, y.device()).positions),
+                   axis + 1)
+            .values;
+      });
+}
+
+Tensor adaptive_avg_pool(const Tensor& x, const PerAxis& sizes) {
+  constexpr const char* who = "adaptive_avg_pool";
+  const int axes = detail::spatial_axes(who, x);
+  if (sizes.for_axes(axes, who, "size", 1) == Dims::filled(axes, 1)) {
+    return mean(x, Dims{1, 2, 3}.part(0, axes), true).to(x.dtype());
+  }
+  return resize_each(who, x, sizes, true, [](const Tensor& y, int axis, int64_t size) {
+    if (y.size(axis) % size == 0) return mean(y.unflatten(axis, {size, -1}), axis + 1);
+    const AdaptiveWindows windows(y.size(axis), size, y.device());
+    return weighted(y, axis, windows.positions, windows.shares);
+  });
+}
+
+Tensor interpolate(const Tensor& x, const PerAxis& sizes, const InterpolateOptions& options) {
+  const bool nearest = options.mode == Interpolation::nearest;
+  if (nearest && options.align_corners)
+    fail("interpolate: align_corners needs a linear or cubic mode");
+  return resize_each("interpolate", x, sizes, !nearest,
+                     [&](const Tensor& y, int axis, int64_t size) {
+                       return interpolate_axis(y, axis, size, options);
+                     });
+}
+
+}  // namespace reel

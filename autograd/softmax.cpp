@@ -1,0 +1,56 @@
+#include <limits>
+#include <reel/autograd/autocast.hpp>
+#include <reel/autograd/operations.hpp>
+#include <reel/autograd/record.hpp>
+#include <reel/core/map.hpp>
+#include <reel/core/reduce.hpp>
+
+namespace reel {
+namespace {
+
+// With s = x - max(x): the softmax is exp(s) / total, and its logarithm is s - log(total).
+Array normalise_exponentials(const char* who, const Tensor& x, int axis, bool logarithm) {
+  if (!is_floating(x.dtype())) fail(who, ": the type must be floating, not ", x.dtype());
+  if (x.numel() == 0) return x.array();
+  const Array peak = reduce(Scalar::maximum, x.array(), {axis});
+  const auto shifted = [&](Map& map) {
+    const Expr highest = map.read(peak);
+    return map.read(x.array()) -
+           where(highest == -std::numeric_limits<double>::infinity(), 0, highest);
+  };
+  Map powers(who);
+  Array exponentials = powers.result(exp(shifted(powers)));
+  Map map(who);
+  const Expr sum = map.read(reduce(Scalar::add, exponentials, {axis}));
+  const Expr total = where(sum == 0, 1, sum);
+  const Expr y = logarithm ? shifted(map) - log(total) : map.read(std::move(exponentials)) / total;
+  return map.result(y.to(x.dtype()));
+}
+
+}  // namespace
+
+Tensor softmax(const Tensor& input, int axis) {
+  const Tensor x = Autocast::raised(input);
+  axis = check_axis("softmax", x.shape(), axis);
+  return record(
+      "softmax", normalise_exponentials("softmax", x, axis, false), {x},
+      [axis](Backward& b) {
+        const Tensor g = b.upstream().to(lane_of(b.output().dtype()));
+        b.give(0, (g - sum(g * b.output(), axis, true)) * b.output());
+      },
+      Save::output);
+}
+
+Tensor log_softmax(const Tensor& input, int axis) {
+  const Tensor x = Autocast::raised(input);
+  axis = check_axis("log_softmax", x.shape(), axis);
+  return record(
+      "log_softmax", normalise_exponentials("log_softmax", x, axis, true), {x},
+      [axis](Backward& b) {
+        const Tensor g = b.upstream().to(lane_of(b.output().dtype()));
+        b.give(0, g - exp(b.output().to(g.dtype())) * sum(g, axis, true));
+      },
+      Save::output);
+}
+
+}  // namespace reel

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <reel/autograd/tensor.hpp>
+
+namespace reel {
+
+/// A row that is all -inf gives zeros, and a finite gradient.
+Tensor softmax(const Tensor& x, int axis = -1);
+/// A row that is all -inf stays so, with a finite gradient.
+Tensor log_softmax(const Tensor& x, int axis = -1);
+
+}  // namespace reel

@@ -1,0 +1,53 @@
+// Floats of up to 32 bits, moved 16 bytes at a time and computed in float32.
+#pragma once
+
+#include <initializer_list>
+#include <reel/core/array.hpp>
+
+namespace reel::cuda {
+
+/// `Count` consecutive elements of type `Stored`. A kernel takes it as its template parameter.
+template <class Stored, int Count>
+struct Pack {
+  static constexpr int size = Count;
+  float at[Count];
+
+  /// `index` counts packs.
+  __device__ static Pack load(const void* data, int64_t index) {
+    const Raw raw = static_cast<const Raw*>(data)[index];
+    Pack pack;
+    for (int i = 0; i < Count; ++i) pack.at[i] = raw.at[i];
+    return pack;
+  }
+
+  __device__ void store(void* data, int64_t index) const {
+    Raw raw;
+    for (int i = 0; i < Count; ++i) raw.at[i] = static_cast<Stored>(at[i]);
+    static_cast<Raw*>(data)[index] = raw;
+  }
+
+  using Single = Pack<Stored, 1>;
+
+ private:
+  struct alignas(sizeof(Stored) * Count) Raw {
+    Stored at[Count];
+  };
+};
+
+inline bool is_narrow_float(const Array& x) {
+  return is_floating(x.dtype()) && x.dtype() != DType::float64;
+}
+
+/// Calls `f(pack)` with the widest pack that suits these contiguous arrays of one such type, whose
+/// rows have `width` elements.
+template <class F>
+void with_pack(int64_t width, std::initializer_list<const Array*> arrays, F f) {
+  const DType type = (*arrays.begin())->dtype();
+  bool wide = width * size_of(type) % 16 == 0;
+  for (const Array* x : arrays) wide = wide && reinterpret_cast<uintptr_t>(x->data()) % 16 == 0;
+  if (type == DType::float32) return wide ? f(Pack<float, 4>()) : f(Pack<float, 1>());
+  if (type == DType::bfloat16) return wide ? f(Pack<BFloat16, 8>()) : f(Pack<BFloat16, 1>());
+  return wide ? f(Pack<Float16, 8>()) : f(Pack<Float16, 1>());
+}
+
+}  // namespace reel::cuda

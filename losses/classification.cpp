@@ -1,0 +1,168 @@
+#include <cmath>
+#include <reel/autograd/record.hpp>
+#include <reel/core/table.hpp>
+#include <reel/losses/classification.hpp>
+#include <reel/losses/support.hpp>
+
+namespace reel::losses {
+namespace {
+
+// Each position's loss, and the weight of its target.
+struct Terms {
+  Tensor losses, weights;
+
+  Tensor reduced_by(Reduction reduction) const {
+    if (reduction != Reduction::mean) return reduced(losses, reduction);
+    const Tensor total = sum(weights);
+    return sum(losses) / where(total == 0, 1, total);
+  }
+};
+
+void check_classes(const char* who, const Tensor& scores, const Tensor& weight) {
+  if (scores.rank() == 0 || scores.size(-1) == 0 || !is_floating(scores.array().dtype())) {
+    fail(who, ": the input is ", scores.dtype(), " ", scores.shape(),
+         ", not floating [..., classes]");
+  }
+  if (!weight.defined()) return;
+  if (weight.shape() != Shape{scores.size(-1)})
+    fail(who, ": the weight is ", weight.shape(), ", but there are ", scores.size(-1), " classes");
+  check_same_device(who, scores.array(), weight.array());
+}
+
+void check_targets(const char* who, const Tensor& scores, const Tensor& targets) {
+  const Shape positions = scores.shape().part(0, scores.rank() - 1);
+  if (!is_integer(targets.array().dtype()) || targets.shape() != positions) {
+    fail(who, ": the targets are ", targets.dtype(), " ", targets.shape(), ", but scores of ",
+         scores.shape(), ", with the classes last, need integers ", positions);
+  }
+  check_same_device(who, scores.array(), targets.array());
+}
+
+Terms picked(const char* who, const Tensor& log_probs, const Tensor& targets, const Tensor& weight,
+             const Tensor& counts, double smoothing) {
+  const Tensor chosen = where(counts, targets.to(DType::int64), 0);
+  Tensor losses = -detail::gather_for(who, log_probs, -1, chosen.unsqueeze(-1)).squeeze(-1);
+  Tensor weights = counts.to(log_probs.dtype());
+  if (weight.defined())
+    weights =
+        where(counts, detail::index_select_for(who, weight.to(log_probs.dtype()), 0, chosen), 0);
+  losses = where(counts, std::move(losses), 0) * weights;
+  if (smoothing == 0) return {losses, weights};
+  const Tensor spread =
+      mean(weight.defined() ? log_probs * weight.to(log_probs.dtype()) : log_probs, -1);
+  return {(1 - smoothing) * losses - smoothing * where(counts, spread, 0), weights};
+}
+
+Terms fused(const Tensor& logits, call::CrossEntropy call, const Shape& positions) {
+  const Device device = logits.device();
+  const int64_t rows = positions.product();
+  call.logits = logits.array().contiguous().reshape({rows, -1});
+  call.losses = Array::empty({rows}, DType::float32, device);
+  call.weights = Array::empty({rows}, DType::float32, device);
+  call.saved = Array::empty({rows, 2}, DType::float32, device);
+  dispatch(device, call);
+  const Array losses = std::exchange(call.losses, {}).reshape(positions);
+  const Tensor kept(std::exchange(call.logits, {}));
+  const auto backward = [call, kept](Backward& b) {
+    call::CrossEntropyGradient gradient{call, b.upstream().array().reshape({-1}),
+                                        Array::empty(kept.shape(), kept.dtype(), kept.device())};
+    gradient.forward.logits = kept.array();
+    dispatch(kept.device(), gradient);
+    b.give(0, Tensor(gradient.out.reshape(b.shape(0))));
+  };
+  return {record("cross_entropy", losses, {logits}, backward), Tensor(call.weights)};
+}
+
+// -(y * on_true + (1 - y) * on_false), in which a factor of 0 wins over an infinite logarithm.
+Tensor binary_terms(const char* who, const Tensor& y, Tensor on_true, const Tensor& on_false,
+                    const BinaryOptions& options) {
+  for (const Tensor* factor : {&options.weight, &options.pos_weight}) {
+    if (!expands_to(factor->shape(), y.shape()))
+      fail(who, ": cannot broadcast a weight of ", factor->shape(), " to ", y.shape());
+  }
+  on_true = where((y == 0) & isinf(on_true), 0, on_true);
+  if (options.pos_weight.defined()) on_true *= options.pos_weight.to(y.dtype());
+  const Tensor losses = (y - 1) * where((y == 1) & isinf(on_false), 0, on_false) - y * on_true;
+  return reduced(options.weight.defined() ? losses * options.weight.to(y.dtype()) : losses,
+                 options.reduction);
+}
+
+Tensor bounded_log(const Tensor& p) {
+  const Tensor tiny = p < std::exp(-100.0);
+  return where(tiny, -100, log(where(tiny, 1, p)));
+}
+
+}  // namespace
+
+Tensor cross_entropy(const Tensor& logits, const Tensor& targets,
+                     const CrossEntropyOptions& options) {
+  constexpr const char* who = "cross_entropy";
+  const Composite composite(who);
+  const double smoothing = options.label_smoothing;
+  if (!(smoothing >= 0 && smoothing <= 1))
+    fail(who, ": label_smoothing is ", smoothing, ", not in [0, 1]");
+  check_classes(who, logits, options.weight);
+  const Tensor weight =
+      options.weight.defined() ? options.weight.detach().to(lane_of(logits.dtype())) : Tensor();
+  if (is_floating(targets.dtype())) {
+    const Tensor log_probs = log_softmax(widened(who, logits));
+    Tensor shares = matching(who, log_probs, targets) * (1 - smoothing) +
+                    smoothing / static_cast<double>(logits.size(-1));
+    if (weight.defined()) shares *= weight;
+    return reduced(-sum(shares * where((shares == 0) & isinf(log_probs), 0, log_probs), -1),
+                   options.reduction);
+  }
+  check_targets(who, logits, targets);
+  call::CrossEntropy call{
+      .logits = logits.array(), .ignore_index = options.ignore_index, .smoothing = smoothing};
+  if (logits.numel() > 0 && !needs_second_derivative() && accepts(logits.device(), call)) {
+    call.targets = targets.array().to(DType::int64).contiguous().reshape({-1});
+    if (weight.defined()) call.class_weights = weight.array().clone();
+    return fused(logits, call, targets.shape()).reduced_by(options.reduction);
+  }
+  const Tensor counts = targets != options.ignore_index;
+  const Tensor log_probs = log_softmax(where(counts.unsqueeze(-1), widened(who, logits), 0));
+  return picked(who, log_probs, targets, weight, counts, smoothing).reduced_by(options.reduction);
+}
+
+Tensor nll(const Tensor& log_probs, const Tensor& targets, const NllOptions& options) {
+  constexpr const char* who = "nll";
+  const Composite composite(who);
+  check_classes(who, log_probs, options.weight);
+  check_targets(who, log_probs, targets);
+  return picked(who, widened(who, log_probs), targets, options.weight,
+                targets != options.ignore_index, 0)
+      .reduced_by(options.reduction);
+}
+
+Tensor binary_cross_entropy(const Tensor& probabilities, const Tensor& targets,
+                            const BinaryOptions& options) {
+  constexpr const char* who = "binary_cross_entropy";
+  const Composite composite(who);
+  const Tensor p = widened(who, probabilities);
+  fail_if(((p < 0) | (p > 1)).array(),
+          "binary_cross_entropy: a probability is not in [0, 1]; for logits, use "
+          "binary_cross_entropy_with_logits");
+  return binary_terms(who, matching(who, p, targets), bounded_log(p), bounded_log(1 - p), options);
+}
+
+Tensor binary_cross_entropy_with_logits(const Tensor& logits, const Tensor& targets,
+                                        const BinaryOptions& options) {
+  constexpr const char* who = "binary_cross_entropy_with_logits";
+  const Composite composite(who);
+  const Tensor x = widened(who, logits);
+  return binary_terms(who, matching(who, x, targets), logsigmoid(x), logsigmoid(-x), options);
+}
+
+Tensor kl_div(const Tensor& log_probs, const Tensor& targets, const KlDivOptions& options) {
+  constexpr const char* who = "kl_div";
+  const Composite composite(who);
+  const Tensor x = widened(who, log_probs);
+  const Tensor given = matching(who, x, targets);
+  const Tensor y = options.log_target ? exp(given) : given;
+  const Tensor absent = y == 0;
+  const Tensor log_y = options.log_target ? where(absent, 0, given) : log(where(absent, 1, y));
+  return reduced(y * (log_y - where(absent, 0, x)), options.reduction);
+}
+
+}  // namespace reel::losses

@@ -1,0 +1,8 @@
+// All of `losses`.
+#pragma once
+
+#include <reel/losses/classification.hpp>
+#include <reel/losses/ctc/align.hpp>
+#include <reel/losses/ctc/ctc.hpp>
+#include <reel/losses/margin.hpp>
+#include <reel/losses/regression.hpp>

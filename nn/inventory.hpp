@@ -1,0 +1,42 @@
+// All that a `Visitor` finds in a module. Not a public header.
+#pragma once
+
+#include <map>
+#include <reel/nn/module.hpp>
+#include <set>
+#include <variant>
+
+namespace reel::nn {
+
+struct Inventory {
+  struct Item {
+    std::vector<std::string> names;  // more than one if it is tied
+    Parameter parameter;
+  };
+  struct Scalar {
+    std::string name;
+    std::variant<int64_t*, double*> place;
+  };
+  /// A module, in the order of `visit`. It was the first to name the items from `first` up to
+  /// `end`.
+  struct Part {
+    std::string name;
+    const std::type_info* type;
+    int depth;
+    size_t first, end;
+  };
+
+  explicit Inventory(ModuleRef module) { Visitor (*this)("", module); }
+
+  std::vector<Item> items;
+  std::vector<Scalar> scalars;
+  std::vector<Part> parts;
+  std::map<std::string, std::string> settings;
+  std::vector<bool*> modes;
+  std::vector<std::function<void()>> after_load;
+
+  std::set<std::string> names;
+  std::map<int64_t, size_t> item_of_identity;
+};
+
+}  // namespace reel::nn

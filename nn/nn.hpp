@@ -1,0 +1,15 @@
+// All of `nn`.
+#pragma once
+
+#include <reel/nn/attention.hpp>
+#include <reel/nn/conformer.hpp>
+#include <reel/nn/init.hpp>
+#include <reel/nn/layers.hpp>
+#include <reel/nn/module.hpp>
+#include <reel/nn/norms.hpp>
+#include <reel/nn/recurrent.hpp>
+#include <reel/nn/safetensors.hpp>
+#include <reel/nn/sequential.hpp>
+#include <reel/nn/spatial.hpp>
+#include <reel/nn/transformer.hpp>
+#include <reel/nn/weights.hpp>

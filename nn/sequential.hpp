@@ -1,0 +1,67 @@
+#pragma once
+
+#include <memory>
+#include <reel/nn/module.hpp>
+
+namespace reel::nn {
+
+/// Anything that takes a tensor to a tensor: a module, a function or a lambda.
+template <class T>
+concept Layer = std::is_invocable_r_v<Tensor, const std::decay_t<T>&, Tensor>;
+
+/// Layers applied in turn. Each is named by its position, as in PyTorch, and may be a `Sequential`.
+/// Without any, it is the identity.
+///
+///     nn::Sequential mlp(nn::Linear(784, 256), relu, nn::Linear(256, 10));
+class Sequential {
+ public:
+  Sequential();
+  /// Two or more, since one `Sequential` alone would be moved and not nested. See `add`.
+  template <Layer... Layers>
+    requires(sizeof...(Layers) > 1)
+  explicit Sequential(Layers&&... layers) : Sequential() {
+    (add(std::forward<Layers>(layers)), ...);
+  }
+  Sequential(Sequential&&) noexcept;
+  Sequential& operator=(Sequential&&) noexcept;
+  ~Sequential();
+
+  template <Layer L>
+  Sequential& add(L&& layer) {
+    return append(new Held<std::decay_t<L>>(std::forward<L>(layer)));
+  }
+
+  Tensor operator()(Tensor x) const;
+  void visit(Visitor& v);
+
+  size_t size() const { return layers_.size(); }
+  /// Throws unless the layer at that position is an L.
+  template <class L>
+  L& at(size_t position) {
+    return static_cast<Held<L>&>(checked(position, typeid(Held<L>))).layer;
+  }
+
+ private:
+  struct Any {
+    virtual ~Any() = default;
+    virtual Tensor apply(Tensor&& x) const = 0;
+    virtual void visit(const std::string& name, Visitor& v) = 0;
+  };
+
+  template <class L>
+  struct Held final : Any {
+    explicit Held(L given) : layer(std::move(given)) {}
+    Tensor apply(Tensor&& x) const override { return layer(std::move(x)); }
+    void visit([[maybe_unused]] const std::string& name, [[maybe_unused]] Visitor& v) override {
+      if constexpr (Module<L>) v(name, layer);
+    }
+    L layer;
+  };
+
+  Sequential& append(Any* owned);
+  Any& checked(size_t position, const std::type_info& type);
+
+  std::vector<std::unique_ptr<Any>> layers_;
+};
+
+}  // namespace reel::nn

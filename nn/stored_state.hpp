@@ -1,0 +1,17 @@
+// What weight files and checkpoints share. Not a public header.
+#pragma once
+
+#include <reel/nn/inventory.hpp>
+#include <reel/nn/weights.hpp>
+
+namespace reel::nn {
+
+std::vector<NamedTensor> tensors_of(const Inventory& inventory);
+/// With each setting under a key of its own.
+Metadata metadata_of(const Inventory& inventory);
+
+/// Checks names, shapes and settings, then reads all that it needs, and only then changes the
+/// module.
+LoadReport restore(Inventory& inventory, SafetensorsFile& file, const LoadOptions& options);
+
+}  // namespace reel::nn

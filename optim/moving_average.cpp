@@ -1,0 +1,57 @@
+#include <algorithm>
+#include <reel/autograd/operations.hpp>
+#include <reel/core/fault.hpp>
+#include <reel/core/map.hpp>
+#include <reel/optim/moving_average.hpp>
+
+namespace reel::optim {
+
+MovingAverage::MovingAverage(const std::vector<Parameter>& parameters,
+                             const MovingAverageOptions& options)
+    : decay_(options.decay), updates_(Parameter::buffer(zeros({}, {DType::int64}))) {
+  if (!(decay_ >= 0 && decay_ <= 1))
+    fail("MovingAverage: the decay is ", decay_, ", not in [0, 1]");
+  for (const Parameter& parameter : parameters) {
+    const auto same = [&](const Parameter& seen) { return seen.is_same(parameter); };
+    if (!parameter.defined() || std::ranges::any_of(weights_, same)) continue;
+    weights_.push_back(parameter.share());
+    averages_.push_back(
+        Parameter::buffer(parameter.value().detach().to(lane_of(parameter.dtype()))));
+  }
+  if (weights_.empty()) fail("MovingAverage: there are no parameters");
+}
+
+void MovingAverage::update() {
+  if (swapped_ != 0)
+    fail("MovingAverage: the weights are swapped with their averages; swap them back first");
+  const Device device = weights_[0].device();
+  updates_.move_to(device);
+  for (size_t i = 0; i < weights_.size(); ++i) {
+    averages_[i].move_to(device);
+    Map map("MovingAverage");
+    const Expr old = map.read(averages_[i].array());
+    const Expr weight = map.read(weights_[i].array());
+    const Expr next =
+        where(map.read(updates_.array()) == 0, weight, old + (1 - decay_) * (weight - old));
+    map.write(averages_[i].begin_update(), where(map.read(fault_flag(device)) == 0, next, old));
+    map.run();
+  }
+  updates_.assign(updates_ + (Tensor(fault_flag(device)) == 0));
+}
+
+void MovingAverage::swap() {
+  for (size_t i = 0; i < weights_.size(); ++i) {
+    const Tensor weight(weights_[i].array().clone());
+    weights_[i].assign(averages_[i]);
+    averages_[i].assign(weight);
+  }
+  swapped_ = 1 - swapped_;
+}
+
+void MovingAverage::visit(nn::Visitor& v) {
+  v("averages", averages_);
+  v("updates", updates_);
+  v("swapped", swapped_);
+}
+
+}  // namespace reel::optim

@@ -1,0 +1,202 @@
+#include <cmath>
+#include <map>
+#include <reel/autograd/autocast.hpp>
+#include <reel/autograd/operations.hpp>
+#include <reel/core/table.hpp>
+#include <reel/optim/rule.hpp>
+
+namespace reel::optim {
+namespace {
+
+Array sum_squares(const Update& update, Device device) {
+  call::SumSquares call;
+  for (const Update::Item& item : update.items) call.arrays.push_back(item.gradient);
+  if (accepts(device, call)) {
+    call.out = Array::empty({}, DType::float64, device);
+    dispatch(device, call);
+    return call.out;
+  }
+  Tensor total = zeros({}, {DType::float64, device});
+  for (const Array& gradient : call.arrays)
+    total += sum(square(Tensor(gradient.to(DType::float64))));
+  return total.array();
+}
+
+Parameter float64_buffer(const Shape& shape) {
+  return Parameter::buffer(zeros(shape, {DType::float64}));
+}
+
+}  // namespace
+
+class Optimizer::State {
+ public:
+  State(const Groups& groups, Rule given) : rule(std::move(given)) {
+    rule.check("lr", rule.lr);
+    rule.check("weight_decay", rule.weight_decay);
+    rule.check("max_grad_norm", rule.max_grad_norm);
+    rule.check("max_grad_value", rule.max_grad_value);
+    std::vector<double> settings;
+    std::map<int64_t, const Group*> group_of;
+    for (const Group& group : groups.list()) {
+      for (const Parameter& parameter : group.parameters.list()) {
+        if (!parameter.defined() || parameter.is_buffer()) continue;
+        const auto [seen, fresh] = group_of.emplace(parameter.value().link().slot, &group);
+        if (seen->second != &group)
+          fail(rule.name, ": a parameter of ", parameter.shape(), " is in two groups");
+        if (!fresh) continue;
+        members_.push_back({parameter.share(), {}});
+        settings.push_back(group.lr.value_or(rule.lr));
+        settings.push_back(group.weight_decay.value_or(rule.weight_decay));
+      }
+    }
+    if (members_.empty()) fail(rule.name, ": there are no parameters");
+    for (const double setting : settings) rule.check("a group's lr or weight_decay", setting);
+    settings_ = tensor(settings, {members_.size(), 2}).array();
+    counts_ = float64_buffer({members_.size()});
+    follow_device();
+  }
+
+  void step(const Gradients& gradients, const Tensor& loss_scale) {
+    const NoGrad unrecorded;
+    const Autocast off(DType::float32);
+    const Device device = follow_device();
+    poll_fault(device);
+    Update update{.limit = rule.max_grad_value > 0 ? rule.max_grad_value : INFINITY};
+    std::vector<bool> present(members_.size());
+    for (size_t i = 0; i < members_.size(); ++i) {
+      const Tensor weight = members_[i].parameter;
+      const Tensor* gradient = gradients.find(weight);
+      present[i] = gradient != nullptr;
+      if (gradient != nullptr) update.items.push_back(item_for(static_cast<int>(i), *gradient));
+    }
+    if (update.items.empty())
+      fail(rule.name,
+           ": none of its parameters has a gradient; were they used on the tape, and not frozen?");
+    if (present != present_ || present_on_device_.device() != device) {
+      present_on_device_ = tensor(present, device).array();
+      present_ = present;
+    }
+    update.factors = advance(sum_squares(update, device), loss_scale);
+    for (const Update::Item& item : update.items) members_[item.column].parameter.begin_update();
+    rule.update(update);
+  }
+
+  void visit(nn::Visitor& v) {
+    v.setting("optimizer", rule.name);
+    v("steps", steps);
+    v("gradient_norm", norm);
+    v("counts", counts_);
+    v("schedule", rule.schedule);
+    for (size_t i = 0; i < members_.size(); ++i) {
+      prepare(members_[i]);
+      for (size_t k = 0; k < rule.state.size(); ++k)
+        v(message(i, ".", rule.state[k]), members_[i].state[k]);
+    }
+  }
+
+  Rule rule;
+  Parameter steps = float64_buffer({}), norm = float64_buffer({});
+
+ private:
+  struct Member {
+    Parameter parameter;
+    std::vector<Parameter> state;
+  };
+
+  Device follow_device() {
+    const Device device = members_[0].parameter.device();
+    for (Parameter* buffer : {&steps, &norm, &counts_}) buffer->move_to(device);
+    settings_ = settings_.to(device);
+    return device;
+  }
+
+  // State is made when it is first needed, and follows a parameter that has been moved or cast.
+  void prepare(Member& member) const {
+    const TensorOptions options{lane_of(member.parameter.dtype()), member.parameter.device()};
+    while (member.state.size() < rule.state.size()) {
+      member.state.push_back(Parameter::buffer(
+          full({}, rule.initial_state, options).expand(member.parameter.shape())));
+    }
+    for (Parameter& state : member.state) {
+      state.move_to(options.device);
+      state.cast_to(options.dtype);
+    }
+  }
+
+  Update::Item item_for(int column, const Tensor& gradient) {
+    Member& member = members_[column];
+    const Array& weight = member.parameter.array();
+    check_same_device(rule.name, settings_, weight);
+    check_same_device(rule.name, weight, gradient.array());
+    if (gradient.shape() != weight.shape())
+      fail(rule.name, ": a parameter of ", weight.shape(), " has a gradient of ", gradient.shape());
+    prepare(member);
+    Update::Item item{weight, gradient.array().to(weight.dtype()).contiguous(), {}, column};
+    for (Parameter& state : member.state) item.state.push_back(state.begin_update());
+    return item;
+  }
+
+  // Counts the step unless it is skipped, and returns `Update::factors`.
+  Array advance(const Array& squares, const Tensor& loss_scale) {
+    const Device device = squares.device();
+    const Tensor scheduled =
+        rule.schedule.is_always_one() ? Tensor() : rule.schedule(steps.value().clone());
+    if (scheduled.rank() != 0)
+      fail(rule.name, ": the schedule gives ", scheduled.shape(), ", not a scalar");
+    const Array shared = Array::empty({int{Update::shared_rows}}, DType::float64, device);
+    Map whole(rule.name);
+    const Expr unscale =
+        loss_scale.defined() ? 1 / whole.read(loss_scale.array()).to(DType::float64) : Expr(1);
+    const Expr length = sqrt(whole.read(squares)) * unscale;
+    const Expr healthy = (whole.read(fault_flag(device)) == 0) & (length < INFINITY);
+    whole.write(shared.select(0, Update::applies), healthy);
+    whole.write(shared.select(0, Update::gradient_scale),
+                rule.max_grad_norm > 0 ? minimum(rule.max_grad_norm / (length + 1e-6), 1) * unscale
+                                       : unscale);
+    whole.write(norm.begin_update(), length);
+    whole.write(steps.begin_update(), whole.read(steps.array()) + healthy);
+    whole.run();
+
+    Map each(rule.name);
+    const Expr applies =
+        each.read(shared.select(0, Update::applies)) * each.read(present_on_device_);
+    const Expr before = each.read(counts_.array());
+    const Expr lr = each.read(settings_.select(1, 0));
+    std::vector<Expr> rows =
+        rule.factors(scheduled.defined() ? lr * each.read(scheduled.array()) : lr,
+                     each.read(settings_.select(1, 1)), before + 1);
+    rows.insert(rows.begin(), {applies, each.read(shared.select(0, Update::gradient_scale))});
+    Array factors = Array::empty({rows.size(), members_.size()}, DType::float64, device);
+    for (int64_t i = 0; i < std::ssize(rows); ++i) each.write(factors.select(0, i), rows[i]);
+    each.write(counts_.begin_update(), before + applies);
+    each.run();
+    return factors;
+  }
+
+  std::vector<Member> members_;
+  Array settings_;    // [members, 2]: the rate and the weight decay
+  Parameter counts_;  // [members]: the steps in which each had a gradient
+  std::vector<bool> present_;
+  Array present_on_device_;
+};
+
+Optimizer::Optimizer(const Groups& groups, Rule rule)
+    : state_(std::make_unique<State>(groups, std::move(rule))) {}
+Optimizer::Optimizer(Optimizer&&) noexcept = default;
+Optimizer& Optimizer::operator=(Optimizer&&) noexcept = default;
+Optimizer::~Optimizer() = default;
+
+void Optimizer::step(const Gradients& gradients) { state_->step(gradients, {}); }
+
+void Optimizer::step(const Gradients& gradients, const Tensor& loss_scale) {
+  if (loss_scale.rank() != 0)
+    fail(state_->rule.name, ": the loss scale is ", loss_scale.shape(), ", not a scalar");
+  state_->step(gradients, loss_scale);
+}
+
+Tensor Optimizer::steps() const { return state_->steps.value().clone(); }
+Tensor Optimizer::gradient_norm() const { return state_->norm.value().clone(); }
+Tensor Optimizer::learning_rate() const { return state_->rule.schedule(steps()) * state_->rule.lr; }
+void Optimizer::visit(nn::Visitor& v) { state_->visit(v); }
+
+}  // namespace reel::optim

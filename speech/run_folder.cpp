@@ -1,0 +1,64 @@
+#include <fcntl.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <reel/core/files.hpp>
+#include <reel/speech/run_folder.hpp>
+
+namespace reel::speech {
+namespace {
+
+constexpr const char* checkpoint_name = "checkpoint.safetensors";
+
+}  // namespace
+
+// A file system without locks is used without one.
+RunFolder::Lock::Lock(const std::filesystem::path& folder) {
+  make_folder(folder);
+  if (access(folder.c_str(), W_OK) != 0) fail(folder, ": cannot write in the folder");
+  descriptor = open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+  if (flock(descriptor, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK) return;
+  close(descriptor);
+  fail(folder, ": another process is training in it");
+}
+
+RunFolder::Lock::~Lock() { close(descriptor); }
+
+RunFolder::RunFolder(std::filesystem::path path, bool resume, double checkpoint_seconds)
+    : path_(std::move(path)), checkpoint_seconds_(checkpoint_seconds), lock_(path_) {
+  std::error_code ignored;
+  const bool has_run = std::filesystem::exists(path_ / checkpoint_name, ignored);
+  if (Recognizer::is_saved_in(path_) && !(resume && has_run)) {
+    fail(path_, ": it already holds a model", resume ? ", and no checkpoint to resume" : "",
+         "; remove it, or choose another folder");
+  }
+  if (has_run && !resume)
+    fail(path_, ": it already holds a run; go on with --resume, or choose another folder");
+}
+
+void RunFolder::begin(nn::ModuleRef run) {
+  metrics_ = std::make_unique<training::Metrics>(path_ / "metrics.jsonl");
+  checkpoint_ = std::make_unique<training::Checkpoint>(
+      path_ / checkpoint_name, training::CheckpointOptions{checkpoint_seconds_});
+  checkpoint_->add("", run).add("metrics", *metrics_);
+  if (!checkpoint_->resume()) checkpoint_->save();
+}
+
+void RunFolder::log(int64_t step, const std::vector<training::Metric>& values) {
+  metrics_->log(step, values);
+}
+
+void RunFolder::after_step(int64_t step, const std::vector<training::Metric>& values) {
+  log(step, values);
+  checkpoint_->tick();
+}
+
+void RunFolder::finish(Recognizer& recognizer) {
+  checkpoint_->save();
+  recognizer.save(path_);
+  remove_partial_files(path_ / "curves.svg");
+  metrics_->plot(path_ / "curves.svg");
+}
+
+}  // namespace reel::speech

@@ -1,0 +1,44 @@
+// The folder of a training run. Not a public header.
+#pragma once
+
+#include <filesystem>
+#include <reel/speech/recognizer.hpp>
+#include <reel/training/checkpoint.hpp>
+#include <reel/training/metrics.hpp>
+
+namespace reel::speech {
+
+/// Holds a run's checkpoint, metrics and curves, and in the end its model. One process at a time
+/// has it.
+class RunFolder {
+ public:
+  /// Throws if the folder cannot be written, or holds something that this run would overwrite.
+  RunFolder(std::filesystem::path path, bool resume, double checkpoint_seconds);
+  RunFolder(const RunFolder&) = delete;
+  RunFolder& operator=(const RunFolder&) = delete;
+
+  /// Loads `run` from the checkpoint, or saves the first one.
+  void begin(nn::ModuleRef run);
+  void log(int64_t step, const std::vector<training::Metric>& values);
+  /// Logs, and saves if it is time. After Ctrl-C or SIGTERM it saves and ends the program.
+  void after_step(int64_t step, const std::vector<training::Metric>& values);
+  void finish(Recognizer& recognizer);
+
+ private:
+  struct Lock {
+    explicit Lock(const std::filesystem::path& folder);
+    Lock(const Lock&) = delete;
+    Lock& operator=(const Lock&) = delete;
+    ~Lock();
+    int descriptor;
+  };
+
+  std::filesystem::path path_;
+  double checkpoint_seconds_;
+  Lock lock_;
+  // Made by `begin`, so that until then Ctrl-C acts at once and nothing is left behind.
+  std::unique_ptr<training::Metrics> metrics_;
+  std::unique_ptr<training::Checkpoint> checkpoint_;
+};
+
+}  // namespace reel::speech

@@ -1,0 +1,56 @@
+#include "support/process.hpp"
+
+#include <fcntl.h>
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <filesystem>
+#include <reel/core/files.hpp>
+#include <utility>
+
+namespace test {
+
+Process::Process(const Folder& folder, const std::string& program,
+                 std::vector<std::string> arguments)
+    : out_(folder.write("out", "")), err_(folder.write("err", "")) {
+  arguments.insert(arguments.begin(),
+                   std::filesystem::read_symlink("/proc/self/exe").replace_filename(program));
+  std::vector<char*> words(arguments.size() + 1);
+  for (size_t i = 0; i < arguments.size(); ++i) words[i] = arguments[i].data();
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, out_.c_str(), O_WRONLY, 0);
+  posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, err_.c_str(), O_WRONLY, 0);
+  // As from a terminal, even if the tests are a background job that ignores Ctrl-C.
+  posix_spawnattr_t attributes;
+  sigset_t all;
+  sigfillset(&all);
+  posix_spawnattr_init(&attributes);
+  posix_spawnattr_setsigdefault(&attributes, &all);
+  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGDEF);
+  const int problem = posix_spawn(&child_, words[0], &actions, &attributes, words.data(), environ);
+  posix_spawnattr_destroy(&attributes);
+  posix_spawn_file_actions_destroy(&actions);
+  if (problem != 0) fail("cannot start ", arguments[0]);
+}
+
+Process::~Process() {
+  if (child_ == 0) return;
+  send(SIGKILL);
+  waitpid(child_, nullptr, 0);
+}
+
+void Process::send(int signal) const {
+  if (child_ != 0) kill(child_, signal);
+}
+
+Run Process::wait() {
+  int status = 0;
+  waitpid(std::exchange(child_, 0), &status, 0);
+  return {WIFEXITED(status) ? WEXITSTATUS(status) : -1, WIFSIGNALED(status) ? WTERMSIG(status) : 0,
+          read_file(out_), read_file(err_)};
+}
+
+}  // namespace test

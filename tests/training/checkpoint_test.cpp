@@ -1,0 +1,140 @@
+#include <sys/resource.h>
+
+#include <csignal>
+#include <filesystem>
+#include <reel/core/files.hpp>
+
+#include "support/golden.hpp"
+
+using namespace test;
+
+namespace {
+
+// A run with every kind of state.
+struct Run {
+  explicit Run(const Folder& folder, int64_t batch_size = 4, int64_t width = 6)
+      : net(nn::Linear(3, width), nn::BatchNorm(width), nn::Dropout{0.3}, nn::Linear(width, 1)),
+        adamw(nn::parameters(net), {.lr = 0.05, .schedule = optim::warmup(3) * plateau.schedule()}),
+        average(nn::parameters(net), {.decay = 0.5}),
+        loader(18,
+               [](const training::Indices& items, Random& random) {
+                 return tensor(items).unsqueeze(1) / 9 +
+                        randn({items.size(), 3}) * random.uniform();
+               },
+               {.batch_size = batch_size, .seed = 3, .device = device(), .workers = 2}),
+        metrics(folder.path("run/metrics.jsonl")),
+        saved(folder.path("run/checkpoint"), {.exit_on_signal = false}) {
+    nn::move_to(net, device());
+    saved.add("model", net).add("optimizer", adamw).add("average", average).add("scaler", scaler);
+    saved.add("loader", loader).add("metrics", metrics).add("worst", worst);
+  }
+
+  void train_until(int64_t steps) {
+    while (loader.step() < steps) {
+      for (const Tensor& x : loader) {
+        Tape tape;
+        const Tensor loss = losses::mse(net(x), sin(sum(x, 1, true)));
+        scaler.step(adamw, tape.backward(scaler.scale(loss)));
+        average.update();
+        plateau.report(loss);
+        worst = std::max(worst, loss.item<double>());
+        metrics.log(loader.step(), {{"loss", loss}, {"scale", scaler.factor()}});
+        if (loader.step() == steps) break;
+      }
+    }
+  }
+
+  optim::Plateau plateau{{.factor = 0.7, .patience = 1}};
+  nn::Sequential net;
+  optim::AdamW adamw;
+  optim::MovingAverage average;
+  optim::GradScaler scaler{{.growth_interval = 4}};
+  training::DataLoader<Tensor> loader;
+  training::Metrics metrics;
+  double worst = 0;
+  training::Checkpoint saved;
+};
+
+std::string ending(Run& run, const Folder& folder) {
+  run.train_until(17);
+  run.saved.save();
+  return read_file(folder.path("run/checkpoint")) + read_file(folder.path("run/metrics.jsonl"));
+}
+
+}  // namespace
+
+TEST_CASE("a resumed run ends with the same bits, wherever it was saved") {
+  const Folder alone;
+  manual_seed(1);
+  Run whole(alone);
+  CHECK(!whole.saved.resume());
+  const std::string expected = ending(whole, alone);
+  for (const int64_t stop : {0, 3, 5, 12}) {
+    const Folder folder;
+    {
+      manual_seed(1);
+      Run first(folder);
+      first.train_until(stop);
+      first.saved.save();
+      first.train_until(stop + 2);
+    }
+    manual_seed(2);
+    Run second(folder);
+    CHECK(second.saved.resume());
+    CHECK(second.loader.step() == stop);
+    CHECK((ending(second, folder) == expected));
+  }
+}
+
+TEST_CASE("a checkpoint that does not fit is refused, and changes nothing") {
+  const Folder folder;
+  const std::string path = folder.path("run/checkpoint");
+  Run(folder).saved.save();
+  CHECK(throws([&] { Run(folder, 6).saved.resume(); },
+               "it was saved with loader.order = 18 items in 5 batches of 4"));
+  Run wider(folder, 4, 7);
+  const Values before = values_of(wider.net.at<nn::Linear>(3).bias);
+  CHECK(throws([&] { wider.saved.resume(); }, "misshapen: model.0.weight is [6, 3], not [7, 3]"));
+  CHECK(close(wider.net.at<nn::Linear>(3).bias, before));
+
+  const std::string bytes = read_file(path);
+  write_file(path, bytes.substr(0, bytes.size() - 1));
+  CHECK(throws([&] { wider.saved.resume(); }, "cut short"));
+  nn::save_safetensors({}, path, {{"reel_checkpoint", "2"}});
+  CHECK(throws([&] { wider.saved.resume(); }, "format version 2, but this Reel reads version 1"));
+  nn::save(wider.net, path);
+  CHECK(throws([&] { wider.saved.resume(); }, "is not a checkpoint"));
+}
+
+TEST_CASE("a full disk is an error that leaves the last checkpoint whole") {
+  const Folder folder;
+  Run run(folder);
+  run.saved.save();
+  const std::string last = read_file(folder.path("run/checkpoint"));
+  run.train_until(1);
+  folder.write("run/checkpoint.123-0.partial", "left by a killed process");
+
+  // A limit on the size of files fails a write in the same way.
+  rlimit before{};
+  getrlimit(RLIMIT_FSIZE, &before);
+  const rlimit small{last.size() / 2, before.rlim_max};
+  const auto handler = std::signal(SIGXFSZ, SIG_IGN);
+  setrlimit(RLIMIT_FSIZE, &small);
+  const Verdict refused = throws([&] { run.saved.save(); }, "checkpoint: cannot write");
+  setrlimit(RLIMIT_FSIZE, &before);
+  std::signal(SIGXFSZ, handler);
+
+  CHECK(refused);
+  CHECK((read_file(folder.path("run/checkpoint")) == last));
+  CHECK(std::distance(std::filesystem::directory_iterator(folder.path("run")), {}) == 2);
+}
+
+TEST_CASE("a signal waits for the next tick, which saves") {
+  const Folder folder;
+  Run run(folder);
+  CHECK(run.saved.tick());
+  CHECK(!run.saved.exists());
+  std::raise(SIGTERM);
+  CHECK(!run.saved.tick());
+  CHECK(run.saved.exists());
+}

@@ -1,0 +1,68 @@
+#include <algorithm>
+
+#include "support/golden.hpp"
+
+using namespace test;
+
+namespace {
+
+Values one_epoch(auto& loader) {
+  Tensors batches;
+  for (const auto& [x, y] : loader) {
+    CHECK(x.device() == device());
+    CHECK(equal(y, -x));
+    batches.push_back(x);
+  }
+  return values_of(cat(batches));
+}
+
+}  // namespace
+
+TEST_CASE("each epoch has every item once, in another order, on the device") {
+  const Tensor items = arange(10);
+  auto loader = training::tensor_loader({items, -items}, {.batch_size = 4, .device = device()});
+  CHECK(loader.size() == 3);
+  const Values first = one_epoch(loader);
+  const Values second = one_epoch(loader);
+  CHECK(std::ranges::is_permutation(first, values_of(items)));
+  CHECK(std::ranges::is_permutation(second, first));
+  CHECK(first != second);
+  CHECK(loader.epoch() == 2);
+
+  auto ordered = training::tensor_loader(
+      {items, -items}, {.batch_size = 4, .shuffle = false, .drop_last = true, .device = device()});
+  CHECK(one_epoch(ordered) == Values{0, 1, 2, 3, 4, 5, 6, 7});
+  CHECK(throws([&] { training::tensor_loader({items, arange(9)}); }, "the same number of rows"));
+  CHECK(throws([&] { training::tensor_loader({items}, {.batch_size = 11, .drop_last = true}); },
+               "10 items do not make a batch of 11"));
+}
+
+TEST_CASE("batches do not depend on the workers, and leave the caller's random numbers alone") {
+  const auto make = [](const training::Indices& items, Random& random) {
+    const Tensor x = tensor(items) + rand({items.size()}) + random.uniform();
+    return std::pair(x, -x);
+  };
+  const auto outcome = [&](int workers) {
+    manual_seed(1);
+    training::DataLoader loader(20, make,
+                                {.batch_size = 3, .device = device(), .workers = workers});
+    Values values = one_epoch(loader);
+    values.push_back(rand({}).item());
+    return values;
+  };
+  CHECK(outcome(0) == outcome(3));
+}
+
+TEST_CASE("a worker's exception reaches the caller, and its batch is not counted") {
+  const auto make = [](const training::Indices& items, Random& /*random*/) {
+    if (items[0] == 2) fail("item 2 is unreadable");
+    return items[0];
+  };
+  training::DataLoader loader(5, make, {.shuffle = false, .workers = 2});
+  CHECK(throws(
+      [&] {
+        for (const int64_t item : loader) CHECK(item < 2);
+      },
+      "item 2 is unreadable"));
+  CHECK(loader.step() == 2);
+}

@@ -1,0 +1,59 @@
+#include <reel/core/files.hpp>
+
+#include "support/test.hpp"
+
+using namespace test;
+
+TEST_CASE("metrics are JSON lines in order, appended to what is there") {
+  const Folder folder;
+  const std::string path = folder.write("metrics.jsonl", R"({"step": 0, "lo)");
+  {
+    training::Metrics metrics(path);
+    metrics.log(1, {{"loss", make({0.5})}, {"say \"hi\"", 3}});
+    metrics.log(2, {{"loss", make({not_a_number})}});
+    metrics.log(3, {{"loss", integers({7})}});
+    CHECK(throws([&] { metrics.log(4, {{"loss", make({1, 2})}}); }, "loss is [2], not one number"));
+    CHECK(throws([&] { metrics.log(4, {{"step", 1}}); }, "the name step is taken"));
+    metrics.flush();
+    CHECK(metrics.latest("loss") == 7);
+    CHECK(!metrics.latest("accuracy"));
+  }
+  CHECK(read_file(path) == R"({"step": 0, "lo
+{"step": 1, "loss": 0.5, "say \"hi\"": 3.0}
+{"step": 2, "loss": null}
+{"step": 3, "loss": 7.0}
+)");
+  CHECK(throws([&] { const training::Metrics bad(folder.path("")); }, "cannot write"));
+}
+
+TEST_CASE("many values on their way keep their places") {
+  const Folder folder;
+  training::Metrics metrics(folder.path("metrics.jsonl"));
+  std::string expected;
+  const Tensor values = arange(1500, device());
+  for (int step = 0; step < 1500; ++step) {
+    metrics.log(step, {{"x", values[step]}});
+    expected += message("{\"step\": ", step, ", \"x\": ", step, ".0}\n");
+  }
+  metrics.flush();
+  CHECK((read_file(folder.path("metrics.jsonl")) == expected));
+}
+
+TEST_CASE("the curves are an SVG in which names stay text") {
+  const Folder folder;
+  const auto plot = [&](const std::string& lines) {
+    training::plot_metrics(folder.write("metrics.jsonl", lines), folder.path("curves.svg"));
+    return read_file(folder.path("curves.svg"));
+  };
+  const std::string svg = plot(
+      "{\"step\": 0, \"<b>&\\u0001\": 4, \"flat\": 1}\r\n\n{\"step\": 10, \"<b>&\\u0001\": 2, "
+      "\"flat\": null}\n{\"step\": 11");
+  CHECK(svg.find(">&#60;b&#62;&#38; </text>") != std::string::npos);
+  CHECK(svg.find("M70 36L70 36L460 240\"") !=
+        std::string::npos);  // from the top left to the bottom right
+  CHECK(svg.find("nan") == std::string::npos);
+  CHECK(plot("{\"step\": 0, \"x\": -1e308}\n{\"step\": 1, \"x\": 1e308}").find("nan") ==
+        std::string::npos);
+  CHECK(plot("").starts_with("<svg"));
+  CHECK(throws([&] { plot("loss,step\n"); }, "metrics.jsonl:1: not valid JSON"));
+}

@@ -1,0 +1,59 @@
+#include <algorithm>
+#include <numeric>
+#include <reel/autograd/operations.hpp>
+#include <reel/autograd/tape.hpp>
+#include <reel/training/data_loader.hpp>
+
+namespace reel::training {
+
+Epochs::Epochs(int64_t items, const DataOptions& options) : options_(options), items_(items) {
+  if (options.batch_size < 1 || items < (options.drop_last ? options.batch_size : 1)) {
+    fail("DataLoader: ", items, " items do not make a batch of ", options.batch_size);
+  }
+}
+
+int64_t Epochs::size() const {
+  return (options_.drop_last ? items_ : items_ - 1) / options_.batch_size +
+         (options_.drop_last ? 0 : 1);
+}
+
+void Epochs::visit(nn::Visitor& v) {
+  v.setting("order", message(items_, " items in ", size(), " batches of ", options_.batch_size,
+                             options_.shuffle ? ", shuffled" : "", ", seed ", options_.seed));
+  v("position", position_);
+  v.after_load([this] {
+    if (position_ < 0) fail("DataLoader: the saved position is ", std::exchange(position_, 0));
+  });
+}
+
+std::function<void(int64_t, const Epochs::Work&)> Epochs::rest_of_epoch() const {
+  // Epochs take the even streams of the seed, and batches the odd ones.
+  const auto order = std::make_shared<Indices>(items_);
+  std::iota(order->begin(), order->end(), 0);
+  if (options_.shuffle) Random(options_.seed, 2 * epoch()).shuffle(*order);
+  return [order, options = options_, position = position_, done = position_ % size()](
+             int64_t i, const Work& work) {
+    const auto first = order->begin() + (done + i) * options.batch_size;
+    const Indices indices(first, first + std::min(options.batch_size, order->end() - first));
+    Random random(options.seed, 2 * (position + i) + 1);
+    const NoGrad unrecorded;
+    const RandomScope own_tensors({random.bits()});
+    work(indices, random);
+  };
+}
+
+int64_t detail::common_length(const Tensor* tensors, size_t count) {
+  for (size_t i = 0; i < count; ++i) {
+    if (tensors[i].rank() == 0 || tensors[i].size(0) != tensors[0].size(0)) {
+      fail("tensor_loader: ", tensors[0].shape(), " and ", tensors[i].shape(),
+           " do not have the same number of rows");
+    }
+  }
+  return tensors[0].size(0);
+}
+
+Tensor detail::rows_at(const Tensor& x, const Indices& indices) {
+  return index_select(x, 0, tensor(indices, x.device()));
+}
+
+}  // namespace reel::training

@@ -1,0 +1,135 @@
+#pragma once
+
+#include <array>
+#include <reel/core/random.hpp>
+#include <reel/nn/module.hpp>
+#include <reel/training/loader.hpp>
+#include <tuple>
+
+namespace reel::training {
+
+struct DataOptions {
+  int64_t batch_size = 1;
+  bool shuffle = true;
+  /// Whether to leave out an epoch's last batch if it is short.
+  bool drop_last = false;
+  uint64_t seed = 0;
+  /// Where the workers send the batches.
+  Device device{};
+  int workers = 1, prefetch = 8;
+};
+
+/// The positions in the data set of a batch's items.
+using Indices = std::vector<int64_t>;
+
+/// Moves a tensor, or anything with a `to(Device)`, or a pair, tuple, array or vector of those. All
+/// else is left as it is.
+template <class T>
+void move_batch(T& batch, Device device) {
+  if constexpr (requires { batch = batch.to(device); }) {
+    batch = batch.to(device);
+  } else if constexpr (requires { std::tuple_size<T>::value; }) {
+    std::apply([&](auto&... parts) { (move_batch(parts, device), ...); }, batch);
+  } else if constexpr (requires { move_batch(*batch.data(), device); }) {
+    for (auto& part : batch) move_batch(part, device);
+  }
+}
+
+/// Where a `DataLoader` stands, and the order of its items.
+class Epochs {
+ public:
+  Epochs(int64_t items, const DataOptions& options);
+
+  /// The batches in an epoch.
+  int64_t size() const;
+  /// The batches that have been handed out, and the whole epochs in those.
+  int64_t step() const { return position_; }
+  int64_t epoch() const { return position_ / size(); }
+  void visit(nn::Visitor& v);
+
+ protected:
+  using Work = std::function<void(const Indices&, Random&)>;
+  /// Returns what runs work on the indices of the i-th batch from here, on any thread. That batch's
+  /// own streams serve `Random` and random tensors.
+  std::function<void(int64_t i, const Work&)> rest_of_epoch() const;
+
+  DataOptions options_;
+  int64_t items_, position_ = 0;
+};
+
+/// Shuffles a data set in each epoch, and makes its batches in the background. A loop over it runs
+/// to the end of the current epoch, so it goes on where a `break` or a checkpoint left off. The
+/// batches depend on the seed alone, not on the workers.
+///
+///     training::DataLoader loader(count, make_batch, {.batch_size = 64, .device = device});
+///     while (loader.epoch() < epochs) {
+///       for (const auto& [x, y] : loader) step(x, y);
+///     }
+///
+/// `make(indices, random)` returns a batch. Several workers call it at once.
+template <class Batch>
+class DataLoader : public Epochs {
+ public:
+  using Make = std::function<Batch(const Indices&, Random&)>;
+  DataLoader(int64_t items, Make make, const DataOptions& options = {})
+      : Epochs(items, options), make_(std::make_shared<Make>(std::move(make))) {}
+
+  struct End {};
+  class Iterator {
+   public:
+    Iterator(Loader<Batch> batches, int64_t& position)
+        : batches_(std::move(batches)), position_(position) {
+      ++*this;
+    }
+    Batch& operator*() { return *batch_; }  // NOLINT(bugprone-unchecked-optional-access)
+    bool operator==(End /*end*/) const { return !batch_; }
+    void operator++() {
+      batch_ = batches_.next();
+      if (batch_) ++position_;
+    }
+
+   private:
+    Loader<Batch> batches_;
+    int64_t& position_;
+    std::optional<Batch> batch_;
+  };
+
+  Iterator begin() {
+    const auto make = [run = rest_of_epoch(), make = make_, device = options_.device](int64_t i) {
+      std::optional<Batch> batch;
+      run(i, [&](const Indices& indices, Random& random) {
+        move_batch(batch.emplace((*make)(indices, random)), device);
+      });
+      return std::move(batch).value();
+    };
+    return {Loader<Batch>(size() - position_ % size(), make, {options_.workers, options_.prefetch}),
+            position_};
+  }
+  End end() { return {}; }
+
+ private:
+  std::shared_ptr<Make> make_;
+};
+
+template <class Make>
+DataLoader(int64_t, Make, const DataOptions& = {})
+    -> DataLoader<std::invoke_result_t<Make&, const Indices&, Random&>>;
+
+namespace detail {
+int64_t common_length(const Tensor* tensors, size_t count);
+Tensor rows_at(const Tensor& x, const Indices& indices);
+}  // namespace detail
+
+/// Batches of the rows of tensors in memory: `tensor_loader({images, labels}, {.batch_size = 64})`.
+template <size_t Count>
+DataLoader<std::array<Tensor, Count>> tensor_loader(const Tensor (&tensors)[Count],
+                                                    const DataOptions& options = {}) {
+  const auto make = [all = std::to_array(tensors)](const Indices& indices, Random& /*random*/) {
+    std::array<Tensor, Count> batch;
+    for (size_t i = 0; i < Count; ++i) batch[i] = detail::rows_at(all[i], indices);
+    return batch;
+  };
+  return {detail::common_length(tensors, Count), make, options};
+}
+
+}  // namespace reel::training

@@ -1,0 +1,21 @@
+// Ctrl-C and SIGTERM, put off until a moment that suits. Not a public header.
+#pragma once
+
+namespace reel::training {
+
+/// While any of these lives, the first SIGINT or SIGTERM is only noted; a second of its kind ends
+/// the program. When the last one dies, a signal that was noted and not taken is raised.
+class DeferredInterrupts {
+ public:
+  DeferredInterrupts();
+  DeferredInterrupts(const DeferredInterrupts&) = delete;
+  DeferredInterrupts& operator=(const DeferredInterrupts&) = delete;
+  ~DeferredInterrupts();
+
+  /// The signal that has arrived, or 0. It is then no longer pending.
+  static int take();
+  /// Ends the program as that signal would have.
+  [[noreturn]] static void die_of(int signal);
+};
+
+}  // namespace reel::training
