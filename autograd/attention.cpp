@@ -1,4 +1,5 @@
 #include <cmath>
+#include <reel/autograd/autocast.hpp>
 #include <reel/autograd/debugging.hpp>
 #include <reel/autograd/operations.hpp>
 
@@ -53,8 +54,13 @@ Tensor scaled_dot_product_attention(const Tensor& q, const Tensor& k, const Tens
   if (options.causal)
     restrict_to(arange(k.size(2), q.device()) <= arange(q.size(2), q.device()).unsqueeze(1));
   const double scale = options.scale.value_or(1 / std::sqrt(std::max<int64_t>(q.size(3), 1)));
-  Tensor scores = matmul(q * scale, keys.transpose(2, 3));
-  const DType type = scores.dtype();
+  // Scores are never rounded to 16 bits: a softmax needs their differences, and they may be large.
+  values = Autocast::lowered(values);
+  const Tensor queries = Autocast::lowered(q);
+  const DType type = promote(queries.dtype(), values.dtype());
+  keys = Autocast::lowered(keys).to(lane_of(type));
+  const Autocast off(DType::float32);
+  Tensor scores = matmul(queries.to(lane_of(type)) * scale, keys.transpose(2, 3));
   if (options.mask.defined() && is_floating(options.mask.dtype())) {
     scores = std::move(scores) + options.mask.to(lane_of(type));
   } else if (options.mask.defined()) {

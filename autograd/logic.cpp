@@ -1,4 +1,5 @@
 #include <limits>
+#include <reel/autograd/creation.hpp>
 #include <reel/autograd/formula.hpp>
 #include <reel/autograd/reductions.hpp>
 
@@ -136,6 +137,14 @@ Tensor masked_fill(Tensor x, const Tensor& mask, const Operand& value) {
   const bool fits = value.is_number && value.number.promoted_with(x.dtype()) == x.dtype();
   Operand filler = fits ? value : Operand(value.like(x));
   return where(mask, std::move(filler), std::move(x));
+}
+
+Tensor zero_padding(Tensor x, const Tensor& lengths) {
+  if (!lengths.defined()) return x;
+  if (x.rank() < 2) fail("zero_padding: the input is ", x.shape(), ", not [batch, time, ...]");
+  const Tensor live = detail::live_positions("zero_padding", lengths, x.size(0), x.size(1));
+  const Shape shape = Dims::filled(x.rank(), 1).with(0, x.size(0)).with(1, x.size(1));
+  return where(live.reshape(shape), std::move(x), false);
 }
 
 Tensor nan_to_num(Tensor x, double nan) {

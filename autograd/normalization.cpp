@@ -1,3 +1,4 @@
+#include <cmath>
 #include <reel/autograd/debugging.hpp>
 #include <reel/autograd/formula.hpp>
 #include <reel/autograd/operations.hpp>
@@ -177,7 +178,7 @@ BatchNormResult batch_norm(const Tensor& x, const Tensor& weight, const Tensor& 
   const auto [unit, mean, variance] = standardize(who, x, over, options.eps);
   const Tensor count = over.count.like(variance);
   return {scale_and_shift(unit, weight, bias).to(x.dtype()), mean.flatten(),
-          (variance * count / maximum(count - 1, 1)).flatten()};
+          where(count > 1, variance * count / maximum(count - 1, 1), INFINITY).flatten()};
 }
 
 Tensor normalize(const Tensor& x, const NormalizeOptions& options) {

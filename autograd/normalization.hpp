@@ -29,7 +29,8 @@ Tensor instance_norm(const Tensor& x, const Tensor& weight = {}, const Tensor& b
 
 struct BatchNormResult {
   Tensor output;
-  /// Constants, [channels]. The variance is the unbiased one.
+  /// Constants, [channels]. The variance is the unbiased one, and infinite for fewer than two
+  /// values.
   Tensor mean, variance;
 };
 

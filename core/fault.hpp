@@ -21,7 +21,7 @@ struct Fault {
   };
   Kind kind = Kind::none;
   int64_t value = 0, limit = 0, sample = 0, position = 0;
-  const char* who = "index";  // the operation with the bad index: a literal on the host
+  const char* who = nullptr;  // the operation with the bad index: a literal on the host
 
   static constexpr Fault of_index(const char* who, int64_t index, int64_t size) {
     return {Kind::index, index, size, 0, 0, who};

@@ -1,4 +1,5 @@
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <array>
@@ -30,11 +31,24 @@ std::string read_file(const std::string& path) {
   return bytes;
 }
 
-AtomicFile::AtomicFile(std::string path) : path_(std::move(path)) {
+namespace {
+
+std::string followed(std::string path) {
+  std::error_code problem;
+  if (!std::filesystem::is_symlink(path, problem)) return path;
+  const std::string target = std::filesystem::canonical(path, problem);
+  return !problem && std::filesystem::is_regular_file(target, problem) ? target : path;
+}
+
+}  // namespace
+
+AtomicFile::AtomicFile(std::string path) : path_(followed(std::move(path))) {
   static std::atomic<int> count{0};
   temporary_ = message(path_, ".", getpid(), "-", count++, ".partial");
   file_ = std::fopen(temporary_.c_str(), "wbe");
   if (file_ == nullptr) fail_writing();
+  struct stat old{};
+  if (stat(path_.c_str(), &old) == 0) fchmod(fileno(file_), old.st_mode & 0777);
 }
 
 AtomicFile::~AtomicFile() {
@@ -66,9 +80,10 @@ void AtomicFile::commit() {
 }
 
 void remove_partial_files(const std::string& path) {
-  const std::string prefix = std::filesystem::path(path).filename().string() + ".";
+  const std::string prefix = std::filesystem::path(followed(path)).filename().string() + ".";
   std::error_code ignored;
-  for (const auto& entry : std::filesystem::directory_iterator(folder_of(path), ignored)) {
+  for (const auto& entry :
+       std::filesystem::directory_iterator(folder_of(followed(path)), ignored)) {
     const std::string name = entry.path().filename();
     const size_t end = name.find_first_not_of("0123456789-", prefix.size());
     if (name.starts_with(prefix) && end != std::string::npos && name.substr(end) == ".partial") {
@@ -81,6 +96,11 @@ void make_folder(const std::string& path) {
   std::error_code problem;
   std::filesystem::create_directories(path, problem);
   if (problem) fail(path, ": cannot make the folder: ", problem.message());
+}
+
+uint64_t fnv1a(std::string_view bytes, uint64_t hash) {
+  for (const char byte : bytes) hash = (hash ^ static_cast<unsigned char>(byte)) * 0x100000001b3;
+  return hash;
 }
 
 void write_file(const std::string& path, std::string_view bytes) {

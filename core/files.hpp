@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <cstdio>
 #include <string>
 #include <string_view>
@@ -13,7 +14,8 @@ std::string folder_of(const std::string& path);
 std::string read_file(const std::string& path);
 
 /// Writes a file under a temporary name, and renames it on `commit`. A reader, a crash or a full
-/// disk never meets half a file, and the file that was there stays whole until then.
+/// disk never meets half a file, and the file that was there stays whole until then. It keeps
+/// that file's permissions, and follows a link to it.
 class AtomicFile {
  public:
   explicit AtomicFile(std::string path);
@@ -38,6 +40,9 @@ void remove_partial_files(const std::string& path);
 
 /// Makes a folder and its parents, if they are not there.
 void make_folder(const std::string& path);
+
+/// The FNV-1a hash, going on from `hash`. It tells accidents apart, not forgeries.
+uint64_t fnv1a(std::string_view bytes, uint64_t hash = 0xcbf29ce484222325);
 
 /// Replaces the file at once, as `AtomicFile` does.
 void write_file(const std::string& path, std::string_view bytes);

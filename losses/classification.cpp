@@ -87,9 +87,11 @@ Tensor binary_terms(const char* who, const Tensor& y, Tensor on_true, const Tens
                  options.reduction);
 }
 
+// At least -100. Below 1e-12 its slope stays at 1e12, so a certain mistake still has a gradient.
 Tensor bounded_log(const Tensor& p) {
-  const Tensor tiny = p < std::exp(-100.0);
-  return where(tiny, -100, log(where(tiny, 1, p)));
+  const Tensor tiny = p < 1e-12;
+  const Tensor exact = clamp_min(log(p.detach()), -100);
+  return where(tiny, exact + (p - p.detach()) * 1e12, log(where(tiny, 1, p)));
 }
 
 }  // namespace

@@ -5,7 +5,8 @@
 
 namespace reel::nn {
 
-/// Which keys a query may see. `AttentionOptions` describes each.
+/// Which keys a query may see. `AttentionOptions` describes each. A boolean mask is true where a
+/// query may look, which is the opposite of `torch.nn.MultiheadAttention`'s.
 struct Masks {
   Tensor mask{};
   Tensor lengths{};

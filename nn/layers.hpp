@@ -1,6 +1,8 @@
 // Layers start on the CPU in float32, with PyTorch's names, layouts and initial distributions.
 #pragma once
 
+#include <reel/autograd/activations.hpp>
+#include <reel/autograd/softmax.hpp>
 #include <reel/nn/module.hpp>
 
 namespace reel::nn {
@@ -46,6 +48,18 @@ struct PReLU {
   void visit(Visitor& v) { v("weight", weight); }
 
   Parameter weight;
+};
+
+// Functions with an option, as layers. Those without one, such as `relu`, are layers as they are.
+
+struct LeakyReLU {
+  double negative_slope = 0.01;
+  Tensor operator()(Tensor x) const { return leaky_relu(std::move(x), negative_slope); }
+};
+
+struct LogSoftmax {
+  int axis = -1;
+  Tensor operator()(const Tensor& x) const { return log_softmax(x, axis); }
 };
 
 /// `dropout` in training, and nothing in evaluation.

@@ -55,12 +55,16 @@ class Visitor {
   void operator()(const std::string& name, int64_t& number);
   void operator()(const std::string& name, double& number);
 
-  template <class T>
-  void operator()(const std::string& name, std::vector<T>& items) {
+  /// A vector or an array of any of these.
+  template <class List>
+    requires(!Module<List>) && requires(List list) { list[list.size()]; }
+  void operator()(const std::string& name, List& items) {
     for (size_t i = 0; i < items.size(); ++i) (*this)(message(name, ".", i), items[i]);
   }
-  template <class T>
-  void operator()(const std::string& name, std::optional<T>& item) {
+  /// An optional or a pointer, which may be empty.
+  template <class Maybe>
+    requires(!Module<Maybe>) && requires(Maybe maybe) { *maybe; }
+  void operator()(const std::string& name, Maybe& item) {
     if (item) (*this)(name, *item);
   }
 

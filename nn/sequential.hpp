@@ -5,7 +5,7 @@
 
 namespace reel::nn {
 
-/// Anything that takes a tensor to a tensor: a module, a function or a lambda.
+/// Anything that takes a tensor to a tensor: a module, `std::ref` of one, a function or a lambda.
 template <class T>
 concept Layer = std::is_invocable_r_v<Tensor, const std::decay_t<T>&, Tensor>;
 
@@ -53,7 +53,11 @@ class Sequential {
     explicit Held(L given) : layer(std::move(given)) {}
     Tensor apply(Tensor&& x) const override { return layer(std::move(x)); }
     void visit([[maybe_unused]] const std::string& name, [[maybe_unused]] Visitor& v) override {
-      if constexpr (Module<L>) v(name, layer);
+      using Plain = std::remove_reference_t<std::unwrap_reference_t<L>>;
+      static_assert(
+          Module<Plain> || std::is_copy_constructible_v<Plain>,
+          "a layer that owns weights needs a visit, or they would never be trained or saved");
+      if constexpr (Module<Plain>) v(name, static_cast<Plain&>(layer));
     }
     L layer;
   };

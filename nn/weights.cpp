@@ -1,5 +1,7 @@
 #include <algorithm>
+#include <nlohmann/json.hpp>
 #include <reel/autograd/operations.hpp>
+#include <reel/core/json.hpp>
 #include <reel/nn/stored_state.hpp>
 
 namespace reel::nn {
@@ -118,7 +120,7 @@ Metadata metadata_of(const Inventory& inventory) {
 LoadReport restore(Inventory& inventory, SafetensorsFile& file, const LoadOptions& options) {
   for (const auto& [name, value] : inventory.settings) {
     const std::optional<std::string> saved = file.metadata(setting_prefix + name);
-    if (saved && *saved != value)
+    if (saved && json_text(*saved) != json_text(value))
       fail(file.path(), ": it was saved with ", name, " = ", saved->substr(0, 200),
            ", but that is now ", value);
   }

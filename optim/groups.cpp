@@ -13,6 +13,8 @@ Parameters::Parameters(std::initializer_list<std::reference_wrapper<const Parame
 }
 
 Groups::Groups(const std::vector<Parameter>& parameters) : list_{{parameters}} {}
+Groups::Groups(std::initializer_list<std::reference_wrapper<const Parameter>> parameters)
+    : list_{{parameters}} {}
 Groups::Groups(std::initializer_list<Group> groups) : list_(groups) {}
 Groups::Groups(std::vector<Group> groups) : list_(std::move(groups)) {}
 Groups::Groups(Groups&&) noexcept = default;

@@ -17,6 +17,9 @@ MovingAverage::MovingAverage(const std::vector<Parameter>& parameters,
     weights_.push_back(parameter.share());
     averages_.push_back(
         Parameter::buffer(parameter.value().detach().to(lane_of(parameter.dtype()))));
+    lost_.push_back(size_of(parameter.dtype()) == 2
+                        ? Parameter::buffer(zeros_like(averages_.back()))
+                        : Parameter());
   }
   if (weights_.empty()) fail("MovingAverage: there are no parameters");
 }
@@ -41,15 +44,25 @@ void MovingAverage::update() {
 
 void MovingAverage::swap() {
   for (size_t i = 0; i < weights_.size(); ++i) {
+    // A 16-bit weight cannot hold its average exactly, so what the rounding loses is kept aside.
     const Tensor weight(weights_[i].array().clone());
-    weights_[i].assign(averages_[i]);
-    averages_[i].assign(weight);
+    averages_[i].move_to(weight.device());
+    const Tensor other = averages_[i].value().clone();
+    weights_[i].assign(other);
+    if (!lost_[i].defined()) {
+      averages_[i].assign(weight);
+    } else {
+      lost_[i].move_to(weight.device());
+      averages_[i].assign(weight + lost_[i]);
+      lost_[i].assign(other - weights_[i].value().detach());
+    }
   }
   swapped_ = 1 - swapped_;
 }
 
 void MovingAverage::visit(nn::Visitor& v) {
   v("averages", averages_);
+  v("lost", lost_);
   v("updates", updates_);
   v("swapped", swapped_);
 }

@@ -22,7 +22,7 @@ class MovingAverage {
 
  private:
   double decay_;
-  std::vector<Parameter> weights_, averages_;
+  std::vector<Parameter> weights_, averages_, lost_;
   Parameter updates_;
   int64_t swapped_ = 0;
 };

@@ -31,6 +31,7 @@ struct Group {
 class Groups {
  public:
   Groups(const std::vector<Parameter>& parameters);
+  Groups(std::initializer_list<std::reference_wrapper<const Parameter>> parameters);
   Groups(std::initializer_list<Group> groups);
   Groups(std::vector<Group> groups);
   Groups(Groups&&) noexcept;

@@ -33,6 +33,11 @@ RunFolder::RunFolder(std::filesystem::path path, bool resume, double checkpoint_
     fail(path_, ": it already holds a model", resume ? ", and no checkpoint to resume" : "",
          "; remove it, or choose another folder");
   }
+  for (const char* name : {"metrics.jsonl", "curves.svg"}) {
+    const bool has_text = std::filesystem::exists(path_ / name, ignored) &&
+                          !std::filesystem::is_empty(path_ / name, ignored);
+    if (has_text && !has_run) fail(path_, ": it already holds a ", name, "; choose another folder");
+  }
   if (has_run && !resume)
     fail(path_, ": it already holds a run; go on with --resume, or choose another folder");
 }
@@ -55,10 +60,13 @@ void RunFolder::after_step(int64_t step, const std::vector<training::Metric>& va
 }
 
 void RunFolder::finish(Recognizer& recognizer) {
+  // The model's settings are the last file to appear. With those, the run was finished before.
+  std::error_code ignored;
+  if (std::filesystem::exists(path_ / "model.json", ignored)) return;
   checkpoint_->save();
-  recognizer.save(path_);
   remove_partial_files(path_ / "curves.svg");
   metrics_->plot(path_ / "curves.svg");
+  recognizer.save(path_);
 }
 
 }  // namespace reel::speech

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <reel/core/files.hpp>
 #include <reel/reel.hpp>
 #include <reel/speech/decoding.hpp>
 #include <reel/speech/recognizer.hpp>
@@ -67,12 +68,9 @@ double TrainingSet::seconds() const {
 }
 
 std::string TrainingSet::description() const {
-  uint64_t hash = 0xcbf29ce484222325;  // FNV-1a
-  for (const Example& example : examples_) {
-    for (const char byte : message(example.features.frames, " ", example.utterance.text, "\n")) {
-      hash = (hash ^ static_cast<unsigned char>(byte)) * 0x100000001b3;
-    }
-  }
+  uint64_t hash = fnv1a("");
+  for (const Example& example : examples_)
+    hash = fnv1a(message(example.features.frames, " ", example.utterance.text, "\n"), hash);
   return message(examples_.size(), " utterances (hash ", hash, ")");
 }
 

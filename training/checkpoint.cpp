@@ -107,15 +107,20 @@ bool Checkpoint::resume() {
   }
   nn::Inventory inventory(*state_);
   nn::restore(inventory, file, {});
+  state_->options.overwrite = true;
   return true;
 }
 
 void Checkpoint::save() {
+  if (!state_->options.overwrite && exists()) {
+    fail(state_->path, ": it holds an earlier run; call resume first, or set the option overwrite");
+  }
   const nn::Inventory inventory(*state_);
   nn::Metadata metadata = nn::metadata_of(inventory);
   metadata.emplace_back(version_key, format_version);
   remove_partial_files(state_->path);
   nn::save_safetensors(nn::tensors_of(inventory), state_->path, metadata);
+  state_->options.overwrite = true;
   state_->saved_at = Clock::now();
 }
 

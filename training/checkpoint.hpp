@@ -10,6 +10,8 @@ struct CheckpointOptions {
   double every_seconds = 300;
   /// Whether `tick` ends the program after Ctrl-C or SIGTERM. If not, it returns false.
   bool exit_on_signal = true;
+  /// Whether a save may replace a file that this run has not resumed from.
+  bool overwrite = false;
 };
 
 /// One file with all that a run needs to go on as if it had never stopped: the parts that are
@@ -20,7 +22,7 @@ struct CheckpointOptions {
 ///     saved.resume();
 ///     for (const auto& [x, y] : loader) { step(x, y); saved.tick(); }
 ///
-/// While it lives, Ctrl-C and SIGTERM wait for the next `tick`. A second one does not wait.
+/// While it lives, Ctrl-C and SIGTERM wait for the next `tick`. A second Ctrl-C does not wait.
 class Checkpoint {
  public:
   /// Makes the file's folder if it must.

@@ -20,26 +20,26 @@ int64_t Epochs::size() const {
 void Epochs::visit(nn::Visitor& v) {
   v.setting("order", message(items_, " items in ", size(), " batches of ", options_.batch_size,
                              options_.shuffle ? ", shuffled" : "", ", seed ", options_.seed));
-  v("position", position_);
-  v.after_load([this] {
-    if (position_ < 0) fail("DataLoader: the saved position is ", std::exchange(position_, 0));
-  });
+  v("epoch", epoch_);
+  v("batch", batch_);
 }
 
 std::function<void(int64_t, const Epochs::Work&)> Epochs::rest_of_epoch() const {
+  if (batch_ < 0 || batch_ > size())
+    fail("DataLoader: it stands at batch ", batch_, " of ", size());
   // Epochs take the even streams of the seed, and batches the odd ones.
   const auto order = std::make_shared<Indices>(items_);
   std::iota(order->begin(), order->end(), 0);
   if (options_.shuffle) Random(options_.seed, 2 * epoch()).shuffle(*order);
-  return [order, options = options_, position = position_, done = position_ % size()](
-             int64_t i, const Work& work) {
-    const auto first = order->begin() + (done + i) * options.batch_size;
-    const Indices indices(first, first + std::min(options.batch_size, order->end() - first));
-    Random random(options.seed, 2 * (position + i) + 1);
-    const NoGrad unrecorded;
-    const RandomScope own_tensors({random.bits()});
-    work(indices, random);
-  };
+  return
+      [order, options = options_, position = step(), done = batch_](int64_t i, const Work& work) {
+        const auto first = order->begin() + (done + i) * options.batch_size;
+        const Indices indices(first, first + std::min(options.batch_size, order->end() - first));
+        Random random(options.seed, 2 * (position + i) + 1);
+        const NoGrad unrecorded;
+        const RandomScope own_tensors({random.bits()});
+        work(indices, random);
+      };
 }
 
 int64_t detail::common_length(const Tensor* tensors, size_t count) {

@@ -14,8 +14,8 @@ struct DataOptions {
   /// Whether to leave out an epoch's last batch if it is short.
   bool drop_last = false;
   uint64_t seed = 0;
-  /// Where the workers send the batches.
-  Device device{};
+  /// Where the workers send the batches. By default they stay where they are made.
+  std::optional<Device> device{};
   int workers = 1, prefetch = 8;
 };
 
@@ -26,7 +26,9 @@ using Indices = std::vector<int64_t>;
 /// else is left as it is.
 template <class T>
 void move_batch(T& batch, Device device) {
-  if constexpr (requires { batch = batch.to(device); }) {
+  if constexpr (std::same_as<T, Tensor>) {
+    if (batch.defined()) batch = batch.to(device);
+  } else if constexpr (requires { batch = batch.to(device); }) {
     batch = batch.to(device);
   } else if constexpr (requires { std::tuple_size<T>::value; }) {
     std::apply([&](auto&... parts) { (move_batch(parts, device), ...); }, batch);
@@ -42,9 +44,10 @@ class Epochs {
 
   /// The batches in an epoch.
   int64_t size() const;
-  /// The batches that have been handed out, and the whole epochs in those.
-  int64_t step() const { return position_; }
-  int64_t epoch() const { return position_ / size(); }
+  /// The loops that have run to their end.
+  int64_t epoch() const { return epoch_; }
+  /// The batches that have been handed out.
+  int64_t step() const { return epoch_ * size() + batch_; }
   void visit(nn::Visitor& v);
 
  protected:
@@ -54,7 +57,7 @@ class Epochs {
   std::function<void(int64_t i, const Work&)> rest_of_epoch() const;
 
   DataOptions options_;
-  int64_t items_, position_ = 0;
+  int64_t items_, epoch_ = 0, batch_ = 0;  // the last counts within the epoch
 };
 
 /// Shuffles a data set in each epoch, and makes its batches in the background. A loop over it runs
@@ -66,7 +69,8 @@ class Epochs {
 ///       for (const auto& [x, y] : loader) step(x, y);
 ///     }
 ///
-/// `make(indices, random)` returns a batch. Several workers call it at once.
+/// `make(indices, random)` returns a batch. Several workers call it at once. If it throws, the loop
+/// does so in that batch's turn, and the next loop goes on after that batch.
 template <class Batch>
 class DataLoader : public Epochs {
  public:
@@ -77,33 +81,36 @@ class DataLoader : public Epochs {
   struct End {};
   class Iterator {
    public:
-    Iterator(Loader<Batch> batches, int64_t& position)
-        : batches_(std::move(batches)), position_(position) {
+    Iterator(Loader<Batch> batches, DataLoader& owner)
+        : batches_(std::move(batches)), owner_(owner) {
       ++*this;
     }
-    Batch& operator*() { return *batch_; }  // NOLINT(bugprone-unchecked-optional-access)
-    bool operator==(End /*end*/) const { return !batch_; }
+    Batch& operator*() { return *current_; }  // NOLINT(bugprone-unchecked-optional-access)
+    bool operator==(End /*end*/) const { return !current_; }
     void operator++() {
-      batch_ = batches_.next();
-      if (batch_) ++position_;
+      if (owner_.batch_++ == owner_.size()) {
+        owner_.batch_ = 0;
+        ++owner_.epoch_;
+      }
+      current_ = batches_.next();
     }
 
    private:
     Loader<Batch> batches_;
-    int64_t& position_;
-    std::optional<Batch> batch_;
+    DataLoader& owner_;
+    std::optional<Batch> current_;
   };
 
   Iterator begin() {
     const auto make = [run = rest_of_epoch(), make = make_, device = options_.device](int64_t i) {
       std::optional<Batch> batch;
       run(i, [&](const Indices& indices, Random& random) {
-        move_batch(batch.emplace((*make)(indices, random)), device);
+        batch.emplace((*make)(indices, random));
+        if (device) move_batch(*batch, *device);
       });
       return std::move(batch).value();
     };
-    return {Loader<Batch>(size() - position_ % size(), make, {options_.workers, options_.prefetch}),
-            position_};
+    return {Loader<Batch>(size() - batch_, make, {options_.workers, options_.prefetch}), *this};
   }
   End end() { return {}; }
 

@@ -17,7 +17,13 @@ std::mutex mutex;
 int holders = 0;
 std::array<struct sigaction, signals.size()> earlier;
 
-void note(int signal) { pending = signal; }
+// Only a person presses Ctrl-C twice. A supervisor may well send SIGTERM twice, to the process and
+// to its group.
+void note(int signal) {
+  if (pending.exchange(signal) != SIGINT || signal != SIGINT) return;
+  std::signal(SIGINT, SIG_DFL);
+  std::raise(SIGINT);
+}
 
 }  // namespace
 
@@ -27,7 +33,7 @@ DeferredInterrupts::DeferredInterrupts() {
   for (size_t i = 0; i < signals.size(); ++i) {
     struct sigaction action{};
     action.sa_handler = note;
-    action.sa_flags = static_cast<int>(SA_RESTART | SA_RESETHAND);
+    action.sa_flags = SA_RESTART;
     sigaction(signals[i], nullptr, &earlier[i]);
     if (earlier[i].sa_handler != SIG_IGN)
       sigaction(signals[i], &action, nullptr);  // as for a background job

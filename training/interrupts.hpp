@@ -3,8 +3,9 @@
 
 namespace reel::training {
 
-/// While any of these lives, the first SIGINT or SIGTERM is only noted; a second of its kind ends
-/// the program. When the last one dies, a signal that was noted and not taken is raised.
+/// While any of these lives, SIGINT and SIGTERM are only noted, but a second SIGINT before the
+/// first is taken ends the program. When the last one dies, a signal that has not been taken is
+/// raised.
 class DeferredInterrupts {
  public:
   DeferredInterrupts();

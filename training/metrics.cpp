@@ -20,9 +20,7 @@ class Metrics::State {
     make_folder(folder_of(path));
     descriptor_ = open(path.c_str(), O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
     if (descriptor_ < 0) fail_writing();
-    bytes = lseek(descriptor_, 0, SEEK_END);
-    char last = '\n';
-    mid_line_ = bytes > 0 && pread(descriptor_, &last, 1, bytes - 1) == 1 && last != '\n';
+    adopt(contents());
   }
   State(const State&) = delete;
   State& operator=(const State&) = delete;
@@ -54,20 +52,21 @@ class Metrics::State {
     }
   }
 
-  // After a load, `bytes` is the size that the file had at the checkpoint.
+  // After a load, `bytes` and `hash` describe the file as it was at the checkpoint. It is cut back
+  // to that only if it still begins so.
   void rewind() {
-    const int64_t size = lseek(descriptor_, 0, SEEK_END);
-    if (bytes >= 0 && bytes <= size) {
+    std::string text = contents();
+    if (bytes >= 0 && bytes < std::ssize(text) &&
+        hash == hashed(0, std::string_view(text).substr(0, bytes))) {
       if (ftruncate(descriptor_, bytes) != 0) fail_writing();
-      mid_line_ = false;
-    } else {
-      bytes = size;
+      text.resize(bytes);
     }
+    adopt(text);
   }
 
   const std::string path;
   std::map<std::string, double> latest;
-  int64_t bytes = 0;
+  int64_t bytes = 0, hash = 0;
 
  private:
   struct Line {
@@ -77,11 +76,26 @@ class Metrics::State {
 
   [[noreturn]] void fail_writing() const { fail(path, ": cannot write: ", std::strerror(errno)); }
 
+  static int64_t hashed(int64_t so_far, std::string_view text) {
+    return static_cast<int64_t>(fnv1a(text, static_cast<uint64_t>(so_far)));
+  }
+
+  std::string contents() const {
+    return lseek(descriptor_, 0, SEEK_END) > 0 ? read_file(path) : "";
+  }
+
+  void adopt(const std::string& text) {
+    bytes = std::ssize(text);
+    hash = hashed(0, text);
+    mid_line_ = !text.empty() && text.back() != '\n';
+  }
+
   void append(std::string_view text) {
     while (!text.empty()) {
       const ssize_t count = write(descriptor_, text.data(), text.size());
       if (count < 0 && errno == EINTR) continue;
       if (count <= 0) fail_writing();
+      hash = hashed(hash, text.substr(0, count));
       text.remove_prefix(count);
       bytes += count;
       mid_line_ = !text.empty();
@@ -89,7 +103,7 @@ class Metrics::State {
   }
 
   int descriptor_;
-  bool mid_line_;  // the file ends in a line that a crash or a full disk cut
+  bool mid_line_ = false;  // the file ends in a line that a crash or a full disk cut
   std::deque<Line> pending_;
 };
 
@@ -123,6 +137,7 @@ void Metrics::plot(const std::string& svg_path) {
 void Metrics::visit(nn::Visitor& v) {
   flush();
   v("bytes", state_->bytes);
+  v("hash", state_->hash);
   v.after_load([this] { state_->rewind(); });
 }
 

@@ -1,8 +1,8 @@
 // Convolution by oneDNN, on channels-last arrays as they lie. Only the weight is reordered, through
 // the workspace, to the layout that the primitive prefers.
-#include <map>
 #include <reel/backends/cpu/backend.hpp>
 #include <reel/backends/cpu/onednn.hpp>
+#include <reel/backends/shared/plan_cache.hpp>
 #include <reel/backends/shared/support.hpp>
 #include <vector>
 
@@ -110,13 +110,11 @@ class Plan {
 };
 
 const Plan& plan_for(const call::Convolution& call) {
-  constexpr size_t most_plans = 2048;
-  thread_local std::map<std::vector<int64_t>, Plan> plans;
+  thread_local PlanCache<Plan> plans(1024);
   std::vector<int64_t> key = convolution_key(call);
   key.push_back(num_threads());
-  if (plans.size() == most_plans && !plans.contains(key)) plans.clear();
   try {
-    return plans.try_emplace(std::move(key), call).first->second;
+    return plans.get(key, call);
   } catch (const dnnl::error& error) {
     fail("convolution: oneDNN cannot apply ", call.weight.shape(), " to ", call.x.shape(), ": ",
          error.what());

@@ -56,9 +56,7 @@ std::string compile(const std::string& source, int architecture) {
 
 // FNV-1a, as 20 digits.
 std::string digest(std::string_view bytes) {
-  uint64_t hash = 0xcbf29ce484222325;
-  for (const char byte : bytes) hash = (hash ^ static_cast<unsigned char>(byte)) * 0x100000001b3;
-  const std::string digits = std::to_string(hash);
+  const std::string digits = std::to_string(fnv1a(bytes));
   return std::string(20 - digits.size(), '0') + digits;
 }
 

@@ -1,9 +1,9 @@
 #pragma once
 
-#include <map>
 #include <memory>
 #include <mutex>
 #include <reel/backends/cuda/context.hpp>
+#include <reel/backends/shared/plan_cache.hpp>
 #include <type_traits>
 #include <vector>
 
@@ -20,21 +20,18 @@ class Plans {
  public:
   /// Returns `use(handle, plan)`. One thread at a time uses a handle.
   template <class Call, class Use>
-  static auto with(Device device, std::vector<int64_t> key, const Call& call, Use use) {
-    constexpr size_t most_plans = 8192;
+  static auto with(Device device, const std::vector<int64_t>& key, const Call& call, Use use) {
     const Context& gpu = context(device);
     auto& self = for_device<Plans>(device);
     const std::lock_guard lock(self.mutex_);
     if (!self.handle_) self.handle_ = std::make_unique<Handle>(gpu);
-    if (self.plans_.size() == most_plans && !self.plans_.contains(key)) self.plans_.clear();
-    return use(*self.handle_,
-               self.plans_.try_emplace(std::move(key), *self.handle_, call).first->second);
+    return use(*self.handle_, self.plans_.get(key, *self.handle_, call));
   }
 
  private:
   std::mutex mutex_;
   std::unique_ptr<Handle> handle_;
-  std::map<std::vector<int64_t>, Plan> plans_;
+  PlanCache<Plan> plans_{1024};
 };
 
 }  // namespace reel::cuda

@@ -21,7 +21,8 @@ struct CrossEntropyRows {
   float *losses, *weights;
   Saved* saved;
   int64_t rows, classes, ignored;
-  float sharp, spread;  // 1 - e and e / C
+  float sharp, spread;                // 1 - e and e / C
+  const char* who = "cross_entropy";  // set on the host, which must be able to read it
 
   explicit CrossEntropyRows(const call::CrossEntropy& call)
       : targets(call.targets.data<int64_t>()),
@@ -45,8 +46,7 @@ struct CrossEntropyRows {
   /// For a row that does not count. Returns its fault, if it has one.
   REEL_SHARED Fault skip(int64_t row) const {
     losses[row] = weights[row] = 0;
-    return targets[row] == ignored ? Fault()
-                                   : Fault::of_index("cross_entropy", targets[row], classes);
+    return targets[row] == ignored ? Fault() : Fault::of_index(who, targets[row], classes);
   }
 
   /// `total` is sum(exp(x - peak)). With smoothing, `gaps` is sum(w (peak - x)) and `all` is

@@ -28,7 +28,7 @@ int train(const Arguments& arguments) {
                             .folder = arguments.model,
                             .resume = arguments.resume,
                             .checkpoint_seconds = arguments.save_every});
-  logging::info("Saved the model in ", arguments.model);
+  logging::info("The model is in ", arguments.model);
   return 0;
 }
 

@@ -1,3 +1,4 @@
+#include <filesystem>
 #include <reel/core/files.hpp>
 #include <reel/core/map.hpp>
 
@@ -193,6 +194,12 @@ TEST_CASE("a file is replaced only when it is complete") {
   CHECK(read_file(path) == "old");
   write_file(path, "new");
   CHECK(read_file(path) == "new");
+  namespace fs = std::filesystem;
+  fs::permissions(path, fs::perms::owner_read | fs::perms::owner_write);
+  fs::create_symlink(path, folder.path("link"));
+  write_file(folder.path("link"), "linked");
+  CHECK(read_file(path) == "linked");
+  CHECK(fs::status(path).permissions() == (fs::perms::owner_read | fs::perms::owner_write));
   CHECK(throws([&] { write_file(folder.path("no/such"), ""); }, "cannot write"));
   CHECK(throws([&] { read_file(folder.path("")); }, "cannot read"));
 }

@@ -116,6 +116,9 @@ TEST_CASE("a run that is killed again and again resumes to the same bits") {
     }
   }
   CHECK(!is_being_saved(folder.path("killed")));
+  folder.write("killed/model.safetensors", "the user's own");
+  CHECK(reel_asr(folder, command("killed", {"--resume"})).status == 0);
+  CHECK(read_file(folder.path("killed/model.safetensors")) == "the user's own");
 }
 
 TEST_CASE("reel-asr trains, evaluates and transcribes") {

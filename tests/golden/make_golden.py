@@ -62,7 +62,7 @@ def trained(results, name, module, forward, inputs):
             results[f"{name}/first"] = flat([value, *gradients])
         with torch.no_grad():
             for weight, gradient in zip(learnt, gradients):
-                weight -= 0.01 * gradient
+                weight -= 0.002 * gradient
     module.eval()
     results[f"{name}/last"] = flat([*losses, output(), *(value for _, value in sorted(module.named_buffers()))])
 
@@ -183,7 +183,7 @@ def sequences(add):
     add("rotary interleaved", None, lambda _, x: rotate(x, True), draw(2, 3, 6))
 
     def encode(module, x, lengths):
-        return module(x, src_key_padding_mask=padding(lengths, 4))
+        return module(x, src_key_padding_mask=padding(lengths, 4))[~padding(lengths, 4)]
 
     def decode(module, x, memory, lengths):
         return module(x, memory, tgt_mask=future(2), memory_key_padding_mask=padding(lengths, 4))
@@ -200,8 +200,8 @@ def sequences(add):
     def conform_each(module, x, lengths):
         return tuple(conform(module, x[n : n + 1, :length]) for n, length in enumerate(lengths))
 
-    add("Conformer", torchaudio.models.Conformer(4, 2, 3, 1, 3), conform, draw(2, 4, 4))
-    alone = torchaudio.models.Conformer(4, 1, 2, 2, 3, use_group_norm=True, convolution_first=True)
+    add("Conformer", torchaudio.models.Conformer(4, 2, 3, 2, 3), conform, draw(2, 4, 4))
+    alone = torchaudio.models.Conformer(4, 1, 2, 1, 3, use_group_norm=True, convolution_first=True)
     add("Conformer lengths", alone, conform_each, draw(3, 4, 4), lengths)
 
 

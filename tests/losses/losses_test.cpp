@@ -108,7 +108,7 @@ TEST_CASE("certain predictions give finite losses and gradients") {
     return binary_cross_entropy(p, y, {.reduction = Reduction::none});
   };
   CHECK(close(binary(make({0, 1, 1, 0})), {0, 0, 100, 100}));
-  CHECK(all(isfinite(gradient_of(binary, make({0, 1, 1, 0})))).item<bool>());
+  CHECK(close(gradient_of(binary, make({0, 1, 1, 1e-40})), {1, -1, 1e12, -1e12}, 1e-6));
   CHECK(close(binary_cross_entropy_with_logits(make({-inf, inf, 1e4, -1e4}), y,
                                                {.reduction = Reduction::none}),
               {0, 0, 1e4, 1e4}));

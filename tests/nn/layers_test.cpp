@@ -114,6 +114,7 @@ TEST_CASE("running statistics move once for a checkpoint, and not for a bad batc
   gradient_of([&](const Tensor& x) { return checkpoint(std::cref(norm), x); },
               make({1, 3}, {2, 1}));
   norm(make({1, inf}, {2, 1}));
+  norm(make({7, 9}, {1, 2, 1}), integers({0}));
   CHECK(throws([&] { norm(gather(make({5, 9}, {2, 1}), 0, integers({0, 2}).unsqueeze(1))); },
                "out of range"));
   CHECK(close(joined({norm.running_mean, norm.running_var}), {1, 1.5}));
@@ -126,6 +127,10 @@ TEST_CASE("a Sequential nests, and names its layers by position") {
   CHECK(net.at<nn::Sequential>(2).at<nn::Linear>(1).weight.shape() == Shape{2, 8});
   CHECK(throws([&] { net.at<nn::Linear>(0); }, "layer 0 is of another type"));
   CHECK(throws([&] { net.at<nn::Linear>(3); }, "no layer 3"));
+  nn::Linear shared(2, 2);
+  nn::Sequential twice(std::ref(shared), nn::LeakyReLU{}, std::ref(shared), nn::LogSoftmax{});
+  CHECK(nn::parameter_count(twice) == 6);
+  CHECK(close(sum(exp(twice(ones({2})))), {1}, 1e-6));
   check_layer("Sequential", std::move(net));
 }
 

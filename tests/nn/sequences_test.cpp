@@ -71,6 +71,23 @@ TEST_CASE("a query that may see nothing gives zeros, and no NaN gradient") {
   CHECK(close(gradient_of(f, x), Values(4, 0)));
 }
 
+TEST_CASE("16-bit attention keeps its scores in float32") {
+  const Autocast mixed(DType::float16);
+  const Tensor x = full({1, 1, 2, 64}, 100, {.device = device()});
+  CHECK(close(scaled_dot_product_attention(x, x, x), Values(128, 100)));
+}
+
+TEST_CASE("NaN in the padding reaches no gradient of a Transformer") {
+  nn::TransformerDecoder model(4, 2, 1);
+  nn::move_to(model, device());
+  const Tensor x = pad(make(random_values(8, 0), {1, 2, 4}), 1, 0, 1, not_a_number);
+  const nn::Masks masks{.lengths = integers({2})};
+  Tape tape;
+  const Gradients gradients = tape.backward(sum(model(x, x, masks, masks)));
+  for (const Parameter& weight : nn::parameters(model))
+    CHECK(all(isfinite(gradients[weight])).item<bool>());
+}
+
 TEST_CASE("positions follow their papers") {
   const double slow = 2 / std::pow(100, 2.0 / 3);
   CHECK(close(sinusoidal_positions(2, 3, {.offset = 1, .base = 100, .device = device()})[1],
@@ -82,7 +99,9 @@ TEST_CASE("positions follow their papers") {
 TEST_CASE("Transformers agree with PyTorch") {
   check_module("TransformerEncoder",
                nn::TransformerEncoder(4, 2, 2, {.feedforward = 5, .dropout = 0}),
-               [](const auto& m, const Tensors& x) { return m(x[0], {.lengths = x[1]}); });
+               [](const auto& m, const Tensors& x) {
+                 return without_padding(m(x[0], {.lengths = x[1]}), x[1]);
+               });
   check_module("TransformerDecoder",
                nn::TransformerDecoder(4, 2, 1,
                                       {.feedforward = 3,
@@ -96,12 +115,12 @@ TEST_CASE("Transformers agree with PyTorch") {
 }
 
 TEST_CASE("the Conformer agrees with torchaudio") {
-  check_module("Conformer", nn::Conformer(4, 2, 1, {.feedforward = 3, .kernel = 3}),
+  check_module("Conformer", nn::Conformer(4, 2, 2, {.feedforward = 3, .kernel = 3}),
                [](const auto& m, const Tensors& x) { return m(x[0]); });
   check_module(
       "Conformer lengths",
       nn::Conformer(
-          4, 1, 2,
+          4, 1, 1,
           {.feedforward = 2, .kernel = 3, .use_group_norm = true, .convolution_first = true}),
       [](const auto& m, const Tensors& x) { return without_padding(m(x[0], x[1]), x[1]); });
 }

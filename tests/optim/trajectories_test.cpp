@@ -31,6 +31,7 @@ Groups groups(const Weights& w) {
 struct Trial {
   bool sometimes_frozen = false;
   double tolerance = 0;  // beyond that of the type
+  bool float64_only = false;
 };
 
 // Halfway, the optimizer is saved and a new one is loaded from that.
@@ -38,7 +39,8 @@ template <class Make>
 void check_trajectory(const std::string& name, Make make, Trial trial = {}) {
   const Folder folder;
   for (const DType type : {DType::float64, DType::float32}) {
-    INFO(name, ", ", type);
+    if (trial.float64_only && type != DType::float64) continue;
+    INFO(message(name, ", ", type));
     Weights w = start(type);
     auto optimizer = make(w);
     Tensors path;
@@ -134,9 +136,13 @@ TEST_CASE("L-BFGS agrees with PyTorch") {
     return LBFGS(w,
                  {.lr = 6, .max_iter = 1, .max_eval = 25, .history_size = 4, .strong_wolfe = true});
   });
-  check_trajectory("LBFGS wolfe short", [](const Weights& w) {
-    return LBFGS(w, {.lr = 0.002, .max_iter = 1, .max_eval = 25, .strong_wolfe = true});
-  });
+  // A cubic through two points so close is lost in float32's rounding, in PyTorch too.
+  check_trajectory("LBFGS wolfe short",
+                   [](const Weights& w) {
+                     return LBFGS(
+                         w, {.lr = 0.002, .max_iter = 1, .max_eval = 25, .strong_wolfe = true});
+                   },
+                   {.float64_only = true});
 }
 
 TEST_CASE("L-BFGS keeps away from where the loss is not finite") {
@@ -165,6 +171,22 @@ TEST_CASE("a moving average agrees with PyTorch's") {
   CHECK(close(joined({w[0], w[1]}), values_of(golden("optimizers", "SGD")[-1]), 1e-9));
 }
 
+TEST_CASE("swapping keeps the average of a 16-bit weight exact") {
+  Weights w;
+  w.emplace_back(make({1}, {1}, DType::bfloat16));
+  MovingAverage average(w);
+  average.update();
+  w[0].assign(make({1.5}));
+  for (int i = 0; i < 300; ++i) {
+    average.update();
+    average.swap();
+    average.swap();
+  }
+  CHECK(close(w[0], {1.5}));
+  average.swap();
+  CHECK(close(w[0], {1.5 - 0.5 * std::pow(0.999, 300)}, 4e-3));
+}
+
 TEST_CASE("schedules agree with PyTorch's") {
   check_schedule("constant", sequence(constant(0.25), 6, {}));
   check_schedule("linear", optim::linear(12, 0.1, 0.8));
@@ -188,7 +210,7 @@ TEST_CASE("a user's rule gets groups, clipping and skipping") {
   rule.factors = [](const Expr& lr, const Expr&, const Expr&) { return std::vector{lr}; };
   rule.set_pass([](Pass& p) { p.set_weight(p.weight() - p.factor(0) * sign(p.gradient())); });
   const Parameter w(make({1, 1}));
-  Optimizer optimizer({{.parameters = {w}}}, rule);
+  Optimizer optimizer({w}, rule);
   for (const double slope : {inf, 3.0}) {
     Tape tape;
     optimizer.step(tape.backward(sum(w * make({slope, -0.1}))));

@@ -3,7 +3,9 @@
     python tests/pretrained/check.py build/bin/reel-pretrained [cpu|cuda]
 
 It needs torch, transformers, timm and safetensors. The error of a tensor is its largest difference over
-its largest element. It fails if that of the logits, or of any gradient, is above 1e-4.
+its largest element. Reel runs in float32, and is compared with PyTorch in float32 and in float64. Its
+logits and all its gradients must be within 1e-4 of one of the two, since those differ from each other by
+more: on GPT-2 by rounding, and on ResNet-18 where a ReLU's input is so near 0 that its sign changes.
 """
 
 import subprocess
@@ -21,8 +23,8 @@ from transformers import GPT2LMHeadModel
 TOLERANCE = 1e-4
 
 
-def gpt2(repository):
-    model = GPT2LMHeadModel.from_pretrained(repository).eval()
+def gpt2(repository, dtype):
+    model = GPT2LMHeadModel.from_pretrained(repository).to(dtype).eval()
     ids = torch.randint(model.config.vocab_size, (2, 33))
 
     def as_in_reel(name, tensor):
@@ -32,14 +34,19 @@ def gpt2(repository):
     return model, model(ids[:, :-1]).logits, ids[:, :-1], ids[:, 1:], as_in_reel
 
 
-def resnet18(repository):
-    model = timm.create_model(f"hf_hub:{repository}", pretrained=True).eval()
+def resnet18(repository, dtype):
+    model = timm.create_model(f"hf_hub:{repository}", pretrained=True).to(dtype).eval()
     images = torch.randn(2, 3, 224, 224)
-    return model, model(images), images.movedim(1, -1), torch.randint(1000, (2,)), lambda *pair: pair
+    return model, model(images.to(dtype)), images.movedim(1, -1), torch.randint(1000, (2,)), lambda *pair: pair
 
 
-def check(build, repository, program, device):
-    model, logits, inputs, targets, as_in_reel = build(repository)
+def error(ours, theirs):
+    return ((ours - theirs).abs().max() / theirs.abs().max()).nan_to_num(1).item()
+
+
+def check(build, repository, dtype, program, device):
+    torch.manual_seed(0)
+    model, logits, inputs, targets, as_in_reel = build(repository, dtype)
     F.cross_entropy(logits.flatten(0, -2), targets.flatten()).backward()
     expected = dict(as_in_reel(name, weight.grad) for name, weight in model.named_parameters())
     with tempfile.TemporaryDirectory() as folder:
@@ -49,24 +56,20 @@ def check(build, repository, program, device):
         subprocess.run([program, build.__name__, device, weights, given, results], check=True)
         got, saved = load_file(results), load_file(f"{results}.weights")
 
-    def error(ours, theirs):
-        return ((ours - theirs).abs().max() / theirs.abs().max()).nan_to_num(1).item()
-
     logits_error = error(got.pop("logits"), logits)
     assert got.keys() == expected.keys()
     gradient_error, worst = max((error(got[name], expected[name]), name) for name in expected)
     state = dict(as_in_reel(*pair) for pair in model.state_dict().items() if pair[0] != "lm_head.weight")
-    assert saved.keys() == state.keys() and all(torch.equal(saved[name], state[name]) for name in state)
-    print(f"{repository}: logits {logits_error:.1e}; worst of {len(got)} gradients {gradient_error:.1e} ({worst})")
+    assert saved.keys() == state.keys() and all((saved[name] == state[name]).all() for name in state)
+    print(f"{repository}, {dtype}: logits {logits_error:.1e}; worst of {len(got)} gradients {gradient_error:.1e} ({worst})")
     return max(logits_error, gradient_error) <= TOLERANCE
 
 
 def main():
-    torch.manual_seed(0)
     program, device = sys.argv[1], sys.argv[2] if len(sys.argv) > 2 else "cpu"
     models = ((gpt2, "openai-community/gpt2"), (resnet18, "timm/resnet18.a1_in1k"))
-    passed = [check(build, repository, program, device) for build, repository in models]
-    return 0 if all(passed) else 1
+    passed = [[check(*model, dtype, program, device) for dtype in (torch.float32, torch.float64)] for model in models]
+    return 0 if all(map(any, passed)) else 1
 
 
 if __name__ == "__main__":

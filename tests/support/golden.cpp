@@ -53,7 +53,7 @@ class Trial {
 
   // Returns the first output with its gradients; and the losses, the evaluation and the buffers.
   std::pair<Tensor, Tensor> train() const {
-    optim::SGD sgd(learnt, {.lr = 0.01});
+    optim::SGD sgd(learnt, {.lr = 0.002});
     Tensor first;
     Tensors last;
     for (int step = 0; step < steps; ++step) {
@@ -96,7 +96,7 @@ void check_golden(const std::string& file, const std::string& name, nn::ModuleRe
                   const Forward& forward) {
   INFO(name);
   for (const DType type : {DType::float64, DType::float32}) {
-    INFO(type);
+    INFO(to_string(type));
     const auto [first, last] = Trial(file, name, module, forward, type).train();
     CHECK(close(first, values_of(golden(file, name + "/first")),
                 type == DType::float64 ? 1e-10 : 2e-5));

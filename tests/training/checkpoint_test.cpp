@@ -39,8 +39,9 @@ struct Run {
         plateau.report(loss);
         worst = std::max(worst, loss.item<double>());
         metrics.log(loader.step(), {{"loss", loss}, {"scale", scaler.factor()}});
-        if (loader.step() == steps) break;
+        if (loader.step() == steps) return;
       }
+      plateau.report(worst);  // work at an epoch's end, which a resumed run must not miss
     }
   }
 
@@ -106,6 +107,20 @@ TEST_CASE("a checkpoint that does not fit is refused, and changes nothing") {
   CHECK(throws([&] { wider.saved.resume(); }, "is not a checkpoint"));
 }
 
+TEST_CASE("an earlier run's files are left whole") {
+  const Folder folder;
+  {
+    Run first(folder);
+    first.train_until(1);
+    first.saved.expect("name", "caf\xe9").save();
+  }
+  CHECK(throws([&] { Run(folder).saved.save(); }, "it holds an earlier run"));
+  const std::string other = std::string(500, ' ') + "{\"step\": 1}\n";
+  folder.write("run/metrics.jsonl", other);
+  CHECK(Run(folder).saved.expect("name", "caf\xe9").resume());
+  CHECK(read_file(folder.path("run/metrics.jsonl")) == other);
+}
+
 TEST_CASE("a full disk is an error that leaves the last checkpoint whole") {
   const Folder folder;
   Run run(folder);
@@ -135,6 +150,9 @@ TEST_CASE("a signal waits for the next tick, which saves") {
   CHECK(run.saved.tick());
   CHECK(!run.saved.exists());
   std::raise(SIGTERM);
+  std::raise(SIGTERM);
   CHECK(!run.saved.tick());
   CHECK(run.saved.exists());
+  std::raise(SIGTERM);
+  CHECK(!run.saved.tick());
 }

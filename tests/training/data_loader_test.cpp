@@ -53,16 +53,16 @@ TEST_CASE("batches do not depend on the workers, and leave the caller's random n
   CHECK(outcome(0) == outcome(3));
 }
 
-TEST_CASE("a worker's exception reaches the caller, and its batch is not counted") {
+TEST_CASE("a worker's exception reaches the caller, and the next loop goes on after its batch") {
   const auto make = [](const training::Indices& items, Random& /*random*/) {
     if (items[0] == 2) fail("item 2 is unreadable");
-    return items[0];
+    return std::pair(items[0], Tensor());
   };
-  training::DataLoader loader(5, make, {.shuffle = false, .workers = 2});
+  training::DataLoader loader(5, make, {.shuffle = false, .device = device(), .workers = 2});
   CHECK(throws(
       [&] {
-        for (const int64_t item : loader) CHECK(item < 2);
+        for (const auto& [item, none] : loader) CHECK(item < 2);
       },
       "item 2 is unreadable"));
-  CHECK(loader.step() == 2);
+  CHECK((*loader.begin()).first == 3);
 }
