@@ -28,6 +28,7 @@ add_library(reel::reel ALIAS reel)
 target_link_libraries(reel PRIVATE reel_cpu spdlog::spdlog nlohmann_json::nlohmann_json
                                    Threads::Threads ${CMAKE_DL_LIBS})
 target_link_options(reel PRIVATE LINKER:-Bsymbolic-functions)  # its calls to itself are direct
+target_compile_options(reel PRIVATE -ftls-model=initial-exec)  # each operation reads the thread's tape
 reel_set_up(reel)
 
 if(REEL_WITH_CUDA)

@@ -40,10 +40,10 @@ class Segment {
 /// weight, tensor or sequence of operations throws, but a changed plain number goes unseen. While
 /// tapes are nested, it is a plain call.
 template <class F, class... Arguments>
-auto checkpoint(F f, Arguments... arguments) {
+auto checkpoint(const F& f, const Arguments&... arguments) {
   detail::Segment segment;
-  auto result = f(static_cast<const Arguments&>(arguments)...);
-  segment.finish([f, arguments...] { f(arguments...); });
+  auto result = f(arguments...);
+  segment.finish([copy = std::decay_t<F>(f), arguments...] { copy(arguments...); });
   return result;
 }
 

@@ -82,18 +82,61 @@ Standardized standardize(const char* who, const Tensor& x, const Population& ove
 
 Array as_rows(const Array& x) { return x.contiguous().reshape({-1, x.size(-1)}); }
 
+Array as_floats(const Tensor& x) { return x.array().to(DType::float32).contiguous(); }
+
+void give_all(Backward& b, Array dx, const Array& dparameters) {
+  dx = dx.reshape(b.shape(0));
+  b.give(0, Tensor(std::move(dx)));
+  b.give(1, Tensor(dparameters.select(0, 0)));
+  b.give(2, Tensor(dparameters.select(0, 1)));
+}
+
+bool may_fuse(const Tensor& x, const Tensor& weight, const Tensor& bias) {
+  const auto fits = [](const Tensor& factor) {
+    return factor.defined() && lane_of(factor.dtype()) == DType::float32;
+  };
+  return x.numel() > 0 && fits(weight) && fits(bias) && !needs_second_derivative();
+}
+
+BatchNormResult batch_norm_fused(const Tensor& x, const Tensor& weight, const Tensor& bias,
+                                 double eps) {
+  const Array rows = as_rows(x.array());
+  const Array y = Array::empty(rows.shape(), x.dtype(), x.device());
+  const Array statistics =
+      Array::empty({call::BatchNorm::statistics_rows, x.size(-1)}, DType::float32, x.device());
+  dispatch(x.device(), call::BatchNorm{.x = rows,
+                                       .weight = as_floats(weight),
+                                       .bias = as_floats(bias),
+                                       .out = y,
+                                       .statistics = statistics,
+                                       .eps = eps});
+  const auto backward = [statistics](Backward& b) {
+    const Array input = as_rows(b.input(0).array());
+    call::BatchNorm call{
+        .x = input,
+        .dy = as_rows(b.upstream().array()),
+        .out = Array::empty(input.shape(), input.dtype(), input.device()),
+        .statistics = statistics,
+        .dparameters = Array::empty({2, input.size(1)}, DType::float32, input.device())};
+    b.input(1).array();  // throws if the weight has been updated since
+    dispatch(input.device(), call);
+    give_all(b, std::move(call.out), call.dparameters);
+  };
+  return {record("batch_norm", y.reshape(x.shape()), {x, weight, bias}, backward, Save::inputs),
+          Tensor(statistics.select(0, 0)), Tensor(statistics.select(0, 1))};
+}
+
 void give_layer_norm_gradients(Backward& b, const Array& moments) {
   const Array x = as_rows(b.input(0).array());
-  call::LayerNormGradient call{.x = x,
-                               .weight = b.input(1).array().contiguous(),
-                               .moments = moments,
-                               .dy = as_rows(b.upstream().array()),
-                               .dx = Array::empty(x.shape(), x.dtype(), x.device()),
-                               .dparameters = Array::empty({2, x.size(1)}, x.dtype(), x.device())};
+  call::LayerNormGradient call{
+      .x = x,
+      .weight = as_floats(b.input(1)),
+      .moments = moments,
+      .dy = as_rows(b.upstream().array()),
+      .dx = Array::empty(x.shape(), x.dtype(), x.device()),
+      .dparameters = Array::empty({2, x.size(1)}, DType::float32, x.device())};
   dispatch(x.device(), call);
-  b.give(0, Tensor(call.dx.reshape(b.shape(0))));
-  b.give(1, Tensor(call.dparameters.select(0, 0)));
-  b.give(2, Tensor(call.dparameters.select(0, 1)));
+  give_all(b, std::move(call.dx), call.dparameters);
 }
 
 }  // namespace
@@ -117,10 +160,7 @@ Tensor scale_and_shift(Tensor x, const Tensor& scale, const Tensor& shift) {
 Tensor layer_norm(const Tensor& x, const Tensor& weight, const Tensor& bias, double eps) {
   constexpr const char* who = "layer_norm";
   check_inputs(who, x, 1, weight, bias, eps);
-  bool plain = x.numel() > 0 && !needs_second_derivative();
-  for (const Tensor* factor : {&weight, &bias})
-    plain = plain && factor->defined() && factor->dtype() == x.dtype();
-  if (!plain || !accepts(x.device(), call::LayerNorm{.x = x.array()}) ||
+  if (!may_fuse(x, weight, bias) || !accepts(x.device(), call::LayerNorm{.x = x.array()}) ||
       !accepts(x.device(), call::LayerNormGradient{.x = x.array()})) {
     return scale_and_shift(standardize(who, x, {who, x, {x.rank() - 1}}, eps).unit, weight, bias)
         .to(x.dtype());
@@ -128,8 +168,7 @@ Tensor layer_norm(const Tensor& x, const Tensor& weight, const Tensor& bias, dou
   const Array rows = as_rows(x.array());
   const Array y = Array::empty(rows.shape(), x.dtype(), x.device());
   const Array moments = Array::empty({rows.size(0), 2}, DType::float32, x.device());
-  dispatch(x.device(), call::LayerNorm{rows, weight.array().contiguous(), bias.array().contiguous(),
-                                       y, moments, eps});
+  dispatch(x.device(), call::LayerNorm{rows, as_floats(weight), as_floats(bias), y, moments, eps});
   return record(
       "layer_norm", y.reshape(x.shape()), {x, weight, bias},
       [moments](Backward& b) { give_layer_norm_gradients(b, moments); }, Save::inputs);
@@ -171,6 +210,10 @@ BatchNormResult batch_norm(const Tensor& x, const Tensor& weight, const Tensor& 
   if (x.shape().part(0, x.rank() - 1).product() < 2) {
     fail(who, ": the input is ", x.shape(),
          ", but each channel needs more than one value in training");
+  }
+  if (!options.lengths.defined() && may_fuse(x, weight, bias) &&
+      accepts(x.device(), call::BatchNorm{.x = x.array()})) {
+    return batch_norm_fused(x, weight, bias, options.eps);
   }
   Dims axes;
   for (int axis = 0; axis + 1 < x.rank(); ++axis) axes.push_back(axis);

@@ -101,7 +101,7 @@ Operation::Operation(const char* name, std::span<const Input> inputs, Save save)
   for (const Input input : inputs) {
     const Tensor& x = *input.tensor;
     const bool tracks = recording->tracks(x);
-    node_->edges.push_back({tracks ? x.link() : Link(), x.shape(), x.dtype()});
+    node_->edges.emplace_back(tracks ? x.link() : Link(), x.shape(), x.dtype());
     if (save == Save::inputs || (save == Save::others && tracked > (tracks ? 1 : 0))) {
       node_->saved_inputs.push_back(x);
     } else if (save == Save::others) {
@@ -138,7 +138,7 @@ void Operation::check(const Array& output) const {
              nan_input_ < 0 ? "" : message("; input ", nan_input_, " already had one"));
 }
 
-Tensor Operation::add_output(Array output) {
+Tensor Operation::add_output(Array&& output) {
   if (node_->outputs++ == 0) node_->first_slot = current_recording->slots;
   const Link link{current_recording->number, current_recording->slots++};
   if (observers.trace != nullptr) {
@@ -150,7 +150,7 @@ Tensor Operation::add_output(Array output) {
   return result;
 }
 
-void Operation::append(BackwardFunction backward) {
+void Operation::append(BackwardFunction&& backward) {
   node_->backward = std::move(backward);
   current_recording->nodes.push_back(std::move(node_));
 }

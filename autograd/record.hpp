@@ -80,8 +80,8 @@ class Operation {
   std::vector<Tensor> finish(std::vector<Array> outputs, BackwardFunction backward);
 
  private:
-  Tensor add_output(Array output);
-  void append(BackwardFunction backward);
+  Tensor add_output(Array&& output);
+  void append(BackwardFunction&& backward);
   void observe(std::span<const Input> inputs);
   void check(const Array& output) const;
 

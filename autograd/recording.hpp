@@ -38,6 +38,8 @@ struct Replay {
 /// neither walking nor destroying a long chain recurses.
 struct Node {
   struct Edge {
+    Edge(Link from, const Shape& sizes, DType dtype) : link(from), shape(sizes), type(dtype) {}
+
     Link link;  // constant if the input is not tracked
     Shape shape;
     DType type;

@@ -42,10 +42,11 @@ class Tensor {
   /// No tensor, as for a missing bias.
   Tensor() = default;
   /// A constant, unless `link` says otherwise.
-  explicit Tensor(Array array, Link link = {})
+  explicit Tensor(Array&& array, Link link = {})
       : array_(std::move(array)),
         version_(array_.defined() ? array_.buffer().version() : 0),
         link_(link) {}
+  explicit Tensor(const Array& array, Link link = {}) : Tensor(Array(array), link) {}
   Tensor(const Tensor&) = default;
   Tensor(Tensor&&) noexcept = default;
   ~Tensor() = default;

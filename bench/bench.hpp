@@ -25,6 +25,7 @@ struct Workload {
   std::function<std::string()> more_fields{};
 };
 
+std::vector<Workload> step_workloads();
 std::vector<Workload> tensor_workloads();
 std::vector<Workload> memory_workloads();
 std::vector<Workload> compiling_workloads();

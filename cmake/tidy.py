@@ -3,6 +3,7 @@
     tidy.py CLANG_TIDY BUILD_FOLDER [FILE...]
 
 clang-tidy cannot read nvcc's command lines, so this writes it a compilation database of its own.
+Most of its time goes on the headers, so the test files of a folder are checked as one.
 """
 
 import json
@@ -12,6 +13,8 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+
+CONFIGURATION = Path(__file__).resolve().parent.parent / ".clang-tidy"
 
 # Headers that clang's CUDA wrapper includes, but that a toolkit may lack. Reel uses none of them.
 OPTIONAL_HEADERS = ("texture_fetch_functions.h", "curand_mtgp32_kernel.h")
@@ -29,11 +32,30 @@ def clang_arguments(entry: dict[str, str], stubs: Path) -> list[str]:
     if entry["file"].endswith(".cu"):
         toolkit = Path(words[0]).parent.parent
         arguments += ["-xcuda", "--cuda-host-only", "-nocudalib", f"--cuda-path={toolkit}"]
-        arguments += ["-Wno-unknown-cuda-version", "-Wno-unknown-pragmas", "-D__ldcs=__ldg"]  # a load that clang lacks
+        arguments += ["-Wno-unknown-cuda-version", "-Wno-unknown-pragmas"]
+        if "<cub/" not in Path(entry["file"]).read_text():  # which brings overloads of both
+            arguments.append("-D__ldcs=__ldg")  # a load that clang lacks
         arguments += ["-isystem", str(toolkit / "include/cccl"), "-idirafter", str(stubs)]
     else:
         arguments.append("-DHWY_COMPILE_ONLY_STATIC")  # each target has the same source
     return [*arguments, "-c", entry["file"]]
+
+
+def joined_tests(entries: dict[str, dict[str, str]], folder: Path) -> dict[str, dict[str, str]]:
+    """Replaces each folder's test files with one that includes them, each in a namespace of its own."""
+    groups: dict[str, list[Path]] = {}
+    for file in entries:
+        if file.endswith("_test.cpp"):
+            groups.setdefault(Path(file).parent.name, []).append(Path(file))
+    result = {}
+    for name, files in groups.items():
+        includes = [line for file in files for line in file.read_text().splitlines() if line.startswith("#include")]
+        parts = [f'namespace part{i} {{\n#include "{file}"  // NOLINT\n}}' for i, file in enumerate(files)]
+        joined = folder / f"{name}_tests.cpp"
+        joined.write_text("\n".join([*dict.fromkeys(includes), *parts, ""]))
+        entry = entries[str(files[0])]
+        result[str(joined)] = entry | {"file": str(joined), "command": f"{entry['command']} -I{files[0].parent}"}
+    return result | {file: entry for file, entry in entries.items() if not file.endswith("_test.cpp")}
 
 
 def main() -> int:
@@ -43,20 +65,22 @@ def main() -> int:
     for name in OPTIONAL_HEADERS:
         (folder / name).touch()
     entries = {entry["file"]: entry for entry in json.loads((build / "compile_commands.json").read_text())}
+    joined = joined_tests(entries, folder)
     database = [
         {"directory": entry["directory"], "file": file, "arguments": clang_arguments(entry, folder)}
-        for file, entry in entries.items()
+        for file, entry in (entries | joined).items()
     ]
     (folder / "compile_commands.json").write_text(json.dumps(database))
 
     def check(file: str) -> bool:
-        result = subprocess.run([tidy, "--quiet", "-p", str(folder), file], capture_output=True, text=True, check=False)
+        command = [tidy, "--quiet", f"--config-file={CONFIGURATION}", "-p", str(folder), file]
+        result = subprocess.run(command, capture_output=True, text=True, check=False)
         if result.returncode != 0:
             print(result.stdout or result.stderr, flush=True)
         return result.returncode == 0
 
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        results = list(pool.map(check, wanted or entries))
+        results = list(pool.map(check, wanted or joined))
     print(f"clang-tidy: {results.count(False)} of {len(results)} files have findings")
     return 0 if all(results) else 1
 

@@ -46,9 +46,10 @@ Array Array::wrap(const void* data, const Shape& shape, const Dims& strides, DTy
 
 bool Array::is_contiguous() const {
   int64_t expected = 1;
-  for (int i = rank() - 1; i >= 0; --i) {
-    if (shape_[i] != 1 && strides_[i] != expected) return numel() == 0;
-    expected *= shape_[i];
+  const int64_t* stride = strides_.end();
+  for (const int64_t* size = shape_.end(); size != shape_.begin(); expected *= *size) {
+    --size;
+    if (*--stride != expected && *size != 1) return numel() == 0;
   }
   return true;
 }

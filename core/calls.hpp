@@ -177,10 +177,24 @@ struct CrossEntropyGradient {
   Array out;       // as the logits
 };
 
+/// Normalises each channel over the rows; or, given `dy`, gives the gradients of that. All are
+/// contiguous, and there are at least two rows.
+struct BatchNorm {
+  static constexpr int statistics_rows = 6;
+  Array x, dy;         // [rows, channels]
+  Array weight, bias;  // float32 [channels]; only for the forward
+  Array out;           // y, or dx
+  Array statistics;    // float32 [statistics_rows, channels]: the mean, the unbiased variance, and
+                       // the kernel's own
+  Array dparameters;   // float32 [2, channels]: the gradients of the weight and of the bias
+  double eps;
+  Array workspace;
+};
+
 /// y = (x - mean) / sqrt(variance + eps) * weight + bias, for each row. All are contiguous.
 struct LayerNorm {
-  Array x;  // [rows, width]
-  Array weight, bias;
+  Array x;             // [rows, width]
+  Array weight, bias;  // float32
   Array y;
   Array moments;  // float32 [rows, 2]: the mean, and 1 / sqrt(variance + eps)
   double eps;
@@ -189,7 +203,7 @@ struct LayerNorm {
 struct LayerNormGradient {
   Array x, weight, moments, dy;
   Array dx;
-  Array dparameters;  // [2, width]: the gradients of the weight and of the bias
+  Array dparameters;  // float32 [2, width]: the gradients of the weight and of the bias
   Array workspace;
 };
 

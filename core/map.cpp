@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <reel/core/map.hpp>
 #include <reel/core/table.hpp>
 #include <utility>
@@ -94,7 +95,7 @@ void Map::check_room() const {
   }
 }
 
-Expr Map::read(Array input) {
+Expr Map::read(Array&& input) {
   check_room();
   const DType type = input.dtype();
   call_.inputs.push_back(std::move(input));
@@ -111,14 +112,12 @@ Array Map::result(const Expr& value) {
   for (const Array& input : call_.inputs) {
     if (input.shape() != shape) shape = broadcast(who_, shape, input.shape());
   }
-  Array output;
-  for (const Array& input : call_.inputs) {
-    if (input.dtype() == value.dtype() && input.shape() == shape && input.is_reusable()) {
-      output = input;
-      break;
-    }
-  }
-  if (!output.defined()) output = Array::empty(shape, value.dtype(), call_.inputs[0].device());
+  const Array* spare = std::ranges::find_if(call_.inputs, [&](const Array& input) {
+    return input.is_reusable() && input.dtype() == value.dtype() && input.shape() == shape;
+  });
+  Array output = spare != call_.inputs.end()
+                     ? *spare
+                     : Array::empty(shape, value.dtype(), call_.inputs[0].device());
   write(output, value);
   run();
   return output;
@@ -134,7 +133,8 @@ void Map::write(const Array& output, const Expr& value) {
 void Map::run() {
   if (call_.outputs.empty()) fail(who_, ": the map has no output");
   const Array& first = call_.outputs[0];
-  for (const Array& output : call_.outputs) {
+  for (size_t i = 1; i < call_.outputs.size(); ++i) {
+    const Array& output = call_.outputs[i];
     check_same_device(who_, output, first);
     if (output.shape() != first.shape())
       fail(who_, ": the outputs ", first.shape(), " and ", output.shape(), " differ");

@@ -78,7 +78,8 @@ class Map {
   Map& operator=(const Map&) = delete;
 
   /// An array that is moved in may give its buffer to `result`.
-  Expr read(Array input);
+  Expr read(Array&& input);
+  Expr read(const Array& input) { return read(Array(input)); }
   Expr constant(Number value, DType type);
   /// The row-major index of the element being written, as int64.
   Expr position();

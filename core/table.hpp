@@ -31,9 +31,9 @@ struct Entries : Entry<Calls>... {
 struct Table : Entries<call::Map, call::Copy, call::Reduce, call::Scan, call::Sort, call::Compact,
                        call::Gather, call::Scatter, call::Random, call::RaiseFault,
                        call::SortedScatter, call::Matmul, call::Convolution, call::MaxPool,
-                       call::CrossEntropy, call::CrossEntropyGradient, call::LayerNorm,
-                       call::LayerNormGradient, call::SumSquares, call::AdamW, call::CtcRecursions,
-                       call::CtcGradient, call::CtcAlign> {
+                       call::CrossEntropy, call::CrossEntropyGradient, call::BatchNorm,
+                       call::LayerNorm, call::LayerNormGradient, call::SumSquares, call::AdamW,
+                       call::CtcRecursions, call::CtcGradient, call::CtcAlign> {
   /// Null when the memory has run out.
   void* (*allocate)(Device, int64_t bytes) = nullptr;
   void (*release)(Device, void* data) = nullptr;

@@ -21,7 +21,9 @@ class GradScaler {
 
   Tensor scale(const Tensor& loss);
   /// The optimizer unscales the gradients before it clips them.
-  void step(Optimizer& optimizer, const Gradients& gradients) { step({optimizer}, gradients); }
+  void step(Optimizer& optimizer, const Gradients& gradients) {
+    step({std::ref(optimizer)}, gradients);
+  }
   /// For several optimizers of one loss.
   void step(std::initializer_list<std::reference_wrapper<Optimizer>> optimizers,
             const Gradients& gradients);

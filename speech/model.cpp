@@ -4,7 +4,7 @@
 namespace reel::speech {
 namespace {
 
-const ModelSettings& checked(const ModelSettings& settings) {
+ModelSettings checked(const ModelSettings& settings) {
   settings.check();
   return settings;
 }

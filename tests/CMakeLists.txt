@@ -1,11 +1,12 @@
 # One suite serves every device. REEL_TEST_DEVICE chooses it, and without a GPU the CUDA runs are
 # reported as skipped.
-set(folders core autograd losses nn optim training)
+set(folders core autograd losses nn optim training bench)
 if(TARGET reel-asr)
   list(APPEND folders speech examples)
 endif()
 
 reel_sources(sources support ${folders})
+list(APPEND sources ../bench/models.cpp)
 add_executable(reel-tests ${sources})
 target_include_directories(reel-tests PRIVATE .)
 target_link_libraries(reel-tests PRIVATE reel::reel doctest::doctest nlohmann_json::nlohmann_json)

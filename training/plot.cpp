@@ -75,7 +75,8 @@ std::string digits(double value, int precision) {
 
 // The means of runs of neighbouring points.
 Curve thinned(Curve curve) {
-  std::ranges::stable_sort(curve, {}, &Point::step);
+  std::ranges::sort(curve, {},
+                    [](const Point& point) { return std::pair(point.step, point.value); });
   const size_t run = (curve.size() + most_points - 1) / most_points;
   Curve result;
   for (size_t first = 0; first < curve.size(); first += run) {

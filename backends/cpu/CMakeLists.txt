@@ -6,7 +6,7 @@ reel_set_up(reel_cpu)
 # The first two let loops with sqrt and with choices vectorise, and change no value. Kernels view
 # memory by element type alone, and integers wrap as they do on a GPU.
 target_compile_options(reel_cpu PRIVATE -fno-math-errno -fno-trapping-math -ffp-contract=fast
-                                        -fno-strict-aliasing -fwrapv)
+                                        -fno-strict-aliasing -fwrapv -ftls-model=initial-exec)
 
 # Each of Highway's targets costs build time. On x86 three serve: AVX-512, AVX2 and the baseline.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")

@@ -181,10 +181,43 @@ class Interpreter {
   bool streams_ = false;
 };
 
+// Most small operations are one step of arithmetic on contiguous arrays of one lane type, or on one
+// of those and a number. Planning tiles would cost them more than their work. Returns whether it
+// ran.
+bool run_if_small(const call::Map& call) {
+  const Program& program = call.program;
+  const Array& out = call.outputs[0];
+  const int last = program.step_count - 1;
+  const Program::Step& step = program.steps[last];
+  const int64_t count = out.numel();
+  if (program.output_count != 1 || program.results[0] != last || step.op >= Scalar::load ||
+      step.type != lane_of(step.type) || count > block_bytes / 8 || !out.is_contiguous()) {
+    return false;
+  }
+  const Lanes::ForType& kernels = lanes()[program.steps[step.a].type];
+  const auto values_of = [&](int which, int block) -> const void* {
+    const Program::Step& source = program.steps[which];
+    if (source.type != lane_of(source.type)) return nullptr;
+    if (source.op == Scalar::load)
+      return call.inputs[source.a].is_contiguous() ? call.inputs[source.a].data() : nullptr;
+    if (source.op != Scalar::constant) return nullptr;
+    std::byte* repeated = scratch_block(block);
+    kernels.load(repeated, &program.constants[source.a], {1, count, 0, 0});
+    return repeated;
+  };
+  const void* a = values_of(step.a, 0);
+  const void* b = step.b == step.a ? a : values_of(step.b, 1);
+  if (a == nullptr || b == nullptr) return false;
+  kernels.scalar[static_cast<int>(step.op)](out.data(), a, b, nullptr, count);
+  return true;
+}
+
 }  // namespace
 
 void install_map(Table& table) {
-  table.entry<call::Map>().run = [](const call::Map& call) { Interpreter(call).run(); };
+  table.entry<call::Map>().run = [](const call::Map& call) {
+    if (!run_if_small(call)) Interpreter(call).run();
+  };
 }
 
 }  // namespace reel::cpu

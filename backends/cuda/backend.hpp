@@ -17,6 +17,7 @@ void install_convolution(Table& table);
 void install_pool(Table& table);
 void install_cross_entropy(Table& table);
 void install_readback(Table& table);
+void install_batch_norm(Table& table);
 void install_layer_norm(Table& table);
 void install_optimizer(Table& table);
 void install_ctc_recursions(Table& table);

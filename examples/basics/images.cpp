@@ -45,7 +45,7 @@ int main(int argc, char** argv) try {
 
   nn::Sequential net([](const Tensor& bytes) { return bytes / 128.0 - 0.5; }, block(1, 16, 3, 2),
                      block(16, 32, 3, 1), block(32, 64, 3, 2), nn::Flatten{}, nn::Dropout{0.3},
-                     nn::Linear(7 * 7 * 64, 10));
+                     nn::Linear(int64_t{7} * 7 * 64, 10));
   nn::move_to(net, device);
   std::fputs(nn::summary(net, 1).c_str(), stdout);
 

@@ -14,7 +14,7 @@ TEST_CASE("ceil") { check_unary(reel::ceil, std::ceil); }
 TEST_CASE("round") { check_unary(reel::round, std::nearbyint); }
 TEST_CASE("trunc") { check_unary(reel::trunc, std::trunc); }
 TEST_CASE("square") {
-  check_unary([](Tensor x) { return square(std::move(x)); },
+  check_unary([](Tensor x) { return square(Tensor(std::move(x))); },
               [](double x) -> double { return x * x; });
 }
 TEST_CASE("reciprocal") {
@@ -48,8 +48,10 @@ TEST_CASE("minimum") { check_binary(reel::minimum, std::fmin); }
 TEST_CASE("clamp") {
   check_unary([](Tensor x) { return clamp(std::move(x), 0, 1); },
               [](double x) { return std::fmin(std::fmax(x, 0), 1); }, numeric);
-  check_binary([](Operand a, Operand b) { return clamp_min(a.tensor, std::move(b)); }, std::fmax);
-  check_binary([](Operand a, Operand b) { return clamp_max(a.tensor, std::move(b)); }, std::fmin);
+  check_binary([](Operand a, Operand b) { return clamp_min(std::move(a).tensor, std::move(b)); },
+               std::fmax);
+  check_binary([](Operand a, Operand b) { return clamp_max(std::move(a).tensor, std::move(b)); },
+               std::fmin);
   const Tensor x = make({-1, 0, 1, 2, not_a_number});
   CHECK(close(clamp(x, 0, 1), {0, 0, 1, 1, not_a_number}));
   CHECK(close(clamp(x, 1, 0), {0, 0, 0, 0, not_a_number}));
@@ -58,7 +60,7 @@ TEST_CASE("clamp") {
 }
 
 TEST_CASE("lerp") {
-  check_binary([](Operand a, Operand b) { return lerp(a.tensor, std::move(b), 0.25); },
+  check_binary([](Operand a, Operand b) { return lerp(std::move(a).tensor, std::move(b), 0.25); },
                [](double a, double b) { return 0.75 * a + 0.25 * b; }, {.takes = Takes::floats});
 }
 

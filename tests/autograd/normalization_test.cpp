@@ -59,6 +59,7 @@ TEST_CASE("layer_norm") {
             {{{2, 3, 5}, {5}, {5}},
              {{0, 4}, {4}, {4}},
              {{3, 1025}, {1025}, {1025}},
+             {{70, 264}, {264}, {264}},
              {{1100, 37}, {37}, {37}}},
             -2,
             2,
@@ -70,6 +71,32 @@ TEST_CASE("layer_norm") {
             2,
             Takes::floats});
   CHECK(throws([] { layer_norm(zeros({2, 3}), ones({2})); }, "must be [3]"));
+}
+
+TEST_CASE("batch_norm") {
+  const auto reference = [](const Hosts& x) {
+    const Host mean = each_line(0, total)({x[0]});
+    const auto rows = static_cast<double>(x[0].shape[0]);
+    const Host centred =
+        Host::generate(x[0].shape, [&](Index i) { return x[0](i) - mean(i) / rows; });
+    const Host squares = each_line(0, total)({each([](double d) { return d * d; })({centred})});
+    return Host::generate(x[0].shape, [&](Index i) {
+      return centred(i) / std::sqrt(squares(i) / rows + 0.1) * x[1](i) + x[2](i);
+    });
+  };
+  check_op({[](const Tensor& x, const Tensor& w, const Tensor& b) {
+              return batch_norm(x, w, b, {.eps = 0.1}).output;
+            },
+            reference,
+            {{{6, 3}, {3}, {3}},
+             {{1100, 24}, {24}, {24}},
+             {{150, 37}, {37}, {37}},
+             {{70, 264}, {264}, {264}}},
+            -2,
+            2,
+            Takes::floats});
+  const BatchNormResult large = batch_norm(make({9999, 10001}, {2, 1}), make({1}), make({0}));
+  CHECK(close(cat({large.output.flatten(), large.mean, large.variance}), {-1, 1, 10000, 2}, 1e-5));
 }
 
 TEST_CASE("layer_norm is exact on rows with a large mean") {

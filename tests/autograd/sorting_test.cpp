@@ -7,7 +7,7 @@ using namespace test;
 
 namespace {
 
-// The first `count` along an axis, or all of them, by the standard library's stable sort.
+// The first `count` along an axis, or all of them, with ties in their first order.
 Reference ordered(int axis, bool descending, bool positions, int64_t count = -1) {
   return [=](const Hosts& x) {
     Host result{x[0].shape.with(axis, count < 0 ? x[0].shape[axis] : count)};
@@ -16,7 +16,8 @@ Reference ordered(int axis, bool descending, bool positions, int64_t count = -1)
       const Values line = x[0].line(axis, i);
       std::vector<int> order(line.size());
       std::iota(order.begin(), order.end(), 0);
-      std::stable_sort(order.begin(), order.end(), [&](int a, int b) {
+      std::ranges::sort(order, [&](int a, int b) {
+        if (line[a] == line[b]) return a < b;
         return descending ? line[a] > line[b] : line[a] < line[b];
       });
       for (int k = 0; k < result.shape[axis]; ++k)

@@ -59,13 +59,13 @@ TEST_CASE("logaddexp") {
 }
 
 TEST_CASE("logit") {
-  check_unary([](Tensor x) { return logit(std::move(x)); },
+  check_unary([](Tensor x) { return logit(Tensor(std::move(x))); },
               [](double x) { return 2 * std::atanh(2 * x - 1); },
               {Takes::floats, Gives::same, 0.1, 0.9});
 }
 
 TEST_CASE("xlogy") {
-  check_binary([](Operand a, Operand b) { return xlogy(a.tensor, b.tensor); },
+  check_binary([](Operand a, Operand b) { return xlogy(std::move(a).tensor, std::move(b).tensor); },
                [](double a, double b) { return a * std::log(b); }, positive_real);
   const auto entropy = [](const Tensor& x) { return xlogy(x, x); };
   CHECK(close(entropy(make({0, 1})), {0, 0}));

@@ -16,7 +16,10 @@ inline constexpr Row positive_real{.gives = Gives::floating, .low = 0.25};
 inline constexpr Row numeric{.takes = Takes::numbers};
 inline constexpr Row predicate{.gives = Gives::boolean};
 
-inline void check_unary(Tensor (*op)(Tensor), double (*reference)(double), Row row = {}) {
+using Unary = Tensor (*)(Tensor);
+using Binary = Tensor (*)(Operand, Operand);
+
+inline void check_unary(Unary op, double (*reference)(double), Row row = {}) {
   check_op({op,
             each(reference),
             {{{3, 5}}, {Shape()}, {{2, 0}}, {{9, 1025}}},
@@ -26,8 +29,7 @@ inline void check_unary(Tensor (*op)(Tensor), double (*reference)(double), Row r
             row.gives});
 }
 
-inline void check_binary(Tensor (*op)(Operand, Operand), double (*reference)(double, double),
-                         Row row = {}) {
+inline void check_binary(Binary op, double (*reference)(double, double), Row row = {}) {
   check_op(
       {op,
        each_pair(reference),
