@@ -79,8 +79,8 @@ TEST_CASE("hardswish") {
       [](double x) -> double { return x < -3 ? 0 : (x > 3 ? x : x * (x + 3) / 6); }, wide);
 }
 TEST_CASE("prelu") {
-  check_binary([](Operand a, Operand b) { return prelu(std::move(a).tensor, std::move(b).tensor); },
-               [](double a, double b) -> double { return a > 0 ? a : a * b; });
+  check_pair([](const Tensor& a, const Tensor& b) { return prelu(a, b); },
+             [](double a, double b) -> double { return a > 0 ? a : a * b; });
 }
 
 TEST_CASE("glu") {

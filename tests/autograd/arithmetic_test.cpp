@@ -48,10 +48,8 @@ TEST_CASE("minimum") { check_binary(reel::minimum, std::fmin); }
 TEST_CASE("clamp") {
   check_unary([](Tensor x) { return clamp(std::move(x), 0, 1); },
               [](double x) { return std::fmin(std::fmax(x, 0), 1); }, numeric);
-  check_binary([](Operand a, Operand b) { return clamp_min(std::move(a).tensor, std::move(b)); },
-               std::fmax);
-  check_binary([](Operand a, Operand b) { return clamp_max(std::move(a).tensor, std::move(b)); },
-               std::fmin);
+  check_pair([](const Tensor& a, const Tensor& b) { return clamp_min(a, b); }, std::fmax);
+  check_pair([](const Tensor& a, const Tensor& b) { return clamp_max(a, b); }, std::fmin);
   const Tensor x = make({-1, 0, 1, 2, not_a_number});
   CHECK(close(clamp(x, 0, 1), {0, 0, 1, 1, not_a_number}));
   CHECK(close(clamp(x, 1, 0), {0, 0, 0, 0, not_a_number}));
@@ -60,8 +58,8 @@ TEST_CASE("clamp") {
 }
 
 TEST_CASE("lerp") {
-  check_binary([](Operand a, Operand b) { return lerp(std::move(a).tensor, std::move(b), 0.25); },
-               [](double a, double b) { return 0.75 * a + 0.25 * b; }, {.takes = Takes::floats});
+  check_pair([](const Tensor& a, const Tensor& b) { return lerp(a, b, 0.25); },
+             [](double a, double b) { return 0.75 * a + 0.25 * b; }, {.takes = Takes::floats});
 }
 
 TEST_CASE("division rounds and keeps signs as Python and C do") {

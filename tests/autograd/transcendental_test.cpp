@@ -65,8 +65,8 @@ TEST_CASE("logit") {
 }
 
 TEST_CASE("xlogy") {
-  check_binary([](Operand a, Operand b) { return xlogy(std::move(a).tensor, std::move(b).tensor); },
-               [](double a, double b) { return a * std::log(b); }, positive_real);
+  check_pair([](const Tensor& a, const Tensor& b) { return xlogy(a, b); },
+             [](double a, double b) { return a * std::log(b); }, positive_real);
   const auto entropy = [](const Tensor& x) { return xlogy(x, x); };
   CHECK(close(entropy(make({0, 1})), {0, 0}));
   CHECK(close(gradient_of(entropy, make({0, 1})), {0, 1}));

@@ -29,7 +29,8 @@ inline void check_unary(Unary op, double (*reference)(double), Row row = {}) {
             row.gives});
 }
 
-inline void check_binary(Binary op, double (*reference)(double, double), Row row = {}) {
+inline void check_pair(const TensorFunction& op, double (*reference)(double, double),
+                       Row row = {}) {
   check_op(
       {op,
        each_pair(reference),
@@ -38,6 +39,11 @@ inline void check_binary(Binary op, double (*reference)(double, double), Row row
        row.high,
        row.takes,
        row.gives});
+}
+
+/// This form picks among the overloads of an operator.
+inline void check_binary(Binary op, double (*reference)(double, double), Row row = {}) {
+  check_pair(op, reference, row);
 }
 
 }  // namespace test
