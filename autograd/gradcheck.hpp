@@ -14,7 +14,9 @@ class TensorFunction {
   template <class F>
     requires(!std::same_as<F, TensorFunction>)
   TensorFunction(F f)
-      : call_([f](const std::vector<Tensor>& inputs) { return spread<>(f, inputs); }) {}
+      : call_([f = std::move(f)](const std::vector<Tensor>& inputs) {
+          return spread<>(f, inputs);
+        }) {}
 
   Tensor operator()(const std::vector<Tensor>& inputs) const { return call_(inputs); }
 

@@ -10,7 +10,7 @@ using namespace reel;
 namespace {
 
 template <class Model, class Loss>
-Unit training_step(Model built, const Tensor& inputs, Loss loss) {
+Unit training_step(Model built, const Tensor& inputs, const Loss& loss) {
   const auto model = std::make_shared<Model>(std::move(built));
   nn::move_to(*model, inputs.device());
   const auto adamw =

@@ -15,7 +15,7 @@ Tensor wave(const Shape& shape, double phase) {
 }
 
 template <class Model, class Loss>
-void check_twin(const std::string& name, Model model, const Tensor& inputs, Loss loss) {
+void check_twin(const std::string& name, Model model, const Tensor& inputs, const Loss& loss) {
   INFO(name);
   nn::move_to(model, device());
   nn::cast_to(model, DType::float64);
