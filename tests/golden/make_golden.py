@@ -177,7 +177,8 @@ def sequences(add):
 
     add("self-attention", attention(), self_attention, draw(3, 4, 4), lengths)
     add("cross-attention", attention(), masked, draw(2, 2, 4), draw(2, 3, 4), torch.tensor([[1, 0, 1], [0, 1, 1]]) > 0)
-    add("attention widths", attention(kdim=2, vdim=3, bias=False), biased, draw(1, 2, 4), draw(1, 3, 2), draw(1, 3, 3), draw(2, 3))
+    unequal = attention(kdim=2, vdim=3, bias=False)
+    add("attention widths", unequal, biased, draw(1, 2, 4), draw(1, 3, 2), draw(1, 3, 3), draw(2, 3))
     add("attention groups", None, grouped, draw(1, 4, 2, 2), draw(1, 2, 3, 2), draw(1, 2, 3, 3))
     add("rotary attention", nn.MultiheadAttention(4, 1), rotary_attention, draw(2, 3, 4))
     add("rotary interleaved", None, lambda _, x: rotate(x, True), draw(2, 3, 6))
