@@ -3,6 +3,7 @@
 
 #include <reel/autograd/autocast.hpp>
 #include <reel/autograd/checkpoint.hpp>
+#include <reel/autograd/compile.hpp>
 #include <reel/autograd/debugging.hpp>
 #include <reel/autograd/gradcheck.hpp>
 #include <reel/autograd/operations.hpp>
@@ -11,6 +12,7 @@
 #include <reel/autograd/record.hpp>
 #include <reel/autograd/tape.hpp>
 #include <reel/core/log.hpp>
+#include <reel/core/profile.hpp>
 #include <reel/core/random.hpp>
 #include <reel/losses/losses.hpp>
 #include <reel/nn/nn.hpp>

@@ -145,8 +145,27 @@ Tensor glu(const Tensor& x, int axis) {
   axis = check_axis("glu", x.shape(), axis);
   const int64_t half = x.size(axis) / 2;
   if (x.size(axis) % 2 != 0) fail("glu: axis ", axis, " of ", x.shape(), " does not halve");
-  const std::vector<Tensor> halves = split(x, {half, half}, axis);
-  return halves[0] * sigmoid(halves[1]);
+  if (needs_second_derivative()) {
+    const std::vector<Tensor> halves = split(x, {half, half}, axis);
+    return halves[0] * sigmoid(halves[1]);
+  }
+  const auto part = [=](const Array& whole, int which) {
+    return whole.slice(axis, which * half, (which + 1) * half);
+  };
+  Map map("glu");
+  const Array y = map.result(map.read(part(x.array(), 0)) * sigmoid(map.read(part(x.array(), 1))));
+  const auto backward = [part](Backward& b) {
+    const Array& input = b.input(0).array();
+    const Array dx = Array::empty(input.shape(), input.dtype(), input.device());
+    Map back("glu");
+    const Expr gate = sigmoid(back.read(part(input, 1)));
+    const Expr passed = back.read(b.upstream().array()) * gate;
+    back.write(part(dx, 0), passed);
+    back.write(part(dx, 1), passed * back.read(part(input, 0)) * (1 - gate));
+    back.run();
+    b.give(0, Tensor(dx));
+  };
+  return record("glu", y, {x}, backward, Save::inputs);
 }
 
 Tensor dropout(Tensor x, double probability) {

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <numeric>
 #include <reel/autograd/operations.hpp>
 #include <reel/autograd/record.hpp>
 #include <reel/core/fault.hpp>
@@ -7,10 +8,36 @@
 namespace reel {
 namespace {
 
-// Records views that cut x along `axis` into parts of these sizes.
+void join_into(const Array& out, const std::vector<Tensor>& parts, int axis) {
+  int64_t start = 0;
+  for (const Tensor& part : parts) {
+    copy_into(out.slice(axis, start, start + part.size(axis)), part.array());
+    start += part.size(axis);
+  }
+}
+
+// An array whose axes lie in memory in the order of those strides.
+Array empty_in_order(const Shape& shape, const Dims& strides, const TensorOptions& options) {
+  std::vector<int> order(shape.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, std::ranges::greater(), [&](int axis) {
+    return strides[axis] == 0 ? INT64_MAX : std::abs(strides[axis]);
+  });
+  Shape stored = shape;
+  Dims back = shape;
+  for (int i = 0; i < shape.size(); ++i) {
+    stored[i] = shape[order[i]];
+    back[order[i]] = i;
+  }
+  return Array::empty(stored, options.dtype, options.device).permute(back);
+}
+
+// Records views that cut x along `axis` into parts of these sizes. The gradient is laid out as x
+// is, so that undoing the views that made x needs no further copy.
 std::vector<Tensor> record_parts(const char* name, const Tensor& x, int axis,
                                  std::vector<int64_t> sizes, std::vector<Array> views) {
   return Operation(name, {x}).finish(std::move(views), [axis, sizes = std::move(sizes),
+                                                        strides = x.strides(),
                                                         options = options_of(x)](Backward& b) {
     const Tensor none = zeros({}, options);
     std::vector<Tensor> parts;
@@ -18,7 +45,10 @@ std::vector<Tensor> record_parts(const char* name, const Tensor& x, int axis,
       const Shape shape = b.shape(0).with(axis, sizes[i]);
       parts.push_back(b.upstream(i).defined() ? b.upstream(i).reshape(shape) : none.expand(shape));
     }
-    b.give(0, cat(parts, axis));
+    if (is_recording()) return b.give(0, cat(parts, axis));
+    Array whole = empty_in_order(b.shape(0), strides, options);
+    join_into(whole, parts, axis);
+    b.give(0, Tensor(std::move(whole)));
   });
 }
 
@@ -46,11 +76,7 @@ Tensor cat(const std::vector<Tensor>& parts, int axis) {
     type = promote(type, part.dtype());
   }
   const Array out = Array::empty(shape, type, parts[0].device());
-  int64_t start = 0;
-  for (const Tensor& part : parts) {
-    copy_into(out.slice(axis, start, start + part.size(axis)), part.array());
-    start += part.size(axis);
-  }
+  join_into(out, parts, axis);
   const std::vector<Input> inputs(parts.begin(), parts.end());
   return Operation("cat", inputs).finish(out, [axis, count = std::ssize(parts)](Backward& b) {
     int64_t first = 0;

@@ -2,6 +2,10 @@
 #include <reel/autograd/autocast.hpp>
 #include <reel/autograd/debugging.hpp>
 #include <reel/autograd/operations.hpp>
+#include <reel/autograd/record.hpp>
+#include <reel/core/map.hpp>
+#include <reel/core/random.hpp>
+#include <reel/core/table.hpp>
 
 namespace reel {
 namespace {
@@ -22,6 +26,68 @@ void check_attention(const Tensor& q, const Tensor& k, const Tensor& v,
   }
 }
 
+Array suited(const Tensor& x) {
+  return call::Attention::suits(x.array()) ? x.array() : x.array().clone();
+}
+
+// Laid out as [batch, positions, heads, size], which is how the layers around it have their heads.
+Array like_heads(const Array& x) {
+  return Array::empty({x.size(0), x.size(2), x.size(1), x.size(3)}, x.dtype(), x.device())
+      .transpose(1, 2);
+}
+
+void give_attention_gradients(Backward& b, call::Attention call, const Tensor& out) {
+  call.q = suited(b.input(0));
+  call.k = suited(b.input(1));
+  call.v = suited(b.input(2));
+  call.out = out.array();
+  call.dout = suited(b.upstream());
+  call.dq = like_heads(call.q);
+  call.dk = like_heads(call.k);
+  call.dv = like_heads(call.v);
+  dispatch(call.q.device(), call);
+  b.give(0, Tensor(call.dq));
+  b.give(1, Tensor(call.dk));
+  b.give(2, Tensor(call.dv));
+}
+
+// Not defined if the device has no kernel for it. The padding of k and v is zeros.
+Tensor attend_fused(const Tensor& q, const Tensor& k, const Tensor& v,
+                    const AttentionOptions& options, double scale) {
+  const Device device = q.device();
+  call::Attention call{.q = q.array(),
+                       .k = k.array(),
+                       .v = v.array(),
+                       .causal = options.causal,
+                       .scale = scale,
+                       .dropout = options.dropout};
+  if (options.mask.defined() || q.numel() == 0 || k.numel() == 0 || k.shape() != v.shape() ||
+      k.dtype() != q.dtype() || v.dtype() != q.dtype() ||
+      q.size(3) * size_of(q.dtype()) % 16 != 0 || !(options.dropout >= 0) || !(scale > 0) ||
+      needs_second_derivative() || !accepts(device, call)) {
+    return {};
+  }
+  for (const Tensor* other : {&k, &v}) check_same_device("attention", q.array(), other->array());
+  call.q = suited(q);
+  call.k = suited(k);
+  call.v = suited(v);
+  // A bad length has been reported, but a GPU goes on, and must not read past the keys.
+  if (options.lengths.defined())
+    call.lengths = clamp(options.lengths.to(DType::int64), 0, k.size(2)).to(DType::int32).array();
+  if (options.dropout > 0) {
+    call.seed = random_bits({2}, device).reinterpret(DType::int64);
+    fill(call.seed.select(0, 1), 0);
+  }
+  call.out = like_heads(call.q);
+  call.log_totals = Array::empty(q.shape().part(0, 3), DType::float32, device);
+  dispatch(device, call);
+  call.q = call.k = call.v = call.workspace = {};
+  const Tensor out(std::exchange(call.out, {}));
+  return record(
+      "attention", out.array(), {q, k, v},
+      [call, out](Backward& b) { give_attention_gradients(b, call, out); }, Save::inputs);
+}
+
 // float64 [length, pairs]
 Tensor angles(const char* who, int64_t length, int64_t width, int64_t offset, double base,
               Device device) {
@@ -37,9 +103,9 @@ Tensor scaled_dot_product_attention(const Tensor& q, const Tensor& k, const Tens
                                     const AttentionOptions& options) {
   const Composite composite("attention");
   check_attention(q, k, v, options);
-  const int64_t group = q.size(1) / k.size(1);
-  Tensor keys = group == 1 ? k : repeat_interleave(k, group, 1);
-  Tensor values = group == 1 ? v : repeat_interleave(v, group, 1);
+  const Tensor queries = Autocast::lowered(q);
+  Tensor keys = Autocast::lowered(k);
+  Tensor values = Autocast::lowered(v);
   Tensor visible;
   const auto restrict_to = [&](const Tensor& more) {
     visible = visible.defined() ? visible & more : more;
@@ -51,14 +117,19 @@ Tensor scaled_dot_product_attention(const Tensor& q, const Tensor& k, const Tens
     values = where(live.unsqueeze(3), values, 0);
     restrict_to(live.unsqueeze(2));
   }
+  const double scale = options.scale.value_or(1 / std::sqrt(std::max<int64_t>(q.size(3), 1)));
+  if (Tensor fused = attend_fused(queries, keys, values, options, scale); fused.defined())
+    return fused;
+
+  if (const int64_t group = q.size(1) / k.size(1); group != 1) {
+    keys = repeat_interleave(keys, group, 1);
+    values = repeat_interleave(values, group, 1);
+  }
   if (options.causal)
     restrict_to(arange(k.size(2), q.device()) <= arange(q.size(2), q.device()).unsqueeze(1));
-  const double scale = options.scale.value_or(1 / std::sqrt(std::max<int64_t>(q.size(3), 1)));
   // Scores are never rounded to 16 bits: a softmax needs their differences, and they may be large.
-  values = Autocast::lowered(values);
-  const Tensor queries = Autocast::lowered(q);
   const DType type = promote(queries.dtype(), values.dtype());
-  keys = Autocast::lowered(keys).to(lane_of(type));
+  keys = keys.to(lane_of(type));
   const Autocast off(DType::float32);
   Tensor scores = matmul(queries.to(lane_of(type)) * scale, keys.transpose(2, 3));
   if (options.mask.defined() && is_floating(options.mask.dtype())) {

@@ -1,4 +1,6 @@
 #include <reel/autograd/autocast.hpp>
+#include <reel/autograd/record.hpp>
+#include <reel/core/lowered.hpp>
 
 namespace reel {
 namespace {
@@ -18,9 +20,11 @@ Autocast::~Autocast() { current = outer_; }
 DType Autocast::type() { return current; }
 
 Tensor Autocast::lowered(const Tensor& x) {
-  return current != DType::float32 && x.defined() && lane_of(x.dtype()) == DType::float32
-             ? x.to(current)
-             : x;
+  if (current == DType::float32 || !x.defined() || lane_of(x.dtype()) != DType::float32 ||
+      x.dtype() == current)
+    return x;
+  return record("to", reel::lowered(x.array(), current), {x},
+                [](Backward& b) { b.give(0, std::move(b.upstream())); });
 }
 
 Tensor Autocast::raised(Tensor x) {

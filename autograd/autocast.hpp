@@ -7,8 +7,8 @@ namespace reel {
 /// Mixed precision. While it is in scope on this thread, matrix products and convolutions take
 /// their float32 inputs as `type`, which is bfloat16 or float16, and give that type. They still
 /// accumulate in float32, and weights and their gradients stay float32. Sums, statistics,
-/// `softmax`, `exp` and `pow` give float32 for 16-bit inputs. float64 is left alone, and float32 as
-/// `type` turns it off.
+/// `layer_norm`, `softmax`, `exp` and `pow` give float32 for 16-bit inputs. float64 is left alone,
+/// and float32 as `type` turns it off.
 class Autocast {
  public:
   explicit Autocast(DType type = DType::bfloat16);

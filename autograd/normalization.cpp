@@ -1,9 +1,9 @@
 #include <cmath>
+#include <reel/autograd/autocast.hpp>
 #include <reel/autograd/debugging.hpp>
 #include <reel/autograd/formula.hpp>
+#include <reel/autograd/fused_norms.hpp>
 #include <reel/autograd/operations.hpp>
-#include <reel/core/reduce.hpp>
-#include <reel/core/table.hpp>
 
 namespace reel {
 namespace {
@@ -80,65 +80,6 @@ Standardized standardize(const char* who, const Tensor& x, const Population& ove
           mean, variance};
 }
 
-Array as_rows(const Array& x) { return x.contiguous().reshape({-1, x.size(-1)}); }
-
-Array as_floats(const Tensor& x) { return x.array().to(DType::float32).contiguous(); }
-
-void give_all(Backward& b, Array dx, const Array& dparameters) {
-  dx = dx.reshape(b.shape(0));
-  b.give(0, Tensor(std::move(dx)));
-  b.give(1, Tensor(dparameters.select(0, 0)));
-  b.give(2, Tensor(dparameters.select(0, 1)));
-}
-
-bool may_fuse(const Tensor& x, const Tensor& weight, const Tensor& bias) {
-  const auto fits = [](const Tensor& factor) {
-    return factor.defined() && lane_of(factor.dtype()) == DType::float32;
-  };
-  return x.numel() > 0 && fits(weight) && fits(bias) && !needs_second_derivative();
-}
-
-BatchNormResult batch_norm_fused(const Tensor& x, const Tensor& weight, const Tensor& bias,
-                                 double eps) {
-  const Array rows = as_rows(x.array());
-  const Array y = Array::empty(rows.shape(), x.dtype(), x.device());
-  const Array statistics =
-      Array::empty({call::BatchNorm::statistics_rows, x.size(-1)}, DType::float32, x.device());
-  dispatch(x.device(), call::BatchNorm{.x = rows,
-                                       .weight = as_floats(weight),
-                                       .bias = as_floats(bias),
-                                       .out = y,
-                                       .statistics = statistics,
-                                       .eps = eps});
-  const auto backward = [statistics](Backward& b) {
-    const Array input = as_rows(b.input(0).array());
-    call::BatchNorm call{
-        .x = input,
-        .dy = as_rows(b.upstream().array()),
-        .out = Array::empty(input.shape(), input.dtype(), input.device()),
-        .statistics = statistics,
-        .dparameters = Array::empty({2, input.size(1)}, DType::float32, input.device())};
-    b.input(1).array();  // throws if the weight has been updated since
-    dispatch(input.device(), call);
-    give_all(b, std::move(call.out), call.dparameters);
-  };
-  return {record("batch_norm", y.reshape(x.shape()), {x, weight, bias}, backward, Save::inputs),
-          Tensor(statistics.select(0, 0)), Tensor(statistics.select(0, 1))};
-}
-
-void give_layer_norm_gradients(Backward& b, const Array& moments) {
-  const Array x = as_rows(b.input(0).array());
-  call::LayerNormGradient call{
-      .x = x,
-      .weight = as_floats(b.input(1)),
-      .moments = moments,
-      .dy = as_rows(b.upstream().array()),
-      .dx = Array::empty(x.shape(), x.dtype(), x.device()),
-      .dparameters = Array::empty({2, x.size(1)}, DType::float32, x.device())};
-  dispatch(x.device(), call);
-  give_all(b, std::move(call.dx), call.dparameters);
-}
-
 }  // namespace
 
 Tensor scale_and_shift(Tensor x, const Tensor& scale, const Tensor& shift) {
@@ -160,18 +101,10 @@ Tensor scale_and_shift(Tensor x, const Tensor& scale, const Tensor& shift) {
 Tensor layer_norm(const Tensor& x, const Tensor& weight, const Tensor& bias, double eps) {
   constexpr const char* who = "layer_norm";
   check_inputs(who, x, 1, weight, bias, eps);
-  if (!may_fuse(x, weight, bias) || !accepts(x.device(), call::LayerNorm{.x = x.array()}) ||
-      !accepts(x.device(), call::LayerNormGradient{.x = x.array()})) {
-    return scale_and_shift(standardize(who, x, {who, x, {x.rank() - 1}}, eps).unit, weight, bias)
-        .to(x.dtype());
-  }
-  const Array rows = as_rows(x.array());
-  const Array y = Array::empty(rows.shape(), x.dtype(), x.device());
-  const Array moments = Array::empty({rows.size(0), 2}, DType::float32, x.device());
-  dispatch(x.device(), call::LayerNorm{rows, as_floats(weight), as_floats(bias), y, moments, eps});
-  return record(
-      "layer_norm", y.reshape(x.shape()), {x, weight, bias},
-      [moments](Backward& b) { give_layer_norm_gradients(b, moments); }, Save::inputs);
+  const DType type = Autocast::type() != DType::float32 ? lane_of(x.dtype()) : x.dtype();
+  if (Tensor y = detail::fused_layer_norm(x, weight, bias, eps, type); y.defined()) return y;
+  return scale_and_shift(standardize(who, x, {who, x, {x.rank() - 1}}, eps).unit, weight, bias)
+      .to(type);
 }
 
 Tensor rms_norm(const Tensor& x, const Tensor& weight, double eps) {
@@ -211,10 +144,9 @@ BatchNormResult batch_norm(const Tensor& x, const Tensor& weight, const Tensor& 
     fail(who, ": the input is ", x.shape(),
          ", but each channel needs more than one value in training");
   }
-  if (!options.lengths.defined() && may_fuse(x, weight, bias) &&
-      accepts(x.device(), call::BatchNorm{.x = x.array()})) {
-    return batch_norm_fused(x, weight, bias, options.eps);
-  }
+  if (BatchNormResult fused = detail::fused_batch_norm(x, weight, bias, options);
+      fused.output.defined())
+    return fused;
   Dims axes;
   for (int axis = 0; axis + 1 < x.rank(); ++axis) axes.push_back(axis);
   const Population over(who, x, axes, options.lengths);

@@ -1,6 +1,8 @@
 #include <atomic>
+#include <reel/autograd/compile.hpp>
 #include <reel/autograd/parameter.hpp>
 #include <reel/autograd/recording.hpp>
+#include <reel/core/compiled/recorder.hpp>
 #include <reel/core/map.hpp>
 
 namespace reel {
@@ -21,13 +23,16 @@ Parameter Parameter::buffer(const Tensor& initial) {
   static std::atomic<int64_t> count{0};
   Parameter result;
   result.state_ = std::make_shared<State>(State{initial.array().clone(), count++, true, true});
+  result.array().buffer().role = Buffer::Role::weight;
   return result;
 }
 
 Parameter::~Parameter() = default;
 
 void Parameter::freeze(bool frozen) {
-  if (defined()) state_->frozen = frozen || state_->buffer;
+  if (!defined() || state_->buffer || state_->frozen == frozen) return;
+  state_->frozen = frozen;
+  detail::flag_changed(&state_->frozen);
 }
 
 const Array& Parameter::array() const {
@@ -51,18 +56,28 @@ void Parameter::assign(const Tensor& value) {
   copy_into(begin_update(), source);
 }
 
-void Parameter::replace(Array array) {
-  array.buffer().set_version(begin_update().buffer().version());
-  state_->array = std::move(array);
+// It happens at once, even while a step is recorded: a replay finds the weight in its new place.
+void Parameter::replace(Device target, DType type) {
+  if (target == device() && type == dtype()) return;
+  Buffer& old = array().buffer();
+  std::optional<Unrecorded> now;
+  if (watchers.recorder != nullptr && !old.is_planned()) {
+    if (watchers.recorder->writes(old))
+      fail("compile: a step cannot move or cast a Parameter after updating it");
+    now.emplace();
+  }
+  Array moved = array().to(target).to(type);
+  moved.buffer().set_version(begin_update().buffer().version());
+  moved.buffer().role = Buffer::Role::weight;
+  old.role = Buffer::Role::retired;
+  state_->array = std::move(moved);
 }
 
-void Parameter::move_to(Device target) {
-  if (target != device()) replace(array().to(target));
-}
+void Parameter::move_to(Device target) { replace(target, dtype()); }
 
 void Parameter::cast_to(DType type) {
   check_floating(type);
-  if (type != dtype()) replace(array().to(type));
+  replace(device(), type);
 }
 
 const Array& Parameter::begin_update() {

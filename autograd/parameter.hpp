@@ -57,7 +57,7 @@ class Parameter {
     bool frozen = false, buffer = false;
   };
   Parameter(const Parameter&) = default;
-  void replace(Array array);
+  void replace(Device target, DType type);
 
   std::shared_ptr<State> state_;
 };

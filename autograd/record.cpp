@@ -2,6 +2,7 @@
 #include <reel/autograd/elementwise.hpp>
 #include <reel/autograd/recording.hpp>
 #include <reel/autograd/reductions.hpp>
+#include <reel/core/reduce.hpp>
 
 namespace reel {
 
@@ -14,6 +15,8 @@ Tensor sum_to(const Tensor& x, const Shape& shape) {
   for (int axis = 0; axis < x.rank(); ++axis) {
     if (axis < added || shape[axis - added] != x.size(axis)) axes.push_back(axis);
   }
+  // Unless it is recorded, a sum of 16-bit floats stays in float32, which a weight's gradient is.
+  if (!is_recording()) return Tensor(reduce(Scalar::add, x.array(), axes).reshape(shape));
   return sum(x, axes).reshape(shape);
 }
 

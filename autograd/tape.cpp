@@ -6,6 +6,7 @@
 #include <reel/autograd/creation.hpp>
 #include <reel/autograd/recording.hpp>
 #include <reel/autograd/tape.hpp>
+#include <reel/core/watchers.hpp>
 
 namespace reel {
 namespace {
@@ -25,6 +26,18 @@ Tensor first_gradient(const Tensor& output, const Tensor& upstream) {
   return upstream.to(output.dtype());
 }
 
+// Names the kernels of a backward after its operation, for a profile.
+class Attribution {
+ public:
+  explicit Attribution(const char* name) : outer_(std::exchange(watchers.backward_of, name)) {}
+  Attribution(const Attribution&) = delete;
+  Attribution& operator=(const Attribution&) = delete;
+  ~Attribution() { watchers.backward_of = outer_; }
+
+ private:
+  const char* outer_;
+};
+
 // One backward pass.
 struct Walk {
   uint64_t recording_number;
@@ -42,6 +55,7 @@ struct Walk {
           watched.emplace_back(Link{recording_number, node.first_slot}, upstream[0]);
         }
         if (std::ranges::any_of(upstream, &Tensor::defined)) {
+          const Attribution attribution(node.name);
           Backward b(node, upstream, sums);
           node.backward(b);
         }

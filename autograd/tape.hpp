@@ -9,6 +9,9 @@
 namespace reel {
 
 struct Recording;
+namespace detail {
+struct Leaves;
+}
 
 /// What `Tape::backward` returns: a gradient for each parameter and watched tensor.
 class Gradients {
@@ -29,6 +32,7 @@ class Gradients {
 
  private:
   friend class Tape;
+  friend struct detail::Leaves;
   using Item = std::pair<Link, Tensor>;
   const Item* find_item(const Tensor& x) const;
 

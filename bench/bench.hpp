@@ -23,6 +23,8 @@ struct Workload {
   int64_t operations = 0;
   /// For its line of JSON, once it has run. Each starts with a comma.
   std::function<std::string()> more_fields{};
+  /// The same unit through `compile`, if it is a training step.
+  std::function<Unit(reel::Device)> make_compiled{};
 };
 
 std::vector<Workload> step_workloads();
@@ -31,7 +33,15 @@ std::vector<Workload> memory_workloads();
 std::vector<Workload> compiling_workloads();
 std::vector<Workload> ctc_workloads();
 
-/// Times a workload as peer/torch_bench.py does, and returns its line of JSON.
-std::string measure(const Workload& workload, reel::Device device, double seconds);
+struct Settings {
+  reel::Device device;
+  double seconds = 1.5;
+  /// A folder for a profile of one more unit, as a table and as a trace.
+  std::string profiles;
+};
+
+/// Times a workload as peer/torch_bench.py does, and returns its line of JSON. The mode is "eager",
+/// or "compile" if the workload has that.
+std::string measure(const Workload& workload, const std::string& mode, const Settings& settings);
 
 }  // namespace bench

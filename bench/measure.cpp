@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <chrono>
 #include <cmath>
+#include <reel/core/files.hpp>
 #include <reel/reel.hpp>
 
 #include "bench.hpp"
@@ -43,15 +44,25 @@ std::vector<double> median_times(const std::vector<Unit>& units, Device device, 
   return medians;
 }
 
+// The unit before it keeps a GPU busy, so that no time is spent waiting for the host.
+void write_profile(const Unit& unit, const std::string& stem) {
+  unit();
+  const Profile profile;
+  unit();
+  write_file(stem + ".txt", profile.table() + "\n" + profile.table(true));
+  profile.save_trace(stem + ".json");
+}
+
 std::string field(const char* name, double value, int digits) {
   return message(", \"", name, "\": ", training::fixed_text(value, digits));
 }
 
 }  // namespace
 
-std::string measure(const Workload& workload, Device device, double seconds) {
+std::string measure(const Workload& workload, const std::string& mode, const Settings& settings) {
+  const auto& [device, seconds, profiles] = settings;
   manual_seed(0);
-  const Unit unit = workload.make(device);
+  const Unit unit = (mode == "eager" ? workload.make : workload.make_compiled)(device);
   synchronize(device);
   empty_cache(device);
   reset_peak_memory(device);
@@ -63,7 +74,7 @@ std::string measure(const Workload& workload, Device device, double seconds) {
       once ? std::vector{first} : median_times(units, device, seconds);
 
   std::string line = message(R"({"workload": ")", workload.name, R"(", "device": ")",
-                             device.is_cpu() ? "cpu" : "cuda", R"(", "mode": "eager")",
+                             device.is_cpu() ? "cpu" : "cuda", R"(", "mode": ")", mode, "\"",
                              field("ms", times[0] * 1e3, 4), field("first_s", first, 2));
   const double bandwidth = static_cast<double>(workload.bytes) / times[0];
   if (workload.bytes > 0) line += field("gb_per_s", bandwidth / 1e9, 1);
@@ -76,6 +87,7 @@ std::string measure(const Workload& workload, Device device, double seconds) {
   if (workload.operations > 0) {
     line += field("ns_each", times[0] * 1e9 / static_cast<double>(workload.operations), 0);
   }
+  if (!profiles.empty()) write_profile(unit, message(profiles, "/", workload.name, "-", mode));
   return line + (workload.more_fields ? workload.more_fields() : "") + "}";
 }
 

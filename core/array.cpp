@@ -1,4 +1,5 @@
 #include <reel/core/array.hpp>
+#include <reel/core/compiled/recorder.hpp>
 #include <reel/core/map.hpp>
 #include <reel/core/table.hpp>
 #include <utility>
@@ -12,10 +13,26 @@ Array::~Array() = default;
 
 Array Array::empty(const Shape& shape, DType type, Device device) {
   const int64_t bytes = checked_count("tensor", shape) * size_of(type);
+  if (watchers.recorder != nullptr) [[unlikely]]
+    return {watchers.recorder->new_buffer(device, bytes), shape, type};
   return {std::make_shared<Buffer>(device, bytes), shape, type};
 }
 
+Array Array::whole(std::shared_ptr<Buffer> buffer, DType type) {
+  const int64_t count = buffer->bytes() / size_of(type);
+  return {std::move(buffer), {count}, type};
+}
+
+Array Array::in_buffer(std::shared_ptr<Buffer> other, DType type) const {
+  Array view = *this;
+  view.buffer_ = std::move(other);
+  view.offset_ = offset_ / size_of(type_) * size_of(type);
+  view.type_ = type;
+  return view;
+}
+
 Array Array::from_host(const void* values, const Shape& shape, DType type, Device device) {
+  const Unrecorded now;  // in a recorded step it is a constant
   Array result = empty(shape, type, device);
   if (result.numel() > 0) table(device).upload(device, result.data(), values, result.bytes());
   return result;
@@ -55,7 +72,9 @@ bool Array::is_contiguous() const {
 }
 
 bool Array::is_reusable() const {
-  return buffer_.use_count() == 1 && buffer_->owned() && is_contiguous();
+  // A recorded step will read its constants again.
+  const bool own = watchers.recorder == nullptr ? buffer_->owned() : buffer_->is_planned();
+  return own && buffer_.use_count() == 1 && buffer_->role == Buffer::Role::value && is_contiguous();
 }
 
 Array Array::reshape(const Shape& shape) const {
@@ -74,6 +93,10 @@ Array Array::to(DType type) const {
 
 Array Array::to(Device target) const {
   if (target == device()) return *this;
+  if (watchers.recorder != nullptr || buffer_->is_planned()) {
+    fail("compile: a step cannot move ", shape_, " from ", device(), " to ", target,
+         ": make the tensor on ", target, ", or move it before the call");
+  }
   if (device().is_cpu()) return from_host(contiguous().data(), shape_, type_, target);
   const Array host = empty(shape_, type_, Device::cpu());
   to_host(host.data());
@@ -87,6 +110,7 @@ Array Array::clone() const {
 }
 
 void Array::to_host(void* destination) const {
+  refuse_host_read();
   if (numel() > 0) table(device()).download(device(), destination, contiguous().data(), bytes());
   synchronize(device());
 }

@@ -43,6 +43,9 @@ class Array {
   DType dtype() const { return type_; }
   Device device() const { return buffer_->device(); }
   Buffer& buffer() const { return *buffer_; }
+  const std::shared_ptr<Buffer>& shared_buffer() const { return buffer_; }
+  /// The bytes from the start of the buffer to the first element.
+  int64_t offset() const { return offset_; }
 
   /// The first element, in the device's memory. Null if the array is not defined.
   template <class T = std::byte>
@@ -68,6 +71,10 @@ class Array {
   std::optional<Array> try_view(const Shape& shape) const;
   /// The same bytes as another type. The last axis must be contiguous; it grows or shrinks to fit.
   Array reinterpret(DType type) const;
+  /// The elements at the same places of another buffer, which holds that type.
+  Array in_buffer(std::shared_ptr<Buffer> other, DType type) const;
+  /// All of a buffer that is not borrowed, along one axis.
+  static Array whole(std::shared_ptr<Buffer> buffer, DType type);
 
   // These copy only if they must.
   Array reshape(const Shape& shape) const;

@@ -1,5 +1,5 @@
 // The arguments of the dispatch table's entries. The caller has checked them and allocated the
-// outputs, and all arrays are on one device. CTC's entries are in ctc_calls.hpp.
+// outputs, and all arrays are on one device. More are in ctc_calls.hpp and sequence_calls.hpp.
 #pragma once
 
 #include <reel/core/array.hpp>
@@ -15,6 +15,22 @@ namespace reel::call {
 struct Map {
   Program program;
   InlineVector<Array, Program::max_operands> inputs, outputs;
+};
+
+/// A `Map` that may also add up: each of `sums` gets the total of a result over all axes but the
+/// last. A backend may decline a program with `row_sum` or `uniform` steps. With sums or `row_sum`
+/// the last axis has at least two elements, and an output that repeats along it has one value a
+/// row.
+struct Fused {
+  Program program;  // its results are the outputs, then the sums
+  std::vector<Array> inputs, outputs;
+  std::vector<Array> sums;  // float32 [the last axis], contiguous
+  Array workspace;
+
+  const Array& first() const { return outputs.empty() ? inputs[0] : outputs[0]; }
+  const Shape& shape() const { return first().shape(); }
+  /// Whether it matters where the last axis ends.
+  bool has_rows() const { return !sums.empty() || program.has(Scalar::row_sum); }
 };
 
 /// Copies the bytes of one contiguous array to another.
@@ -83,6 +99,7 @@ struct Random {
   Array state;         // uint64 [seed, draw]
   Array out;           // contiguous: float32 uniform in [0, 1), boolean, or the uint32 words
   double probability;  // of true
+  uint64_t skipped;    // draws that the state has not counted yet
 };
 
 /// Raises a fault that was found by other calls, unless its kind is `none`.
@@ -118,13 +135,16 @@ struct MatrixForm {
   }
 };
 
-/// out = a b + bias.
+/// out = a b + bias + addend, or the `relu` of that.
 struct Matmul {
   Array a;     // [batch, m, k]; no size is 0
   Array b;     // [batch, k, n]
   Array bias;  // [n], contiguous; optional
   Array out;   // [batch, m, n], contiguous
   MatrixForm a_form, b_form;
+  bool wide = false;  // out is float32 though a and b have 16 bits; there is no bias then
+  Array addend;       // as out, which it may be; optional
+  bool relu = false;
   Array workspace;
 };
 
@@ -177,20 +197,6 @@ struct CrossEntropyGradient {
   Array out;       // as the logits
 };
 
-/// Normalises each channel over the rows; or, given `dy`, gives the gradients of that. All are
-/// contiguous, and there are at least two rows.
-struct BatchNorm {
-  static constexpr int statistics_rows = 6;
-  Array x, dy;         // [rows, channels]
-  Array weight, bias;  // float32 [channels]; only for the forward
-  Array out;           // y, or dx
-  Array statistics;    // float32 [statistics_rows, channels]: the mean, the unbiased variance, and
-                       // the kernel's own
-  Array dparameters;   // float32 [2, channels]: the gradients of the weight and of the bias
-  double eps;
-  Array workspace;
-};
-
 /// y = (x - mean) / sqrt(variance + eps) * weight + bias, for each row. All are contiguous.
 struct LayerNorm {
   Array x;             // [rows, width]
@@ -218,7 +224,8 @@ struct SumSquares {
 struct AdamW {
   struct Slot {
     Array weight, gradient, mean, square;
-    int column;  // its own in `factors`
+    int column;     // its own in `factors`
+    Array lowered;  // a 16-bit copy of the weight, to write too; optional
   };
   /// The rows of `factors`.
   enum Factor {

@@ -1,5 +1,6 @@
 #include <omp.h>
 
+#include <atomic>
 #include <charconv>
 #include <reel/core/device.hpp>
 #include <reel/core/log.hpp>
@@ -45,9 +46,17 @@ std::string to_string(Device device) {
 }
 
 void synchronize(Device device) {
+  refuse_host_read();
   table(device).wait(device);
   poll_fault(device);
 }
+
+namespace {
+std::atomic<Tuning> chosen_tuning;
+}  // namespace
+
+Tuning tuning() { return chosen_tuning.load(std::memory_order_relaxed); }
+void set_tuning(const Tuning& choice) { chosen_tuning = choice; }
 
 int num_threads() { return omp_get_max_threads(); }
 

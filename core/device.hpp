@@ -43,4 +43,16 @@ void synchronize(Device device);
 int num_threads();
 void set_num_threads(int count);
 
+/// Speed that can be had on a GPU by giving up bit-exact repeats.
+struct alignas(2) Tuning {
+  /// Chooses matrix products and convolutions by timing them, so another run may choose otherwise.
+  bool by_timing = false;
+  /// Allows kernels whose sums have no fixed order.
+  bool unordered_sums = false;
+};
+
+/// For the whole process.
+Tuning tuning();
+void set_tuning(const Tuning& choice);
+
 }  // namespace reel

@@ -1,3 +1,4 @@
+#include <reel/core/compiled/recorder.hpp>
 #include <reel/core/fault.hpp>
 #include <reel/core/map.hpp>
 #include <reel/core/reduce.hpp>
@@ -45,6 +46,7 @@ void poll_fault(Device device) {
 }
 
 Array fault_flag(Device device) {
+  if (watchers.recorder != nullptr) return watchers.recorder->fault_flag(device);
   return Array::borrow(table(device).fault_flag(device), {}, DType::int32, device);
 }
 

@@ -1,5 +1,5 @@
+#include <algorithm>
 #include <array>
-#include <reel/core/calls.hpp>
 #include <reel/core/layout.hpp>
 
 namespace reel {
@@ -25,12 +25,23 @@ Layout::Layout(const Shape& shape, const Dims* const* operand_strides, int count
   }
 }
 
-Layout layout_of(const call::Map& call, int least_rank) {
+Layout layout_of(std::span<const Array> inputs, std::span<const Array> outputs, bool by_rows,
+                 int least_rank) {
   std::array<const Dims*, Program::max_operands> strides{};
   int count = 0;
-  for (const Array& input : call.inputs) strides[count++] = &input.strides();
-  for (const Array& output : call.outputs) strides[count++] = &output.strides();
-  return {call.outputs[0].shape(), strides.data(), count, least_rank};
+  for (const Array& input : inputs) strides[count++] = &input.strides();
+  for (const Array& output : outputs) strides[count++] = &output.strides();
+  const Shape& shape = (outputs.empty() ? inputs : outputs)[0].shape();
+  if (!by_rows) return {shape, strides.data(), count, least_rank};
+  Layout layout(shape.part(0, shape.size() - 1), strides.data(), count);
+  const auto prepend = [rank = layout.rank](int64_t* values, int64_t first) {
+    std::copy_backward(values, values + rank, values + rank + 1);
+    values[0] = first;
+  };
+  prepend(layout.sizes, shape.back());
+  for (int k = 0; k < count; ++k) prepend(layout.strides[k], strides[k]->back());
+  ++layout.rank;
+  return layout;
 }
 
 }  // namespace reel

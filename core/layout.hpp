@@ -2,6 +2,7 @@
 
 #include <reel/core/array.hpp>
 #include <reel/core/program.hpp>
+#include <span>
 
 namespace reel {
 
@@ -16,6 +17,13 @@ struct Layout {
 
   /// Pads to `least_rank` axes with axes of size 1.
   Layout(const Shape& shape, const Dims* const* operand_strides, int count, int least_rank = 1);
+
+  /// Whether the operand is the same for every row.
+  bool is_fixed(int operand) const {
+    bool fixed = rank > 1;
+    for (int axis = 1; axis < rank; ++axis) fixed = fixed && strides[operand][axis] == 0;
+    return fixed;
+  }
 
   /// The offset in one operand of the element at a row-major `position`, counted from axis `first`.
   REEL_SHARED int64_t offset(int operand, int64_t position, int first = 0) const {
@@ -41,11 +49,8 @@ struct Layout {
   }
 };
 
-namespace call {
-struct Map;
-}
-
-/// The operands are the inputs, then the outputs.
-Layout layout_of(const call::Map& call, int least_rank = 1);
+/// Of a program's arrays: the inputs, then the outputs. `by_rows` keeps the last axis apart.
+Layout layout_of(std::span<const Array> inputs, std::span<const Array> outputs,
+                 bool by_rows = false, int least_rank = 1);
 
 }  // namespace reel

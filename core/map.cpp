@@ -90,7 +90,7 @@ uint8_t Map::step_of(const Expr& value, DType type) {
 }
 
 void Map::check_room() const {
-  if (call_.inputs.size() + call_.outputs.size() == Program::max_operands) {
+  if (call_.inputs.size() + call_.outputs.size() + sums_.size() == Program::max_operands) {
     fail(who_, ": too many arrays for one map");
   }
 }
@@ -130,7 +130,59 @@ void Map::write(const Array& output, const Expr& value) {
   call_.outputs.push_back(output);
 }
 
+void Map::add_up(const Array& sums, const Expr& value) {
+  check_room();
+  sums_.emplace_back(sums, step_of(value, DType::float32));
+  fused_ = true;
+}
+
+Expr Map::row_sum(const Expr& value) {
+  const uint8_t step = step_of(value, DType::float32);
+  fused_ = true;
+  return add_step({Scalar::row_sum, DType::float32, step, step, 0});
+}
+
+bool Map::can_sum_rows(const Array& x) {
+  if (x.rank() == 0 || x.size(-1) < 2) return false;
+  call::Fused probe{.inputs = {x}};
+  probe.program.steps[probe.program.step_count++].op = Scalar::row_sum;
+  return accepts(x.device(), probe);
+}
+
+void Map::run_fused() {
+  call::Fused call{call_.program,
+                   {call_.inputs.begin(), call_.inputs.end()},
+                   {call_.outputs.begin(), call_.outputs.end()}};
+  if (call.inputs.empty()) fail(who_, ": a sum needs an input to take its shape from");
+  const Array first = call.first();
+  Shape shape = first.shape();
+  for (const Array& input : call.inputs) shape = broadcast(who_, shape, input.shape());
+  if (shape.empty() || shape.back() < 2) fail(who_, ": ", shape, " has no rows to add up");
+  for (Array& input : call.inputs) {
+    check_same_device(who_, input, first);
+    input = input.expand(shape);
+  }
+  for (const Array& output : call.outputs) {
+    check_same_device(who_, output, first);
+    if (output.shape() != shape) fail(who_, ": an output is ", output.shape(), ", not ", shape);
+  }
+  for (const auto& [sums, step] : sums_) {
+    check_same_device(who_, sums, first);
+    if (sums.shape() != Shape{shape.back()} || sums.dtype() != DType::float32 ||
+        !sums.is_contiguous())
+      fail(who_, ": the sums over ", shape, " need a contiguous float32 [", shape.back(), "]");
+    if (shape.product() == 0) fill(sums, 0);
+    call.program.results[call.program.output_count++] = step;
+    call.sums.push_back(sums);
+  }
+  if (shape.product() == 0) return;
+  if (!accepts(first.device(), call))
+    fail(who_, ": ", first.device(), " cannot sum the rows of ", shape);
+  dispatch(first.device(), call, who_);
+}
+
 void Map::run() {
+  if (fused_) return run_fused();
   if (call_.outputs.empty()) fail(who_, ": the map has no output");
   const Array& first = call_.outputs[0];
   for (size_t i = 1; i < call_.outputs.size(); ++i) {
@@ -143,7 +195,7 @@ void Map::run() {
     check_same_device(who_, input, first);
     if (input.shape() != first.shape()) input = input.expand(first.shape());
   }
-  if (first.numel() > 0) dispatch(first.device(), call_);
+  if (first.numel() > 0) dispatch(first.device(), call_, who_);
 }
 
 void copy_into(const Array& destination, const Array& source) {

@@ -90,7 +90,14 @@ class Map {
   /// Adds an output, cast to its type. All outputs have one shape, to which the inputs expand.
   /// An output may be the same view as an input, but must not overlap one otherwise.
   void write(const Array& output, const Expr& value);
-  /// Runs the pass, after one or more calls of `write`.
+  /// Adds an output, float32 [the last axis]: the sum of `value` over the other axes. The last axis
+  /// must have at least two elements.
+  void add_up(const Array& sums, const Expr& value);
+  /// The float32 sum of `value` along the last axis. Ask `can_sum_rows` first.
+  Expr row_sum(const Expr& value);
+  static bool can_sum_rows(const Array& x);
+
+  /// Runs the pass, after one or more calls of `write` or `add_up`.
   void run();
 
  private:
@@ -98,9 +105,12 @@ class Map {
   Expr add_step(Program::Step step);
   uint8_t step_of(const Expr& value, DType type);
   void check_room() const;
+  void run_fused();
 
   const char* who_;
   call::Map call_;
+  std::vector<std::pair<Array, uint8_t>> sums_;
+  bool fused_ = false;
 };
 
 /// Copies `source`, broadcast and cast, into the elements that `destination` views.

@@ -40,14 +40,15 @@ bool caching() {
 struct Block {
   void* data;
   int64_t bytes;
+  bool exact = false;
 };
 
 class Cache {
  public:
-  Block take(Device device, int64_t bytes) {
+  Block take(Device device, int64_t bytes, bool exact) {
     const std::lock_guard lock(mutex_);
     Block block{nullptr, bytes};
-    if (caching()) block = reuse(class_of(bytes));
+    if (caching() && !exact) block = reuse(class_of(bytes));
     if (block.data == nullptr) block.data = reserve(device, block.bytes);
     use_.live += block.bytes;
     use_.peak = std::max(use_.peak, use_.live);
@@ -58,7 +59,7 @@ class Cache {
   void give(Device device, Block block) {
     const std::lock_guard lock(mutex_);
     use_.live -= block.bytes;
-    if (caching()) {
+    if (caching() && !block.exact) {
       free_[class_of(block.bytes)].push_back(block.data);
     } else {
       release(device, block);
@@ -150,15 +151,24 @@ uint64_t Buffer::next_serial() {
   return count.fetch_add(1, std::memory_order_relaxed);
 }
 
-Buffer::Buffer(Device device, int64_t bytes) : device_(device) {
-  if (bytes == 0) return;
-  const Block block = cache(device).take(device, bytes);
+Buffer::Buffer(Device device, int64_t bytes) : bytes_(bytes), device_(device) { allocate(); }
+
+Buffer::Buffer(Device device, int64_t bytes, Planned /*tag*/)
+    : bytes_(bytes), device_(device), planned_(true) {
+  alignas(256) static std::byte nowhere{};
+  data_ = &nowhere;
+}
+
+void Buffer::allocate(bool exact) {
+  const Block block = bytes_ > 0 ? cache(device_).take(device_, bytes_, exact) : Block{};
   data_ = static_cast<std::byte*>(block.data);
   capacity_ = block.bytes;
+  planned_ = false;
+  exact_ = exact;
 }
 
 Buffer::~Buffer() {
-  if (owned()) cache(device_).give(device_, {data_, capacity_});
+  if (owned()) cache(device_).give(device_, {data_, capacity_, exact_});
   if (owner_) table(device_).drain(device_);  // work that is still queued may read the memory
 }
 

@@ -18,11 +18,17 @@ void reset_peak_memory(Device device);
 /// Returns the cached blocks to the system.
 void empty_cache(Device device);
 
+struct LoweredCopy;
+
 /// A block of one device's memory, from that device's cache.
 class Buffer {
  public:
   /// Throws `OutOfMemory`.
   Buffer(Device device, int64_t bytes);
+  /// A buffer of a step that is being recorded: it has a size, but no memory yet. Its address is
+  /// as aligned as any that it will get.
+  struct Planned {};
+  Buffer(Device device, int64_t bytes, Planned /*tag*/);
   /// Borrows memory that outlives the buffer, or that `owner` keeps alive.
   Buffer(Device device, void* borrowed, std::shared_ptr<const void> owner = nullptr)
       : data_(static_cast<std::byte*>(borrowed)), owner_(std::move(owner)), device_(device) {}
@@ -33,6 +39,20 @@ class Buffer {
   std::byte* data() const { return data_; }
   Device device() const { return device_; }
   bool owned() const { return capacity_ > 0; }
+  /// 0 if it is borrowed.
+  int64_t bytes() const { return bytes_; }
+
+  bool is_planned() const { return planned_; }
+  /// Puts a planned buffer in memory that something else owns.
+  void place(std::byte* data) { data_ = data; }
+  /// Gives a planned buffer memory of its own. `exact` memory is not rounded up, and never cached.
+  void allocate(bool exact = false);
+
+  /// A weight's buffer changes only with its version, so it may keep a 16-bit copy. It is retired
+  /// when the weight moves to another.
+  enum class Role : uint8_t { value, weight, retired };
+  Role role = Role::value;
+  std::shared_ptr<LoweredCopy> lowered;
 
   /// Buffers are numbered in the order in which they are made.
   uint64_t serial() const { return serial_; }
@@ -44,11 +64,12 @@ class Buffer {
 
  private:
   std::byte* data_ = nullptr;
-  int64_t capacity_ = 0;
+  int64_t bytes_ = 0, capacity_ = 0;
   uint64_t serial_ = next_serial();
   uint64_t version_ = 0;
   std::shared_ptr<const void> owner_;
   Device device_;
+  bool planned_ = false, exact_ = false;
 };
 
 }  // namespace reel

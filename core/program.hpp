@@ -30,6 +30,13 @@ struct Program {
   uint8_t constant_count = 0;
   uint8_t input_count = 0;
   uint8_t output_count = 0;
+
+  constexpr bool has(Scalar op) const {
+    for (int i = 0; i < step_count; ++i) {
+      if (steps[i].op == op) return true;
+    }
+    return false;
+  }
 };
 
 struct ScalarInfo {

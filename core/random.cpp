@@ -11,21 +11,45 @@
 namespace reel {
 namespace {
 
-// A thread's streams. Each device counts its draws in its own memory, so drawing never waits.
+// A thread's streams. Each device keeps its count of draws in its own memory, so that a recorded
+// step can go on from it. Between two calls of `settle` the host counts, which saves a kernel a
+// draw.
 class Streams {
  public:
-  const Array& state(Device device) {
+  void draw(const Array& out, double probability) {
+    const Device device = out.device();
     const size_t slot = device.is_cpu() ? 0 : 1 + device.index();
     if (slot >= states_.size()) states_.resize(slot + 1);
     if (!states_[slot].defined()) {
       const std::array<uint64_t, 2> start{seed_, 0};
       states_[slot] = Array::from_host(start.data(), {2}, DType::uint64, device);
     }
-    if (states_[slot].device() != device) states_[slot] = states_[slot].to(device);
-    return states_[slot];
+    if (states_[slot].device() != device) {
+      const Unrecorded now;
+      states_[slot] = states_[slot].to(device);
+    }
+    uncounted_.resize(states_.size());
+    dispatch(device, call::Random{states_[slot], out, probability, uncounted_[slot]++});
   }
 
-  RandomState snapshot() const {
+  void settle() {
+    for (size_t slot = 0; slot < uncounted_.size(); ++slot) {
+      if (uncounted_[slot] == 0) continue;
+      const Array count = states_[slot].select(0, 1);
+      Map map("random");
+      map.write(count, map.read(count) + std::exchange(uncounted_[slot], 0));
+      map.run();
+    }
+  }
+
+  uint64_t identity() const {
+    uint64_t hash = thread_;
+    for (const uint64_t scope : scopes_) hash = hash * 0x9e3779b97f4a7c15 + scope;
+    return hash;
+  }
+
+  RandomState snapshot() {
+    settle();
     RandomState copy{seed_, states_};
     for (Array& state : copy.streams) {
       if (state.defined()) state = state.clone();
@@ -36,6 +60,7 @@ class Streams {
   // States keep their addresses. One for a GPU that is not in use waits on the device it came from.
   void restore(const RandomState& saved) {
     seed_ = saved.seed;
+    uncounted_.clear();
     states_.resize(std::max(states_.size(), saved.streams.size()));
     for (size_t slot = 0; slot < states_.size(); ++slot) {
       Array& state = states_[slot];
@@ -51,28 +76,36 @@ class Streams {
     }
   }
 
+  void enter(RandomState& other) {
+    static std::atomic<uint64_t> scopes_seen{1};
+    settle();
+    exchange(other);
+    scopes_.push_back(scopes_seen++);
+  }
+
+  void leave(RandomState& other) {
+    uncounted_.clear();
+    exchange(other);
+    scopes_.pop_back();
+  }
+
+ private:
   void exchange(RandomState& other) {
     std::swap(seed_, other.seed);
     std::swap(states_, other.streams);
   }
 
- private:
   static inline std::atomic<uint64_t> threads_seen{0};
-  uint64_t seed_ = threads_seen++ << 48;
+  uint64_t thread_ = threads_seen++, seed_ = thread_ << 48;
   std::vector<Array> states_;
+  std::vector<uint64_t> uncounted_, scopes_;
 };
 
 thread_local Streams streams;
 
 Array draw(const Shape& shape, DType type, double probability, Device device) {
   Array out = Array::empty(shape, type, device);
-  if (out.numel() == 0) return out;
-  const Array& state = streams.state(device);
-  dispatch(device, call::Random{state, out, probability});
-  const Array count = state.select(0, 1);
-  Map map("random");
-  map.write(count, map.read(count) + 1);
-  map.run();
+  if (out.numel() > 0) streams.draw(out, probability);
   return out;
 }
 
@@ -96,10 +129,15 @@ RandomScope::RandomScope(const RandomState& state) : outer_(state) {
   for (Array& stream : outer_.streams) {
     if (stream.defined()) stream = stream.clone();
   }
-  streams.exchange(outer_);
+  streams.enter(outer_);
 }
 
-RandomScope::~RandomScope() { streams.exchange(outer_); }
+RandomScope::~RandomScope() { streams.leave(outer_); }
+
+uint64_t detail::settle_random_streams() {
+  streams.settle();
+  return streams.identity();
+}
 
 Array random_bits(const Shape& shape, Device device) {
   const Array words = draw({checked_count("random", shape), 2}, DType::uint32, 0, device);

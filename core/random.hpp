@@ -35,6 +35,12 @@ class RandomScope {
   RandomState outer_;
 };
 
+namespace detail {
+/// Draws are counted on the host until this adds them to the devices' own counts. A recorded step
+/// begins and ends with it. Returns a number that tells this thread's streams from all others.
+uint64_t settle_random_streams();
+}  // namespace detail
+
 /// uint64, with every bit random.
 Array random_bits(const Shape& shape, Device device);
 /// float32, uniform in [0, 1).

@@ -5,6 +5,7 @@
 namespace reel {
 
 Readback::Readback(const Array& x) : device_(x.device()) {
+  refuse_host_read();
   if (x.numel() != 1) fail("readback: the tensor has the shape ", x.shape(), ", not one element");
   const Array wide = x.to(DType::float64);
   if (device_.is_cpu()) {

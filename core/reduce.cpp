@@ -28,6 +28,14 @@ DType total_type(Scalar op, DType type) {
   return grows && !is_floating(type) && type != DType::uint64 ? DType::int64 : lane_of(type);
 }
 
+// A bias's gradient is one. A program does that in one pass, and can be fused with others; but a
+// GPU must compile it first, which small work alone does not repay.
+bool is_column_sum(const Array& x) {
+  return x.size(0) == 1 && x.size(2) >= 8 && x.stride(2) == 1 &&
+         lane_of(x.dtype()) == DType::float32 &&
+         (watchers.recorder != nullptr || (x.device().is_cuda() && x.numel() >= 1 << 18));
+}
+
 Array reduce_chunks(Scalar op, const Array& x, int64_t chunk) {
   Array out = Array::empty(x.shape().with(1, ceil_div(x.size(1), chunk)), total_type(op, x.dtype()),
                            x.device());
@@ -46,6 +54,13 @@ Array reduce(Scalar op, const Array& x, const Dims& axes) {
                   total_type(op, x.dtype()), x.device());
   }
   Array rest = as_three_axes(x, axes);
+  if (op == Scalar::add && is_column_sum(rest)) {
+    const Array sums = Array::empty({rest.size(2)}, DType::float32, x.device());
+    Map map("sum");
+    map.add_up(sums, map.read(rest.select(0, 0)));
+    map.run();
+    return sums.reshape(shape);
+  }
   do {
     rest = reduce_chunks(op, rest, rest.size(2) == 1 ? 16384 : 1024);
     if (op == Scalar::position) op = Scalar::minimum;

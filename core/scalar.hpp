@@ -81,6 +81,8 @@ enum class Scalar : unsigned char {
   position,  // the element's row-major index
   cast,
   where,
+  row_sum,  // float32: the total of `a` along the last axis
+  uniform,  // float32: the element of the random array with the seed `a` and the draw `b`
 };
 
 namespace scalar {

@@ -1,10 +1,13 @@
 // The dispatch table: all that the rest of Reel knows of a backend. Not a public header.
 #pragma once
 
+#include <functional>
 #include <reel/core/calls.hpp>
 #include <reel/core/ctc_calls.hpp>
 #include <reel/core/error.hpp>
 #include <reel/core/fault.hpp>
+#include <reel/core/sequence_calls.hpp>
+#include <reel/core/watchers.hpp>
 #include <type_traits>
 
 namespace reel {
@@ -18,9 +21,40 @@ struct Entry {
   bool (*accepts)(const Call&) = nullptr;
   /// The bytes that `run` needs in the call's `workspace`. Null needs none.
   int64_t (*workspace)(const Call&) = nullptr;
+  /// Does ahead what the first `run` would be slow for. Any thread may call it. Optional.
+  void (*prepare)(const Call&) = nullptr;
 };
 
-template <class... Calls>
+// X(call, its name in a profile)
+#define REEL_CALLS(X)                      \
+  X(Map, "map")                            \
+  X(Fused, "fused")                        \
+  X(Copy, "copy")                          \
+  X(Reduce, "reduce")                      \
+  X(Scan, "scan")                          \
+  X(Sort, "sort")                          \
+  X(Compact, "compact")                    \
+  X(Gather, "gather")                      \
+  X(Scatter, "scatter")                    \
+  X(Random, "random")                      \
+  X(RaiseFault, "check")                   \
+  X(SortedScatter, "scatter")              \
+  X(Matmul, "matmul")                      \
+  X(Convolution, "convolution")            \
+  X(MaxPool, "max_pool")                   \
+  X(CrossEntropy, "cross_entropy")         \
+  X(CrossEntropyGradient, "cross_entropy") \
+  X(LayerNorm, "layer_norm")               \
+  X(LayerNormGradient, "layer_norm")       \
+  X(Attention, "attention")                \
+  X(Lstm, "lstm")                          \
+  X(SumSquares, "gradient norm")           \
+  X(AdamW, "adamw")                        \
+  X(CtcRecursions, "ctc")                  \
+  X(CtcGradient, "ctc")                    \
+  X(CtcAlign, "ctc_align")
+
+template <class Unused, class... Calls>
 struct Entries : Entry<Calls>... {
   template <class Call>
   Entry<Call>& entry() {
@@ -28,12 +62,15 @@ struct Entries : Entry<Calls>... {
   }
 };
 
-struct Table : Entries<call::Map, call::Copy, call::Reduce, call::Scan, call::Sort, call::Compact,
-                       call::Gather, call::Scatter, call::Random, call::RaiseFault,
-                       call::SortedScatter, call::Matmul, call::Convolution, call::MaxPool,
-                       call::CrossEntropy, call::CrossEntropyGradient, call::BatchNorm,
-                       call::LayerNorm, call::LayerNormGradient, call::SumSquares, call::AdamW,
-                       call::CtcRecursions, call::CtcGradient, call::CtcAlign> {
+/// Calls that a device can replay as one. `after[i]` lists the earlier calls that call i needs.
+struct GraphRequest {
+  std::function<void(size_t)> run;
+  std::vector<std::vector<size_t>> after;
+};
+
+#define REEL_CALL(Name, label) , call::Name
+struct Table : Entries<void REEL_CALLS(REEL_CALL)> {
+#undef REEL_CALL
   /// Null when the memory has run out.
   void* (*allocate)(Device, int64_t bytes) = nullptr;
   void (*release)(Device, void* data) = nullptr;
@@ -50,6 +87,11 @@ struct Table : Entries<call::Map, call::Copy, call::Reduce, call::Scan, call::So
   void* (*begin_readback)(Device, const double* from) = nullptr;
   bool (*has_arrived)(void* transfer) = nullptr;
   void (*end_readback)(Device, void* transfer, double* value) = nullptr;
+  // On a GPU. Capturing runs nothing: the result does, each time that it is called.
+  std::function<void()> (*capture)(Device, const GraphRequest&) = nullptr;
+  // For a profile, on a GPU: a place in the device's work, and the time between two that are past.
+  std::shared_ptr<void> (*mark)(Device) = nullptr;
+  double (*seconds_between)(void* earlier, void* later) = nullptr;
   Fault (*take_fault)(Device) = nullptr;
   int32_t* (*fault_flag)(Device) = nullptr;
 };
@@ -63,16 +105,28 @@ bool accepts(Device device, const Call& call) {
   return entry.run != nullptr && (entry.accepts == nullptr || entry.accepts(call));
 }
 
-/// Every computation in Reel passes through here.
+/// Gives the call a workspace, if it needs one.
 template <class Call>
-void dispatch(Device device, Call&& call) {
-  const auto& entry = table(device).entry<std::remove_cvref_t<Call>>();
+void add_workspace(Device device, Call& call) {
   if constexpr (requires { call.workspace; }) {
-    if (entry.workspace != nullptr) {
-      call.workspace = Array::empty({entry.workspace(call)}, DType::uint8, device);
-    }
+    if (const auto bytes = table(device).entry<Call>().workspace)
+      call.workspace = Array::empty({bytes(call)}, DType::uint8, device);
   }
-  entry.run(call);
+}
+
+/// Hands the call to the thread's recorder or profile.
+template <class Call>
+void intercept(Device device, const Call& call, const char* who);
+
+/// Every computation in Reel passes through here. `who` is its name in a profile, if not the
+/// entry's.
+template <class Call>
+void dispatch(Device device, Call&& call, const char* who = nullptr) {
+  using Plain = std::remove_cvref_t<Call>;
+  if (watchers.recorder != nullptr || watchers.profile != nullptr) [[unlikely]]
+    return intercept<Plain>(device, call, who);
+  add_workspace(device, call);
+  table(device).entry<Plain>().run(call);
 }
 
 /// The CUDA backend, which is loaded by the first call.

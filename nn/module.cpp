@@ -1,3 +1,4 @@
+#include <reel/autograd/compile.hpp>
 #include <reel/nn/inventory.hpp>
 
 namespace reel::nn {
@@ -79,7 +80,9 @@ void cast_to(ModuleRef module, DType type) {
 }
 
 void set_training(ModuleRef module, bool training) {
-  for (bool* mode : Inventory(module).modes) *mode = training;
+  for (bool* mode : Inventory(module).modes) {
+    if (std::exchange(*mode, training) != training) detail::flag_changed(mode);
+  }
 }
 
 void freeze(ModuleRef module, bool frozen) {

@@ -1,3 +1,4 @@
+#include <reel/core/lowered.hpp>
 #include <reel/core/table.hpp>
 #include <reel/optim/optimizers.hpp>
 #include <reel/optim/rule.hpp>
@@ -44,9 +45,13 @@ Rule adam_rule(const char* name, const Options& options, bool decoupled) {
     call.factors = update.factors;
     call.limit = update.limit;
     for (const Update::Item& item : update.items)
-      call.slots.push_back({item.weight, item.gradient, item.state[0], item.state[1], item.column});
+      call.slots.push_back(
+          {item.weight, item.gradient, item.state[0], item.state[1], item.column, item.lowered});
     if (!accepts(call.factors.device(), call)) return update_composed(update, settings);
     dispatch(call.factors.device(), call);
+    for (const Update::Item& item : update.items) {
+      if (item.lowered.defined()) finish_lowered_update(item.weight);
+    }
   };
   return rule;
 }

@@ -2,6 +2,7 @@
 #include <map>
 #include <reel/autograd/autocast.hpp>
 #include <reel/autograd/operations.hpp>
+#include <reel/core/lowered.hpp>
 #include <reel/core/table.hpp>
 #include <reel/optim/rule.hpp>
 
@@ -104,6 +105,7 @@ class Optimizer::State {
   };
 
   Device follow_device() {
+    const Unrecorded now;
     const Device device = members_[0].parameter.device();
     for (Parameter* buffer : {&steps, &norm, &counts_}) buffer->move_to(device);
     settings_ = settings_.to(device);
@@ -112,6 +114,7 @@ class Optimizer::State {
 
   // State is made when it is first needed, and follows a parameter that has been moved or cast.
   void prepare(Member& member) const {
+    const Unrecorded now;
     const TensorOptions options{lane_of(member.parameter.dtype()), member.parameter.device()};
     while (member.state.size() < rule.state.size()) {
       member.state.push_back(Parameter::buffer(
@@ -131,7 +134,11 @@ class Optimizer::State {
     if (gradient.shape() != weight.shape())
       fail(rule.name, ": a parameter of ", weight.shape(), " has a gradient of ", gradient.shape());
     prepare(member);
-    Update::Item item{weight, gradient.array().to(weight.dtype()).contiguous(), {}, column};
+    Update::Item item{weight,
+                      gradient.array().to(weight.dtype()).contiguous(),
+                      {},
+                      column,
+                      lowered_for_update(weight)};
     for (Parameter& state : member.state) item.state.push_back(state.begin_update());
     return item;
   }

@@ -11,7 +11,8 @@ struct Update {
   struct Item {
     Array weight, gradient;  // contiguous, and of one type
     std::vector<Array> state;
-    int column;  // its own in `factors`
+    int column;     // its own in `factors`
+    Array lowered;  // the weight's 16-bit copy, if it has a current one. A rule need not write it.
   };
   /// The rows of `factors`. The rule's own follow.
   enum Row { applies, gradient_scale, shared_rows };

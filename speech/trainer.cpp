@@ -12,6 +12,7 @@ using training::duration_text;
 using training::fixed_text;
 
 constexpr int reports = 8;
+constexpr int most_shapes = 512;  // of batches, each of which has a recording
 constexpr double warmup_share = 0.1;
 
 // An epoch's plan and each of its batches have a random stream of their own, so the batches do not
@@ -49,7 +50,9 @@ class Trainer {
       if (epoch * reports / epochs_ > (epoch - 1) * reports / epochs_)
         report(progress, status, valid, epoch);
     }
-    progress.print(message("Trained in ", duration_text(progress.elapsed()), "."));
+    progress.print(message("Trained in ", duration_text(progress.elapsed()), ": ",
+                           fixed_text(seconds_heard_ / 60 / progress.elapsed(), 1),
+                           " hours of audio a minute."));
     if (folder_ != nullptr) folder_->finish(recognizer_);
   }
 
@@ -68,6 +71,26 @@ class Trainer {
   }
 
  private:
+  // Gives the mean loss of a label, and the gradient's norm.
+  struct Step {
+    Trainer& run;
+
+    std::pair<Tensor, Tensor> operator()(const Tensor& features, const Tensor& frames,
+                                         const Tensor& output_frames, const Tensor& targets,
+                                         const Tensor& target_lengths) const {
+      const Autocast precision(features.device().is_cuda() ? DType::bfloat16 : DType::float32);
+      Tape tape;
+      const Tensor logits = run.recognizer_.model()(features, frames);
+      const Tensor loss =
+          losses::ctc_from_logits(logits.transpose(0, 1), targets, output_frames, target_lengths,
+                                  {.zero_infinity = true, .reduction = losses::Reduction::sum}) /
+          maximum(sum(target_lengths), 1);
+      run.adamw_.step(tape.backward(loss));
+      run.epoch_loss_.assign(run.epoch_loss_ + loss);
+      return {loss, run.adamw_.gradient_norm()};
+    }
+  };
+
   std::vector<TrainingSet::BatchPlan> plan(int epoch) const {
     Random random = random_for(options_.seed, epoch);
     return set_.plan_epoch(options_.batch_seconds, options_.augment, random);
@@ -99,32 +122,23 @@ class Trainer {
       return set_.make_batch(plans[first + i], options_.augment, random).to(options_.device);
     };
     nn::set_training(recognizer_.model(), true);
-    for (const Batch& batch : training::Loader(std::ssize(plans) - batch_, make)) {
-      const Tensor loss = step(batch);
-      epoch_loss_.assign(epoch_loss_ + loss);
+    // A GPU takes batches faster than one thread makes them; on the CPU, training needs the cores.
+    const int workers = options_.device.is_cuda() ? std::clamp(num_threads() - 1, 1, 8) : 1;
+    for (const Batch& batch :
+         training::Loader(std::ssize(plans) - batch_, make, {workers, 8 * workers})) {
+      const auto [loss, norm] = compiled_step_(batch.features, batch.frames, batch.output_frames,
+                                               batch.targets, batch.target_lengths);
+      seconds_heard_ += set_.seconds(plans[batch_]);
       ++batch_;
       ++step_;
       progress.advance();
-      if (folder_ != nullptr)
-        folder_->after_step(step_, {{"loss", loss}, {"gradient norm", adamw_.gradient_norm()}});
+      if (folder_ != nullptr) folder_->after_step(step_, {{"loss", loss}, {"gradient norm", norm}});
     }
     nn::set_training(recognizer_.model(), false);
     const double loss = epoch_loss_.value().item<double>() / static_cast<double>(plans.size());
     nn::init::constant(epoch_loss_, 0);
     ++epoch_;
     batch_ = 0;
-    return loss;
-  }
-
-  Tensor step(const Batch& batch) {
-    Tape tape;
-    const Tensor logits = recognizer_.model()(batch.features, batch.frames);
-    Tensor loss =
-        losses::ctc_from_logits(logits.transpose(0, 1), batch.targets, batch.output_frames,
-                                batch.target_lengths,
-                                {.zero_infinity = true, .reduction = losses::Reduction::sum}) /
-        std::max<int64_t>(batch.labels, 1);
-    adamw_.step(tape.backward(loss));
     return loss;
   }
 
@@ -153,6 +167,8 @@ class Trainer {
   RunFolder* folder_ = nullptr;
   int64_t epoch_ = 1, batch_ = 0, step_ = 0;  // the last two count what has been done
   Parameter epoch_loss_;
+  Compiled<Step> compiled_step_{{*this}, {.capacity = most_shapes}};
+  double seconds_heard_ = 0;  // by this process
 };
 
 }  // namespace

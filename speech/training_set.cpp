@@ -51,8 +51,8 @@ int64_t scaled(int64_t frames, double factor) {
 }  // namespace
 
 Batch Batch::to(Device device) const {
-  return {features.to(device), frames.to(device),         output_frames.to(device),
-          targets.to(device),  target_lengths.to(device), labels};
+  return {features.to(device), frames.to(device), output_frames.to(device), targets.to(device),
+          target_lengths.to(device)};
 }
 
 TrainingSet::TrainingSet(const Corpus& corpus, const FeatureSettings& settings)
@@ -65,6 +65,12 @@ double TrainingSet::seconds() const {
   double total = 0;
   for (const Example& example : examples_) total += static_cast<double>(example.features.frames);
   return total * frame_seconds_;
+}
+
+double TrainingSet::seconds(const BatchPlan& plan) const {
+  int64_t frames = 0;
+  for (const Sample& sample : plan) frames += frames_of(sample);
+  return static_cast<double>(frames) * frame_seconds_;
 }
 
 std::string TrainingSet::description() const {
@@ -147,7 +153,8 @@ Batch TrainingSet::make_batch(const BatchPlan& plan, const AugmentSettings& sett
 
   const int64_t count = std::ssize(plan);
   const int64_t bands = examples_[0].features.bands;
-  const int64_t most_labels = std::ranges::max(target_lengths);
+  const int64_t most_labels =
+      round_up(std::ranges::max(target_lengths), 64);  // so that batches share few shapes
   Features features(count * time, bands);
   std::vector<int32_t> targets(count * most_labels);
   std::vector<int32_t> frames;
@@ -166,12 +173,8 @@ Batch TrainingSet::make_batch(const BatchPlan& plan, const AugmentSettings& sett
     output_frames.push_back(static_cast<int32_t>(ConvModel::output_frames(used)));
     std::ranges::copy(labels[n], targets.begin() + n * most_labels);
   }
-  return {tensor(features.values, {count, time, bands}),
-          tensor(frames),
-          tensor(output_frames),
-          tensor(targets, {count, most_labels}),
-          tensor(target_lengths),
-          std::accumulate(target_lengths.begin(), target_lengths.end(), int64_t{0})};
+  return {tensor(features.values, {count, time, bands}), tensor(frames), tensor(output_frames),
+          tensor(targets, {count, most_labels}), tensor(target_lengths)};
 }
 
 }  // namespace reel::speech

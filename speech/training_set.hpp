@@ -11,9 +11,8 @@ struct Batch {
   Tensor features;        // [batch, time, bands]
   Tensor frames;          // [batch]: each sample's input frames
   Tensor output_frames;   // [batch]: and the model's frames for those
-  Tensor targets;         // [batch, labels]
+  Tensor targets;         // [batch, labels], with room for a multiple of 64
   Tensor target_lengths;  // [batch]
-  int64_t labels = 0;     // in all
 
   Batch to(Device device) const;
 };
@@ -35,6 +34,9 @@ class TrainingSet {
   /// One sample of a batch: examples that are heard one after another.
   using Sample = std::vector<int64_t>;
   using BatchPlan = std::vector<Sample>;
+
+  /// Before its tempo is changed.
+  double seconds(const BatchPlan& plan) const;
 
   /// An epoch, with each example once, in batches of about `batch_seconds` of audio.
   std::vector<BatchPlan> plan_epoch(double batch_seconds, const AugmentSettings& settings,

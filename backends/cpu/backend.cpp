@@ -70,8 +70,8 @@ void fill_cpu_table(Table& table) {
   for (const auto install :
        {install_map, install_reduce, install_scan, install_sort, install_indexing, install_random,
         install_matmul, install_convolution, install_pool, install_cross_entropy,
-        install_batch_norm, install_layer_norm, install_optimizer, install_ctc_recursions,
-        install_ctc_gradient, install_ctc_align}) {
+        install_layer_norm, install_attention, install_lstm, install_optimizer,
+        install_ctc_recursions, install_ctc_gradient, install_ctc_align}) {
     install(table);
   }
 }

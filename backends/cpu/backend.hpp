@@ -16,14 +16,18 @@ void install_matmul(Table& table);
 void install_convolution(Table& table);
 void install_pool(Table& table);
 void install_cross_entropy(Table& table);
-void install_batch_norm(Table& table);
 void install_layer_norm(Table& table);
+void install_attention(Table& table);
+void install_lstm(Table& table);
 void install_optimizer(Table& table);
 void install_ctc_recursions(Table& table);
 void install_ctc_gradient(Table& table);
 void install_ctc_align(Table& table);
 
 void multiply_float64(const call::Matmul& call);
+bool can_multiply_bfloat16(const call::Matmul& call);
+int64_t bfloat16_workspace(const call::Matmul& call);
+void multiply_bfloat16(const call::Matmul& call);
 /// The passes of a convolution for which `is_depthwise_1d` holds.
 void convolve_depthwise(const call::Convolution& call);
 

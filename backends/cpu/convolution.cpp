@@ -15,7 +15,7 @@ using Descriptor = dnnl::memory::desc;
 dnnl::memory::dims dims_of(const Dims& dims) { return {dims.begin(), dims.end()}; }
 
 Descriptor descriptor_of(const Array& x) {
-  return {dims_of(x.shape()), dnnl::memory::data_type::f32, dims_of(x.strides())};
+  return {dims_of(x.shape()), onednn_type(x), dims_of(x.strides())};
 }
 
 // oneDNN lists the channels second, wherever they lie.
@@ -24,7 +24,7 @@ Descriptor channels_last(const Array& x) {
   Shape shape = x.shape().part(0, x.rank() - 1);
   shape.insert(1, x.size(-1));
   const Tag tag = std::array{Tag::nwc, Tag::nhwc, Tag::ndhwc}[x.rank() - 3];
-  return {dims_of(shape), dnnl::memory::data_type::f32, tag};
+  return {dims_of(shape), onednn_type(x), tag};
 }
 
 Array grouped_weight(const call::Convolution& call) {
@@ -42,7 +42,7 @@ class Plan {
     const Array weight = grouped_weight(call);
     weight_ = descriptor_of(weight);
     if (call.bias.defined()) bias_ = descriptor_of(call.bias);
-    const Descriptor any(dims_of(weight.shape()), dnnl::memory::data_type::f32,
+    const Descriptor any(dims_of(weight.shape()), onednn_type(weight),
                          dnnl::memory::format_tag::any);
     const auto stride = dims_of(call.stride);
     const auto padding = dims_of(call.padding);
@@ -74,10 +74,7 @@ class Plan {
   }
 
   void run(const call::Convolution& call) const {
-    thread_local dnnl::stream stream(onednn_engine());
-    const auto wrap = [](const Descriptor& descriptor, void* data) {
-      return dnnl::memory(descriptor, onednn_engine(), data);
-    };
+    dnnl::stream& stream = onednn_stream();
     dnnl::memory weight = wrap(weight_, call.weight.data());
     dnnl::memory packed = wrap(packed_, call.workspace.data());
     const bool output = call.pass == Pass::output;
@@ -126,6 +123,11 @@ void convolve(const call::Convolution& call) {
   plan_for(call).run(call);
 }
 
+bool is_supported(const call::Convolution& call) {
+  return is_float32(call.x) || (call.x.dtype() == DType::bfloat16 && has_bfloat16() &&
+                                call.groups == 1 && !call.is_depthwise_1d());
+}
+
 int64_t workspace_bytes(const call::Convolution& call) {
   return call.is_depthwise_1d() ? 0 : plan_for(call).workspace_bytes();
 }
@@ -133,7 +135,7 @@ int64_t workspace_bytes(const call::Convolution& call) {
 }  // namespace
 
 void install_convolution(Table& table) {
-  table.entry<call::Convolution>() = {convolve, has_float32_input, workspace_bytes};
+  table.entry<call::Convolution>() = {convolve, is_supported, workspace_bytes};
 }
 
 }  // namespace reel::cpu

@@ -101,6 +101,12 @@ void stream(void* to, const void* from, int64_t bytes) {
   std::memcpy(target + end, source + end, bytes - end);
 }
 
+void add_rows(float* HWY_RESTRICT sums, const float* block, int64_t rows, int64_t columns) {
+  for (int64_t row = 0; row < rows; ++row) {
+    for (int64_t i = 0; i < columns; ++i) sums[i] += block[row * columns + i];
+  }
+}
+
 template <class T>
 void fill_lane_type(Lanes::ForType& kernels) {
 #define REEL_KERNEL(name, arguments, domain, value)                             \
@@ -129,7 +135,7 @@ void fill_type(Lanes::ForType& kernels) {
 }
 
 Lanes make_lanes() {
-  Lanes result{.stream = stream, .finish_streams = hwy::FlushStream};
+  Lanes result{.stream = stream, .finish_streams = hwy::FlushStream, .add_rows = add_rows};
 #define REEL_FILL(name, Stored, Lane) \
   fill_type<Stored, Lane>(result.by_type[static_cast<int>(DType::name)]);
   REEL_DTYPES(REEL_FILL)

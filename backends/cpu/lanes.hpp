@@ -46,6 +46,8 @@ struct Lanes {
   /// `finish_streams` before another reads it.
   void (*stream)(void* to, const void* from, int64_t bytes);
   void (*finish_streams)();
+  /// Adds each row of a block to `sums`.
+  void (*add_rows)(float* sums, const float* block, int64_t rows, int64_t columns);
 };
 
 const Lanes& lanes();

@@ -17,13 +17,19 @@ constexpr int64_t least_streamed_bytes = 16 << 20;
 
 class Interpreter {
  public:
-  explicit Interpreter(const call::Map& call)
-      : program_(call.program), call_(call), layout_(layout_of(call, 2)) {
+  Interpreter(const Program& program, std::span<const Array> inputs, std::span<const Array> outputs,
+              bool by_rows = false)
+      : program_(program),
+        inputs_(inputs),
+        outputs_(outputs),
+        layout_(layout_of(inputs, outputs, by_rows, 2)) {
     int64_t widest = 1;
     for (int i = 0; i < program_.step_count; ++i) {
       widest = std::max(widest, size_of(lane_of(program_.steps[i].type)));
     }
-    const int64_t capacity = block_bytes >> std::countr_zero(static_cast<uint64_t>(widest));
+    // A long program has more blocks in use at once, so they are smaller.
+    const int64_t capacity = block_bytes >> (std::countr_zero(static_cast<uint64_t>(widest)) +
+                                             (program_.step_count > 8 ? 1 : 0));
     columns_ = std::min(layout_.sizes[0], has_transposed_operand() ? 32 : capacity);
     for (int axis = 2; axis < layout_.rank; ++axis) planes_ *= layout_.sizes[axis];
     rows_ = layout_.sizes[1];
@@ -31,10 +37,28 @@ class Interpreter {
     rows_ = std::min(rows_, capacity / columns_);
     across_ = ceil_div(layout_.sizes[0], columns_);
     down_ = ceil_div(layout_.sizes[1], rows_);
-    const Array& first = call.outputs[0];
     streams_ =
-        first.bytes() >= least_streamed_bytes &&
-        std::ranges::none_of(call.inputs, [&](const Array& x) { return x.data() == first.data(); });
+        program.output_count == 1 && !by_rows && outputs[0].bytes() >= least_streamed_bytes &&
+        std::ranges::none_of(inputs, [&](const Array& x) { return x.data() == outputs[0].data(); });
+  }
+
+  // Rows are added in float32 within groups of a fixed size, and the groups in float64.
+  int64_t groups() const { return ceil_div(planes_ * down_, tiles_down()); }
+
+  void run_adding(std::span<const Array> sums, float* partial) const {
+    const int64_t width = layout_.sizes[0];
+    const int64_t each = std::ssize(sums) * width;
+    parallel_for(groups(), tiles_down() * rows_ * width, [&](int64_t begin, int64_t end) {
+      std::fill(partial + begin * each, partial + end * each, 0.F);
+      run_tiles(begin * tiles_down() * across_,
+                std::min(end * tiles_down(), planes_ * down_) * across_, partial);
+    });
+    std::vector<double> totals(each);
+    for (int64_t group = 0; group < groups(); ++group) {
+      for (int64_t i = 0; i < each; ++i) totals[i] += partial[group * each + i];
+    }
+    for (int64_t k = 0; k < std::ssize(sums); ++k)
+      std::copy_n(&totals[k * width], width, sums[k].data<float>());
   }
 
   void run() const {
@@ -48,7 +72,13 @@ class Interpreter {
     int64_t plane, row, column;  // of the tile's first element
     int64_t rows, columns;
   };
-  using Values = std::array<const void*, Program::max_steps>;
+  struct StepState {
+    const void* values;  // for the tile at hand
+    void* block;
+    uint8_t last_use;
+    bool fixed;
+  };
+  using Steps = std::array<StepState, Program::max_steps>;
 
   // Such an operand is read down its columns, so tiles are made tall to use its cache lines whole.
   bool has_transposed_operand() const {
@@ -58,24 +88,62 @@ class Interpreter {
     return false;
   }
 
-  void run_tiles(int64_t begin, int64_t end) const {
-    std::array<std::byte*, Program::max_steps> blocks;
-    Values values;
-    std::byte* const first_block = scratch_block(0);
-    for (int i = 0; i < program_.step_count; ++i) {
-      blocks[i] = first_block + i * block_spacing;
+  int64_t tiles_down() const { return ceil_div(64, rows_); }  // in a group
+
+  // Whether a step has the same values in every tile.
+  bool is_fixed(const Program::Step& step) const {
+    return step.op == Scalar::constant ||
+           (step.op == Scalar::load && across_ == 1 && layout_.is_fixed(step.a));
+  }
+
+  // A step takes the block of one that is no longer needed, so that few are in the cache.
+  Steps assign_blocks() const {
+    constexpr uint8_t always = Program::max_steps;
+    Steps steps;
+    for (uint8_t i = 0; i < program_.step_count; ++i) {
       const Program::Step& step = program_.steps[i];
-      if (step.op != Scalar::constant) continue;
-      lanes_[lane_of(step.type)].load(blocks[i], &program_.constants[step.a],
-                                      {1, rows_ * columns_, 0, 0});
+      steps[i].last_use = i;
+      if (step.op == Scalar::load || step.op == Scalar::constant || step.op == Scalar::position)
+        continue;
+      steps[step.a].last_use = steps[step.b].last_use =
+          steps[step.op == Scalar::where ? step.c : step.a].last_use = i;
+    }
+    for (int k = 0; k < program_.output_count; ++k) steps[program_.results[k]].last_use = always;
+    std::array<uint8_t, Program::max_steps> taken_until;
+    uint8_t* end = taken_until.data();
+    std::byte* const first_block = scratch_block(0);
+    for (uint8_t i = 0; i < program_.step_count; ++i) {
+      const bool fixed = steps[i].fixed = is_fixed(program_.steps[i]);
+      uint8_t* place =
+          fixed ? end
+                : std::find_if(taken_until.data(), end, [i](uint8_t until) { return until < i; });
+      if (place == end) ++end;
+      *place = fixed ? always : steps[i].last_use;
+      steps[i].values = steps[i].block = first_block + (place - taken_until.data()) * block_spacing;
+    }
+    return steps;
+  }
+
+  void run_tiles(int64_t begin, int64_t end, float* partial = nullptr) const {
+    Steps steps = assign_blocks();
+    for (int i = 0; i < program_.step_count; ++i) {
+      if (steps[i].fixed)
+        run_step(program_.steps[i], {0, 0, 0, rows_, columns_}, steps, steps[i].block);
     }
     Place at{};
     if (begin > 0)
       at = {begin / across_ / down_, begin / across_ % down_ * rows_, begin % across_ * columns_};
+    const int64_t sums = program_.output_count - std::ssize(outputs_);
     for (int64_t tile = begin; tile < end; ++tile, advance(at)) {
       at.rows = std::min(rows_, layout_.sizes[1] - at.row);
       at.columns = std::min(columns_, layout_.sizes[0] - at.column);
-      run_tile(at, blocks.data(), values);
+      run_tile(at, steps);
+      for (int64_t k = 0; k < sums; ++k) {
+        lanes_.add_rows(
+            partial + (tile / across_ / tiles_down() * sums + k) * layout_.sizes[0] + at.column,
+            static_cast<const float*>(steps[program_.results[outputs_.size() + k]].values), at.rows,
+            at.columns);
+      }
     }
     if (streams_) lanes_.finish_streams();
   }
@@ -90,44 +158,49 @@ class Interpreter {
     ++at.plane;
   }
 
-  void run_tile(const Place& at, std::byte* const* blocks, Values& values) const {
+  // Inputs are read in place, except one that is a result: storing another could overwrite it. The
+  // last step is computed in place.
+  void run_tile(const Place& at, Steps& steps) const {
     const int last = program_.step_count - 1;
     const int first_output = program_.input_count;
-    const bool alone = program_.output_count == 1;
-    const bool direct = alone && is_direct(first_output, at);
+    int placed = -1;
+    for (int k = 0; k < std::ssize(outputs_); ++k) {
+      if (program_.results[k] == last && !streams_ && !steps[last].fixed &&
+          is_direct(first_output + k, at))
+        placed = k;
+    }
     for (int i = 0; i <= last; ++i) {
       const Program::Step& step = program_.steps[i];
-      // Only a lone output is computed in place, and inputs are then read in place: with several,
-      // storing one could overwrite an input that another still needs.
-      const bool stored = direct && !streams_ && i == last && program_.results[0] == last &&
-                          step.op != Scalar::constant;
-      void* out = stored ? address(first_output, at) : blocks[i];
-      if (step.op == Scalar::load && alone && !stored && is_direct(step.a, at)) {
-        values[i] = address(step.a, at);
+      if (steps[i].fixed) continue;
+      if (step.op == Scalar::load && (steps[i].last_use <= last || streams_) &&
+          is_direct(step.a, at)) {
+        steps[i].values = address(step.a, at);
         continue;
       }
-      run_step(step, at, values, out);
-      if (stored) return;
-      values[i] = out;
+      void* out = i == last && placed >= 0 ? address(first_output + placed, at) : steps[i].block;
+      run_step(step, at, steps, out);
+      steps[i].values = out;
     }
-    if (direct && streams_) {
-      return lanes_.stream(address(first_output, at), values[program_.results[0]],
-                           at.rows * at.columns * size_of(call_.outputs[0].dtype()));
-    }
-    for (int k = 0; k < program_.output_count; ++k) {
-      lanes_[call_.outputs[k].dtype()].store(
-          address(first_output + k, at), values[program_.results[k]], tile(first_output + k, at));
+    for (int k = 0; k < std::ssize(outputs_); ++k) {
+      const void* values = steps[program_.results[k]].values;
+      if (streams_ && is_direct(first_output, at)) {
+        lanes_.stream(address(first_output, at), values,
+                      at.rows * at.columns * size_of(outputs_[0].dtype()));
+      } else if (k != placed) {
+        lanes_[outputs_[k].dtype()].store(address(first_output + k, at), values,
+                                          tile(first_output + k, at));
+      }
     }
   }
 
-  void run_step(const Program::Step& step, const Place& at, const Values& values, void* out) const {
+  void run_step(const Program::Step& step, const Place& at, const Steps& steps, void* out) const {
     const int64_t count = at.rows * at.columns;
     const auto arguments = [&]() -> const Lanes::ForType& {
       return lanes_[lane_of(program_.steps[step.a].type)];
     };
     switch (step.op) {
       case Scalar::constant:
-        return;
+        return lanes_[lane_of(step.type)].load(out, &program_.constants[step.a], {1, count, 0, 0});
       case Scalar::load:
         return lanes_[step.type].load(out, address(step.a, at), tile(step.a, at));
       case Scalar::position:
@@ -138,21 +211,22 @@ class Interpreter {
         }
         return;
       case Scalar::cast:
-        arguments().convert_to[static_cast<int>(step.type)](out, values[step.a], values[step.a],
-                                                            nullptr, count);
+        arguments().convert_to[static_cast<int>(step.type)](out, steps[step.a].values,
+                                                            steps[step.a].values, nullptr, count);
         if (const auto narrow = lanes_[step.type].narrow) narrow(out, out, out, nullptr, count);
         return;
       case Scalar::where:
-        return arguments().where(out, values[step.a], values[step.b], values[step.c], count);
+        return arguments().where(out, steps[step.a].values, steps[step.b].values,
+                                 steps[step.c].values, count);
       default:
-        return arguments().scalar[static_cast<int>(step.op)](out, values[step.a], values[step.b],
-                                                             nullptr, count);
+        return arguments().scalar[static_cast<int>(step.op)](out, steps[step.a].values,
+                                                             steps[step.b].values, nullptr, count);
     }
   }
 
   const Array& array(int operand) const {
     const int inputs = program_.input_count;
-    return operand < inputs ? call_.inputs[operand] : call_.outputs[operand - inputs];
+    return operand < inputs ? inputs_[operand] : outputs_[operand - inputs];
   }
 
   Tile tile(int operand, const Place& at) const {
@@ -173,7 +247,7 @@ class Interpreter {
 
   const Lanes& lanes_ = lanes();
   const Program& program_;
-  const call::Map& call_;
+  std::span<const Array> inputs_, outputs_;
   Layout layout_;
   int64_t rows_, columns_;  // of a whole tile
   int64_t across_ = 1, down_ = 1,
@@ -212,12 +286,30 @@ bool run_if_small(const call::Map& call) {
   return true;
 }
 
+void run_fused(const call::Fused& call) {
+  const Interpreter interpreter(call.program, call.inputs, call.outputs, call.has_rows());
+  call.sums.empty() ? interpreter.run()
+                    : interpreter.run_adding(call.sums, call.workspace.data<float>());
+}
+
+// Layer normalisation and random numbers have their own kernels here, which are quicker.
+bool is_supported(const call::Fused& call) {
+  return !call.program.has(Scalar::row_sum) && !call.program.has(Scalar::uniform);
+}
+
+int64_t partial_bytes(const call::Fused& call) {
+  if (call.sums.empty()) return 0;
+  return Interpreter(call.program, call.inputs, call.outputs, true).groups() *
+         std::ssize(call.sums) * call.sums[0].bytes();
+}
+
 }  // namespace
 
 void install_map(Table& table) {
   table.entry<call::Map>().run = [](const call::Map& call) {
-    if (!run_if_small(call)) Interpreter(call).run();
+    if (!run_if_small(call)) Interpreter(call.program, call.inputs, call.outputs).run();
   };
+  table.entry<call::Fused>() = {run_fused, is_supported, partial_bytes};
 }
 
 }  // namespace reel::cpu

@@ -2,12 +2,33 @@
 #pragma once
 
 #include <dnnl.hpp>
+#include <reel/core/array.hpp>
 
 namespace reel::cpu {
 
 inline const dnnl::engine& onednn_engine() {
   static const dnnl::engine engine(dnnl::engine::kind::cpu, 0);
   return engine;
+}
+
+inline dnnl::stream& onednn_stream() {
+  thread_local dnnl::stream stream(onednn_engine());
+  return stream;
+}
+
+inline dnnl::memory wrap(const dnnl::memory::desc& descriptor, void* data) {
+  return {descriptor, onednn_engine(), data};
+}
+
+/// Of a float32 or bfloat16 array.
+inline dnnl::memory::data_type onednn_type(const Array& x) {
+  return x.dtype() == DType::float32 ? dnnl::memory::data_type::f32 : dnnl::memory::data_type::bf16;
+}
+
+/// Whether the processor multiplies in bfloat16. Elsewhere oneDNN is slower in it than in float32.
+inline bool has_bfloat16() {
+  constexpr auto wanted = static_cast<unsigned>(dnnl::cpu_isa::avx512_core_bf16);
+  return (static_cast<unsigned>(dnnl::get_effective_cpu_isa()) & wanted) == wanted;
 }
 
 /// The descriptor of a primitive that takes its scratch memory from us. `hint` is empty, or the

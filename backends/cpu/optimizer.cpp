@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 #include <reel/backends/cpu/backend.hpp>
+#include <reel/backends/cpu/lanes.hpp>
 #include <reel/backends/cpu/parallel.hpp>
 #include <reel/backends/shared/adamw.hpp>
 #include <reel/backends/shared/support.hpp>
@@ -69,6 +70,9 @@ void adamw(const call::AdamW& call) {
       float* square = slot.square.data<float>() + first;
       REEL_INDEPENDENT
       for (int64_t i = 0; i < count; ++i) rule.update(weight[i], gradient[i], mean[i], square[i]);
+      if (!slot.lowered.defined()) continue;
+      const int64_t offset = first * size_of(slot.lowered.dtype());
+      lanes()[slot.lowered.dtype()].store(slot.lowered.data() + offset, weight, {1, count, 0, 1});
     }
   });
 }

@@ -30,7 +30,7 @@ void fill_random(const call::Random& call) {
     const auto probability = static_cast<float>(call.probability);
     uint32_t words[batch];
     for (int64_t first = begin * batch; first < end * batch; first += batch) {
-      fill_words(words, state[0], state[1], first / 4);
+      fill_words(words, state[0], state[1] + call.skipped, first / 4);
       const int64_t count = std::min(batch, size - first);
       if (call.out.dtype() == DType::uint32) {
         std::copy_n(words, count, call.out.data<uint32_t>() + first);

@@ -1,6 +1,7 @@
 # NVRTC compiles generated kernels against these headers, so their text goes into the library.
 set(embedded "")
-foreach(header core/element.hpp core/scalar_math.hpp core/scalar.hpp backends/cuda/map_support.hpp)
+foreach(header core/element.hpp core/scalar_math.hpp core/scalar.hpp core/philox.hpp
+               backends/cuda/map_support.hpp)
   file(READ "${PROJECT_SOURCE_DIR}/${header}" text)
   string(APPEND embedded "{\"reel/${header}\", R\"reel(${text})reel\"},\n")
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/${header}")
@@ -22,5 +23,7 @@ if(CMAKE_VERSION VERSION_LESS 3.25.2)  # which does not know that nvcc has C++20
 else()
   set_target_properties(reel_cuda PROPERTIES CUDA_STANDARD 20)
 endif()
+# cudnn-frontend takes minutes to optimise, and only makes plans.
+set_source_files_properties(attention.cpp PROPERTIES COMPILE_OPTIONS -O0)
 # The interpreter must round as the generated kernels do, where steps could be fused.
 set_source_files_properties(map_interpreter.cu PROPERTIES COMPILE_OPTIONS --fmad=false)

@@ -16,7 +16,7 @@ extern "C" void reel_open_cuda_backend(reel::CudaBackend& backend) {
   for (const auto install :
        {install_memory, install_map, install_reduce, install_scan, install_sort, install_indexing,
         install_random, install_matmul, install_convolution, install_pool, install_cross_entropy,
-        install_readback, install_batch_norm, install_layer_norm, install_optimizer,
+        install_readback, install_attention, install_lstm, install_graph, install_optimizer,
         install_ctc_recursions, install_ctc_gradient, install_ctc_align}) {
     install(backend.table);
   }

@@ -17,12 +17,17 @@ void install_convolution(Table& table);
 void install_pool(Table& table);
 void install_cross_entropy(Table& table);
 void install_readback(Table& table);
-void install_batch_norm(Table& table);
-void install_layer_norm(Table& table);
+void install_attention(Table& table);
+void install_lstm(Table& table);
+void install_graph(Table& table);
 void install_optimizer(Table& table);
 void install_ctc_recursions(Table& table);
 void install_ctc_gradient(Table& table);
 void install_ctc_align(Table& table);
+
+// As in `Table`.
+std::shared_ptr<void> mark(Device device);
+double seconds_between(void* earlier, void* later);
 
 /// The passes of a convolution for which `is_depthwise_1d` holds.
 void convolve_depthwise(const call::Convolution& call);

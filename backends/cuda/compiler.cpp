@@ -4,12 +4,10 @@
 
 #include <cstdlib>
 #include <filesystem>
-#include <mutex>
 #include <reel/backends/cuda/compiler.hpp>
 #include <reel/backends/cuda/context.hpp>
 #include <reel/core/files.hpp>
 #include <reel/core/log.hpp>
-#include <unordered_map>
 #include <vector>
 
 namespace reel::cuda {
@@ -110,26 +108,6 @@ std::string compile_cached(const std::string& source, int architecture) {
     logging::debug(error.what());
   }
   return code;
-}
-
-const void* compiled_kernel(const std::string& source, const char* name, int architecture) {
-  struct Loaded {
-    std::string code;  // the runtime may load it lazily, so it stays
-    cudaKernel_t kernel = nullptr;
-  };
-  static std::mutex mutex;
-  static auto* const kernels = new std::unordered_map<std::string, Loaded>;
-  const std::lock_guard lock(mutex);
-  Loaded& loaded = (*kernels)[message(architecture, source)];
-  if (loaded.kernel == nullptr) {
-    loaded.code = compile_cached(source, architecture);
-    cudaLibrary_t library = nullptr;
-    check(
-        cudaLibraryLoadData(&library, loaded.code.data(), nullptr, nullptr, 0, nullptr, nullptr, 0),
-        "load a generated kernel");
-    check(cudaLibraryGetKernel(&loaded.kernel, library, name), "find a generated kernel");
-  }
-  return loaded.kernel;
 }
 
 }  // namespace reel::cuda

@@ -10,7 +10,4 @@ namespace reel::cuda {
 /// costs time.
 std::string compile_cached(const std::string& source, int architecture);
 
-/// The kernel `name` in `source`, for `cudaLaunchKernel`. It is loaded once in a process.
-const void* compiled_kernel(const std::string& source, const char* name, int architecture);
-
 }  // namespace reel::cuda

@@ -32,9 +32,23 @@ struct LazyContext {
   Context context;
 };
 
+thread_local Capture* capturing = nullptr;
+
 }  // namespace
 
+Capture::Capture(Device device) : context(cuda::context(device)) { capturing = this; }
+
+Capture::~Capture() { capturing = nullptr; }
+
+Capture* Capture::current() { return capturing; }
+
+std::unique_lock<std::recursive_mutex> Capture::exclude() {
+  static auto* const mutex = new std::recursive_mutex;
+  return std::unique_lock(*mutex);
+}
+
 const Context& context(Device device) {
+  if (capturing != nullptr) return capturing->context;
   check(cudaSetDevice(device.index()), "select the GPU");
   auto& lazy = for_device<LazyContext>(device);
   std::call_once(lazy.once, [&] { lazy.context = open(device.index()); });

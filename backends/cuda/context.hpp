@@ -2,9 +2,11 @@
 
 #include <cuda_runtime_api.h>
 
+#include <mutex>
 #include <reel/core/array.hpp>
 #include <reel/core/error.hpp>
 #include <reel/core/fault.hpp>
+#include <vector>
 
 namespace reel::cuda {
 
@@ -29,6 +31,27 @@ struct Context {
 
 /// Also makes that GPU the thread's current one.
 const Context& context(Device device);
+
+/// While it is in scope, this thread's work on the GPU goes to the stream that is put in `context`,
+/// and no other thread waits for the whole GPU, which would spoil a capture.
+class Capture {
+ public:
+  explicit Capture(Device device);
+  Capture(const Capture&) = delete;
+  Capture& operator=(const Capture&) = delete;
+  ~Capture();
+
+  /// Null outside a scope.
+  static Capture* current();
+  static std::unique_lock<std::recursive_mutex> exclude();
+
+  Context context;
+  /// What the graph's kernels need for as long as it lives.
+  std::vector<std::shared_ptr<const void>> plans;
+
+ private:
+  std::unique_lock<std::recursive_mutex> lock_ = exclude();
+};
 
 /// One T for each GPU, made on first use. Like the contexts it is never destroyed, since CUDA may
 /// shut down before static objects do.

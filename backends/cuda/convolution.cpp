@@ -3,6 +3,7 @@
 #include <array>
 #include <reel/backends/cuda/backend.hpp>
 #include <reel/backends/cuda/cudnn.hpp>
+#include <reel/backends/cuda/timing.hpp>
 #include <reel/backends/shared/support.hpp>
 #include <reel/core/map.hpp>
 
@@ -77,9 +78,28 @@ Descriptor describe_operation(const call::Convolution& call) {
       .finalize();
 }
 
+GraphPlan choose_plan(const Cudnn& cudnn, const call::Convolution& call) {
+  const Descriptor operation = describe_operation(call);
+  std::vector<GraphPlan> plans =
+      GraphPlan::best(cudnn, operation, call.x.dtype(), tuning().by_timing ? 16 : 1);
+  // One that would need much more memory than the arrays themselves is not worth its speed.
+  const int64_t most_bytes = std::max(plans[0].workspace_bytes(), call.x.bytes() + call.y.bytes());
+  std::erase_if(plans, [&](const GraphPlan& plan) { return plan.workspace_bytes() > most_bytes; });
+  if (plans.size() == 1) return plans[0];
+  const std::array arrays{stand_in_for(call.x), stand_in_for(call.weight), stand_in_for(call.y)};
+  const Buffer workspace(call.x.device(), most_bytes);
+  std::vector<int64_t> key = convolution_key(call);
+  key.push_back(tuning().unordered_sums ? 1 : 0);
+  return plans[quickest(call.x.device(), key, plans.size(), [&](size_t i) {
+    plans[i].run(cudnn,
+                 std::array<void*, 3>{arrays[0].buffer().data(), arrays[1].buffer().data(),
+                                      arrays[2].buffer().data()},
+                 workspace.data());
+  })];
+}
+
 struct Plan : GraphPlan {
-  Plan(const Cudnn& cudnn, const call::Convolution& call)
-      : GraphPlan(cudnn, describe_operation(call), call.x.dtype()) {}
+  Plan(const Cudnn& cudnn, const call::Convolution& call) : GraphPlan(choose_plan(cudnn, call)) {}
 };
 
 // x, the weight and y, as cuDNN sees them. `written` is the one that this pass makes.
@@ -125,8 +145,7 @@ void convolve(const call::Convolution& call) {
 }
 
 bool is_supported(const call::Convolution& call) {
-  return is_float32(call.x) ||
-         (lane_of(call.x.dtype()) == DType::float32 && !call.is_depthwise_1d());
+  return lane_of(call.x.dtype()) == DType::float32;
 }
 
 int64_t workspace_bytes(const call::Convolution& call) {

@@ -2,6 +2,7 @@
 #include <array>
 #include <numeric>
 #include <reel/backends/cuda/cudnn.hpp>
+#include <utility>
 
 namespace reel::cuda {
 namespace {
@@ -57,6 +58,7 @@ bool is_suitable(const Descriptor& configuration, DType type) {
   const int64_t behaviour_count = get(engine, CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE,
                                       CUDNN_TYPE_BEHAVIOR_NOTE, behaviour.size(), behaviour.data());
   const auto inexact = [type](cudnnBackendNumericalNote_t note) {
+    if (note == CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC) return !tuning().unordered_sums;
     return note != CUDNN_NUMERICAL_NOTE_STRICT_NAN_PROP &&
            (note != CUDNN_NUMERICAL_NOTE_TENSOR_CORE || type == DType::float32);
   };
@@ -65,28 +67,12 @@ bool is_suitable(const Descriptor& configuration, DType type) {
                     CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION) == 0;
 }
 
-Descriptor best_plan(const Cudnn& cudnn, const Descriptor& operation, DType type) {
-  Descriptor graph(CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR);
-  graph.set(CUDNN_ATTR_OPERATIONGRAPH_HANDLE, CUDNN_TYPE_HANDLE, cudnn.handle)
-      .set(CUDNN_ATTR_OPERATIONGRAPH_OPS, operation)
-      .finalize();
-  for (const auto mode : {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK}) {
-    for (const Descriptor& configuration : ranked_configurations(graph, mode)) {
-      if (!is_suitable(configuration, type)) continue;
-      Descriptor plan(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR);
-      plan.set(CUDNN_ATTR_EXECUTION_PLAN_HANDLE, CUDNN_TYPE_HANDLE, cudnn.handle)
-          .set(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, configuration);
-      if (plan.try_finalize()) return plan;
-    }
-  }
-  fail("cuDNN has no exact and repeatable engine for this operation");
-}
-
 }  // namespace
 
-Cudnn::Cudnn(const Context& gpu) {
-  check_cudnn(cudnnCreate(&handle));
-  check_cudnn(cudnnSetStream(handle, gpu.stream));
+Cudnn::Cudnn() { check_cudnn(cudnnCreate(&handle)); }
+
+void Cudnn::use(cudaStream_t wanted) {
+  if (std::exchange(stream, wanted) != wanted) check_cudnn(cudnnSetStream(handle, wanted));
 }
 
 Descriptor::Descriptor(cudnnBackendDescriptorType_t type) {
@@ -129,8 +115,27 @@ Descriptor& Descriptor::finalize() {
 
 bool Descriptor::try_finalize() { return cudnnBackendFinalize(get()) == CUDNN_STATUS_SUCCESS; }
 
-GraphPlan::GraphPlan(const Cudnn& cudnn, const Descriptor& operation, DType type)
-    : plan_(best_plan(cudnn, operation, type)) {
+std::vector<GraphPlan> GraphPlan::best(const Cudnn& cudnn, const Descriptor& operation, DType type,
+                                       size_t most) {
+  Descriptor graph(CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR);
+  graph.set(CUDNN_ATTR_OPERATIONGRAPH_HANDLE, CUDNN_TYPE_HANDLE, cudnn.handle)
+      .set(CUDNN_ATTR_OPERATIONGRAPH_OPS, operation)
+      .finalize();
+  std::vector<GraphPlan> plans;
+  for (const auto mode : {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK}) {
+    for (const Descriptor& configuration : ranked_configurations(graph, mode)) {
+      if (plans.size() == most || !is_suitable(configuration, type)) continue;
+      Descriptor plan(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR);
+      plan.set(CUDNN_ATTR_EXECUTION_PLAN_HANDLE, CUDNN_TYPE_HANDLE, cudnn.handle)
+          .set(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, configuration);
+      if (plan.try_finalize()) plans.push_back(GraphPlan(plan));
+    }
+    if (!plans.empty()) return plans;
+  }
+  fail("cuDNN has no exact and repeatable engine for this operation");
+}
+
+GraphPlan::GraphPlan(Descriptor plan) : plan_(std::move(plan)) {
   get(plan_, CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64, 1, &workspace_bytes_);
 }
 

@@ -9,8 +9,11 @@
 namespace reel::cuda {
 
 struct Cudnn {
-  explicit Cudnn(const Context& gpu);
+  Cudnn();
+  void use(cudaStream_t wanted);
+
   cudnnHandle_t handle = nullptr;
+  cudaStream_t stream = nullptr;
 };
 
 /// One of cuDNN's descriptors. It keeps alive those that are set in it.
@@ -39,17 +42,21 @@ class Descriptor {
   std::vector<Descriptor> parts_;
 };
 
-/// cuDNN's best-ranked engine that gives the same bits each time and keeps the precision of
-/// its tensors' `type`.
+/// An engine for an operation.
 class GraphPlan {
  public:
-  GraphPlan(const Cudnn& cudnn, const Descriptor& operation, DType type);
+  /// cuDNN's best-ranked engines, at least one, that keep the precision of the tensors' `type` and,
+  /// unless `Tuning` allows otherwise, give the same bits each time.
+  static std::vector<GraphPlan> best(const Cudnn& cudnn, const Descriptor& operation, DType type,
+                                     size_t most);
 
   int64_t workspace_bytes() const { return workspace_bytes_; }
   /// `data[i]` is the tensor with the id i.
   void run(const Cudnn& cudnn, std::span<void* const> data, void* workspace) const;
 
  private:
+  explicit GraphPlan(Descriptor plan);
+
   Descriptor plan_;
   int64_t workspace_bytes_ = 0;
 };

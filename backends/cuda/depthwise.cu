@@ -1,80 +1,175 @@
-// Depthwise 1-D convolution, bound by loads from the cache. A thread makes one element, and
-// neighbouring threads take neighbouring channels.
-#include <reel/backends/cuda/column_sums.cuh>
+// Depthwise 1-D convolution, bound by the instructions that load. A warp takes 32 channels, and a
+// thread multiplies 16 frames by 8 taps at a time, so that it uses each value that it loads often.
+#include <reel/backends/cuda/kernel.cuh>
 
 namespace reel::cuda {
 namespace {
 
 using Pass = call::Convolution::Pass;
 
-// As `ColumnSums`' terms, its rows are y's and its columns are [kernel, channels].
-struct Work {
-  float *x, *weight, *y;
-  const float* bias;
-  int64_t x_frames, y_frames, channels, kernel, padding, rows, columns;
+constexpr int run = 16, taps = 8;
+constexpr int warps = block_threads / warp_size;
 
-  explicit Work(const call::Convolution& call)
-      : x(call.x.data<float>()),
-        weight(call.weight.data<float>()),
-        y(call.y.data<float>()),
-        bias(call.bias.data<float>()),
-        x_frames(call.x.size(1)),
-        y_frames(call.y.size(1)),
-        channels(call.x.size(2)),
-        kernel(call.weight.size(2)),
-        padding(call.padding[0]),
-        rows(call.y.size(0) * y_frames),
-        columns(kernel * channels) {}
+template <class T>
+struct Sequences {
+  T* data;
+  int64_t frames;
 
-  __device__ float term(int64_t row, int64_t column) const {
-    const int64_t c = column % channels;
-    const int64_t t = row % y_frames + column / channels - padding;
-    if (t < 0 || t >= x_frames) return 0;
-    return y[row * channels + c] * x[(row / y_frames * x_frames + t) * channels + c];
-  }
-  __device__ void store(int64_t column, float sum) const {
-    weight[column % channels * kernel + column / channels] = sum;
+  explicit Sequences(const Array& x) : data(x.data<T>()), frames(x.size(1)) {}
+
+  /// Zeros outside the sequence.
+  template <int Count>
+  __device__ void load(float (&values)[Count], int64_t sample, int64_t first, int64_t channel,
+                       int64_t channels) const {
+    const T* from = data + (sample * frames + first) * channels + channel;
+    const auto begin = static_cast<int>(std::clamp<int64_t>(-first, 0, Count));
+    const auto end = static_cast<int>(std::clamp<int64_t>(frames - first, 0, Count));
+#pragma unroll
+    for (int i = 0; i < Count; ++i, from += channels)
+      values[i] = i >= begin && i < end ? static_cast<float>(*from) : 0;
   }
 };
 
-// y[t] = bias + the sum over k of weight[k] * x[t + k - padding], or with `Adjoint` its transpose.
-template <bool Adjoint>
-__global__ void slide(Work work, int64_t count) {
+template <class T>
+struct Work {
+  Sequences<T> from, to;
+  T* weight;
+  const T* bias;
+  int64_t batch, channels, kernel, padding;
+  bool reversed;
+
+  __host__ __device__ int64_t strips() const { return ceil_div(channels, warp_size); }
+  __host__ __device__ int64_t runs() const { return ceil_div(to.frames, run); }  // of one sample
+  __device__ int64_t first_channel() const { return blockIdx.x % strips() * warp_size; }
+};
+
+// to[t] = bias + the sum over k of weight[k] * from[t + k - padding]. The input's gradient is the
+// same with the kernel reversed.
+template <class T>
+__global__ void slide(const __grid_constant__ Work<T> work) {
   await_turn();
+  __shared__ float weights[warp_size][warp_size + 1];  // [channel, tap]
+  const int64_t item = blockIdx.x / work.strips() * warps + Warp::slot();
+  const int64_t channel = work.first_channel() + Warp::rank();
+  const bool live = item < work.batch * work.runs() && channel < work.channels;
+  const int64_t sample = item / work.runs();
+  const int64_t first = item % work.runs() * run;
+  float sums[run];
+  for (float& sum : sums)
+    sum = live && work.bias != nullptr ? static_cast<float>(work.bias[channel]) : 0;
+  for (int64_t tile = 0; tile < work.kernel; tile += warp_size) {
+    __syncthreads();
+    for (int c = Warp::slot(); c < warp_size && work.first_channel() + c < work.channels;
+         c += warps) {
+      const int64_t k = tile + Warp::rank();
+      if (k < work.kernel)
+        weights[c][Warp::rank()] = work.weight[(work.first_channel() + c) * work.kernel +
+                                               (work.reversed ? work.kernel - 1 - k : k)];
+    }
+    __syncthreads();
+    const auto count = static_cast<int>(std::min<int64_t>(warp_size, work.kernel - tile));
+    for (int k = 0; k < count && live; k += taps) {
+      float x[run + taps - 1];
+      work.from.load(x, sample, first + tile + k - work.padding, channel, work.channels);
+#pragma unroll
+      for (int j = 0; j < taps; ++j) {
+        if (k + j >= count) break;
+        const float weight = weights[Warp::rank()][k + j];
+        for (int i = 0; i < run; ++i) sums[i] += weight * x[i + j];
+      }
+    }
+  }
+#pragma unroll
+  for (int i = 0; i < run; ++i) {
+    if (live && first + i < work.to.frames)
+      work.to.data[(sample * work.to.frames + first + i) * work.channels + channel] = T(sums[i]);
+  }
+}
+
+// `from` is x and `to` is dy. `partial` is [groups, kernel, channels].
+template <class T>
+__global__ void correlate(const __grid_constant__ Work<T> work, int64_t groups, float* partial) {
+  await_turn();
+  const int64_t channel = work.first_channel() + Warp::rank();
+  const int64_t group = blockIdx.x / work.strips() % groups;
+  const int64_t k = blockIdx.x / work.strips() / groups * taps;
+  float sums[taps] = {};
+  for (int64_t item = group * warps + Warp::slot();
+       item < work.batch * work.runs() && channel < work.channels; item += groups * warps) {
+    const int64_t sample = item / work.runs();
+    const int64_t first = item % work.runs() * run;
+    float x[run + taps - 1];
+    float dy[run];
+    work.from.load(x, sample, first + k - work.padding, channel, work.channels);
+    work.to.load(dy, sample, first, channel, work.channels);
+    const auto count = static_cast<int>(std::min<int64_t>(run, work.to.frames - first));
+#pragma unroll
+    for (int i = 0; i < run; ++i) {
+      for (int j = 0; j < taps && i < count; ++j) sums[j] += dy[i] * x[i + j];
+    }
+  }
+  static_assert(taps == warps);
+  __shared__ float parts[warps][taps][warp_size];
+  for (int j = 0; j < taps; ++j) parts[Warp::slot()][j][Warp::rank()] = sums[j];
+  __syncthreads();
+  float total = 0;
+  for (int warp = 0; warp < warps; ++warp) total += parts[warp][Warp::slot()][Warp::rank()];
+  if (channel < work.channels && k + Warp::slot() < work.kernel)
+    partial[(group * work.kernel + k + Warp::slot()) * work.channels + channel] = total;
+}
+
+template <class T>
+__global__ void join_groups(const __grid_constant__ Work<T> work, int64_t groups,
+                            const float* partial) {
+  await_turn();
+  const int64_t count = work.kernel * work.channels;
   const int64_t i = thread_index();
   if (i >= count) return;
-  const int64_t to_frames = Adjoint ? work.x_frames : work.y_frames;
-  const int64_t from_frames = Adjoint ? work.y_frames : work.x_frames;
-  const int64_t row = i / work.channels;
-  const int64_t c = i % work.channels;
-  const int64_t frame = row % to_frames;
-  const float* from =
-      (Adjoint ? work.y : work.x) + row / to_frames * from_frames * work.channels + c;
-  float sum = work.bias != nullptr ? work.bias[c] : 0;
-  for (int k = 0; k < work.kernel; ++k) {
-    const int64_t t = Adjoint ? frame - k + work.padding : frame + k - work.padding;
-    if (t >= 0 && t < from_frames)
-      sum += work.weight[c * work.kernel + k] * from[t * work.channels];
-  }
-  (Adjoint ? work.x : work.y)[i] = sum;
+  float total = 0;
+#pragma unroll 8
+  for (int64_t group = 0; group < groups; ++group) total += partial[group * count + i];
+  work.weight[i % work.channels * work.kernel + i / work.channels] = T(total);
+}
+
+int64_t groups_of(const call::Convolution& call) {
+  return std::min<int64_t>(32, ceil_div(call.y.size(0) * ceil_div(call.y.size(1), run), 2 * warps));
+}
+
+template <class T>
+void convolve_as(const call::Convolution& call) {
+  const Context& gpu = context(call.x.device());
+  const bool adjoint = call.pass == Pass::input_gradient;
+  const int64_t kernel = call.weight.size(2);
+  const Work<T> work{Sequences<T>(adjoint ? call.y : call.x),
+                     Sequences<T>(adjoint ? call.x : call.y),
+                     call.weight.data<T>(),
+                     call.bias.data<T>(),
+                     call.x.size(0),
+                     call.x.size(2),
+                     kernel,
+                     adjoint ? kernel - 1 - call.padding[0] : call.padding[0],
+                     adjoint};
+  if (call.pass != Pass::weight_gradient)
+    return launch(gpu, slide<T>, work.strips() * ceil_div(work.batch * work.runs(), warps),
+                  block_threads, work);
+  const int64_t groups = groups_of(call);
+  auto* partial = call.workspace.data<float>();
+  launch(gpu, correlate<T>, work.strips() * groups * ceil_div(kernel, taps), block_threads, work,
+         groups, partial);
+  launch_each(gpu, join_groups<T>, call.weight.numel(), work, groups, partial);
 }
 
 }  // namespace
 
 int64_t depthwise_workspace(const call::Convolution& call) {
-  return call.pass == Pass::weight_gradient ? ColumnSums<Work>::workspace_bytes(Work(call)) : 0;
+  return call.pass == Pass::weight_gradient
+             ? groups_of(call) * call.weight.numel() * int64_t{sizeof(float)}
+             : 0;
 }
 
 void convolve_depthwise(const call::Convolution& call) {
-  const Context& gpu = context(call.x.device());
-  const Work work(call);
-  if (call.pass == Pass::output) {
-    launch_each(gpu, slide<false>, call.y.numel(), work, call.y.numel());
-  } else if (call.pass == Pass::input_gradient) {
-    launch_each(gpu, slide<true>, call.x.numel(), work, call.x.numel());
-  } else {
-    ColumnSums<Work>::run(gpu, work, call.workspace);
-  }
+  if (call.x.dtype() == DType::float32) return convolve_as<float>(call);
+  (call.x.dtype() == DType::bfloat16 ? convolve_as<BFloat16> : convolve_as<Float16>)(call);
 }
 
 }  // namespace reel::cuda

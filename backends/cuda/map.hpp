@@ -4,6 +4,7 @@
 #include <reel/backends/cuda/map_support.hpp>
 #include <reel/core/calls.hpp>
 #include <reel/core/layout.hpp>
+#include <span>
 #include <string>
 
 namespace reel::cuda {
@@ -12,14 +13,49 @@ static_assert(MapArguments::max_rank == max_rank &&
               MapArguments::max_operands == Program::max_operands &&
               MapArguments::max_constants == Program::max_constants);
 
-/// Runs any program with the prebuilt kernel.
+/// Runs any `Map` with the prebuilt kernel.
 void interpret_map(const Context& gpu, const call::Map& call, const Layout& layout);
 
-struct GeneratedMap {
-  std::string source;  // of a kernel named "map"; it has no sizes, strides or constants in it
-  MapArguments arguments;
+/// Adds the `groups` rows of each of several matrices that lie one after another in `partial`.
+void join_sums(const Context& gpu, const float* partial, int64_t groups,
+               std::span<const Array> sums);
+
+/// All that a generated kernel's source depends on, beside its program's steps: no size, stride or
+/// constant.
+struct KernelForm {
+  struct Operand {
+    Access access;
+    uint8_t like;  // the first operand with the same strides
+    bool fixed;    // the same for every row
+  };
+  Operand operands[Program::max_operands];
+  uint8_t rank, count;  // `count` elements for each thread
+  uint8_t sums;
+  uint8_t rows_warps;  // the most in a block for `run_rows`, or 0 for `run_map`
+  bool wide_index;
 };
 
-GeneratedMap generate_map(const call::Map& call, const Layout& layout);
+/// How a `Map` or a `Fused` is spread over threads.
+struct MapLaunch {
+  explicit MapLaunch(const call::Map& call);
+  explicit MapLaunch(const call::Fused& call);
+
+  /// Of a kernel named "map".
+  std::string source() const;
+  /// Equal for equal sources, and quicker to make.
+  std::string signature() const;
+
+  const Program& program;
+  KernelForm form{};
+  MapArguments arguments;
+  dim3 block, grid;  // for `run_rows`, the grid's y is an upper bound
+
+  /// The widest row that a block can sum across.
+  static int64_t widest_row(const call::Fused& call);
+
+ private:
+  void plan(std::span<const Array> inputs, std::span<const Array> outputs, bool has_rows);
+  void spread_rows();
+};
 
 }  // namespace reel::cuda

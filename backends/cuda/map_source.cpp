@@ -1,5 +1,4 @@
-// Writes a `map` program as CUDA C++.
-#include <algorithm>
+// Writes a program as CUDA C++, to go with map_support.hpp.
 #include <array>
 #include <reel/backends/cuda/map.hpp>
 
@@ -18,84 +17,97 @@ TypeNames names_of(DType type) {
   return type == DType::boolean ? TypeNames{"Bit", "Bit"} : names[static_cast<size_t>(type)];
 }
 
-const char* access_of(const Array& array, const int64_t* strides, int rank, int64_t count) {
-  if (strides[0] == 0) return "Access::repeated";
-  const auto address = reinterpret_cast<uintptr_t>(array.data());
-  const bool aligned =
-      address % (count * size_of(array.dtype())) == 0 &&
-      std::all_of(strides + 1, strides + rank, [=](int64_t s) { return s % count == 0; });
-  return strides[0] == 1 && aligned ? "Access::packed" : "Access::strided";
-}
-
-std::string value_of(const Program::Step& step) {
+std::string value_of(const Program::Step& step, int number) {
   const auto [stored, lane] = names_of(step.type);
+  const std::string a = message("v", step.a, "[i]");
+  const std::string b = message("v", step.b, "[i]");
   switch (step.op) {
     case Scalar::load:
-      return message("x", step.a, ".at[i]");
+      return message("in.x", step.a, ".at[i]");
     case Scalar::constant:
       return message("constant<", lane, ">(map, ", step.a, ")");
     case Scalar::position:
-      return "position + i";
+      return "place.position() + i";
     case Scalar::cast:
-      return message("static_cast<", stored, ">(scalar::convert<", lane, ">(v", step.a, "))");
+      return message("static_cast<", stored, ">(scalar::convert<", lane, ">(", a, "))");
     case Scalar::where:
-      return message("v", step.c, " ? v", step.a, " : v", step.b);
+      return message("v", step.c, "[i] ? ", a, " : ", b);
+    case Scalar::row_sum:
+      return message("i == 0 ? sums.across(v", step.a, ", place.live) : v", number, "[0]");
+    case Scalar::uniform:
+      return message("uniform<N>(", a, ", ", b, ", place.position(), i)");
     default:
-      return message("scalar::", info_of(step.op).name, "(v", step.a, ", v", step.b, ")");
+      return message("scalar::", info_of(step.op).name, "(", a, ", ", b, ")");
   }
 }
 
 }  // namespace
 
-GeneratedMap generate_map(const call::Map& call, const Layout& layout) {
-  const Program& program = call.program;
-  const auto operand = [&](int k) -> const Array& {
-    return k < program.input_count ? call.inputs[k] : call.outputs[k - program.input_count];
+std::string MapLaunch::source() const {
+  const auto access = [&](int k) {
+    return std::array{"Access::packed", "Access::repeated",
+                      "Access::strided"}[static_cast<size_t>(form.operands[k].access)];
   };
-  int64_t widest = 1;
-  for (int k = 0; k < layout.operands; ++k) widest = std::max(widest, size_of(operand(k).dtype()));
-  const int64_t count = layout.sizes[0] >= 16 / widest ? 16 / widest : 1;  // 16-byte accesses
-
-  GeneratedMap map{};
-  MapArguments& arguments = map.arguments;
-  arguments.items = call.outputs[0].numel() / layout.sizes[0] * ceil_div(layout.sizes[0], count);
-  std::copy_n(layout.sizes, layout.rank, arguments.sizes);
-  std::copy_n(program.constants, program.constant_count, arguments.constants);
-
-  std::string before;
-  std::string body;
-  std::string after;
+  const auto address = [&](int k) {
+    return message("place.map, ", k, ", place.template offset<", access(k), ">(",
+                   form.operands[k].like, ")");
+  };
+  std::string members;
+  std::string fetches;
+  std::string steps;
   for (int i = 0; i < program.step_count; ++i) {
     const Program::Step& step = program.steps[i];
-    body += message("const ", names_of(step.type).lane, " v", i, " = ", value_of(step), ";\n");
+    const auto [stored, lane] = names_of(step.type);
+    steps += message("REEL_STEP(", lane, ", v", i, ", ", value_of(step, i), ");\n");
+    if (step.op != Scalar::load) continue;
+    members += message("Stored<", stored, ", N> x", step.a, ";\n");
+    fetches += message("if (", form.operands[step.a].fixed ? "" : "!", "fixed) load<",
+                       access(step.a), ">(in.x", step.a, ", ", address(step.a), ");\n");
   }
-  for (int k = 0; k < layout.operands; ++k) {
-    arguments.data[k] = operand(k).data();
-    std::copy_n(layout.strides[k], layout.rank, arguments.strides[k]);
-    const char* type = names_of(operand(k).dtype()).stored;
-    const std::string access =
-        message("<", type, ", N, ", access_of(operand(k), layout.strides[k], layout.rank, count),
-                ">(map, ", k, ", offsets");
-    if (k < program.input_count) {
-      before += message("const auto x", k, " = load", access, ");\n");
-    } else {
-      before += message("Pack<", type, ", N> x", k, ";\n");
-      body += message("x", k, ".at[i] = static_cast<", type, ">(v",
-                      program.results[k - program.input_count], ");\n");
-      after += message("store", access, ", x", k, ");\n");
-    }
+  const int outputs = program.output_count - form.sums;
+  for (int k = 0; k < program.output_count; ++k) {
+    const int result = program.results[k];
+    const int operand = program.input_count + k;
+    steps += k < outputs ? message("store<", access(operand), ", ",
+                                   names_of(program.steps[result].type).stored, ">(v", result, ", ",
+                                   address(operand), ", place);\n")
+                         : message("sums.add(", k - outputs, ", v", result, ", place.live);\n");
   }
-  map.source = message(
+  const int threads = form.rows_warps > 0 ? 32 * form.rows_warps : 256;
+  const std::string shape = message("<Body, ", form.wide_index ? "long long" : "unsigned", ", ",
+                                    form.rank, ", ", form.count);
+  return message(
       "#include <reel/backends/cuda/map_support.hpp>\n"
       "using namespace reel;\nusing namespace reel::cuda;\n"
-      "struct Body {\ntemplate <int N> __device__ static void run(\n"
-      "const MapArguments& map, const long long* offsets, long long position) {\n",
-      before, "#pragma unroll\nfor (int i = 0; i < N; ++i) {\n", body, "}\n", after,
-      "}\n};\nextern \"C\" __global__ void map(const __grid_constant__ MapArguments map) "
-      "{\nrun_map<Body, ",
-      arguments.items <= UINT32_MAX ? "unsigned" : "long long", ", ", layout.rank, ", ",
-      layout.operands, ", ", count, ">(map);\n}\n");
-  return map;
+      "struct Body {\ntemplate <int N> struct Inputs {\n",
+      members,
+      "};\n"
+      "template <bool fixed, int N, class Where>\n__device__ static void fetch(Inputs<N>& in, "
+      "const Where& place) {\n",
+      fetches,
+      "}\n"
+      "template <int N, class Where, class Totals>\n__device__ static void run(const Inputs<N>& "
+      "in, const Where& place, Totals& sums) {\n"
+      "const MapArguments& map = place.map;\n",
+      steps,
+      "}\n};\n"
+      "extern \"C\" __global__ void __launch_bounds__(",
+      threads, ") map(const __grid_constant__ MapArguments map) {\n",
+      form.rows_warps > 0 ? message("run_rows", shape, ", ", threads, ", ", form.sums, ">(map, ",
+                                    program.input_count + outputs, ")")
+                          : message("run_map", shape, ">(map)"),
+      ";\n}\n");
+}
+
+std::string MapLaunch::signature() const {
+  std::string bytes{static_cast<char>(program.step_count)};
+  const auto add = [&](const auto* items, size_t count) {
+    bytes.append(reinterpret_cast<const char*>(items), count * sizeof(*items));
+  };
+  add(&form, 1);
+  add(program.steps, program.step_count);
+  add(program.results, program.output_count);
+  return bytes;
 }
 
 }  // namespace reel::cuda

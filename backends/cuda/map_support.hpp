@@ -1,8 +1,10 @@
-// What a generated `map` kernel is built from. NVRTC compiles this file, and the host compiler
-// reads its arguments.
+// What a generated kernel is built from. NVRTC compiles this file, and the host compiler reads its
+// arguments. The generated part is a `Body`: its `Inputs`, how to `fetch` them, and how to `run`
+// the program on them.
 #pragma once
 
 #include <reel/core/element.hpp>
+#include <reel/core/philox.hpp>
 #include <reel/core/scalar.hpp>
 
 namespace reel::cuda {
@@ -11,42 +13,59 @@ namespace reel::cuda {
 struct MapArguments {
   static constexpr int max_rank = 10, max_operands = 20, max_constants = 24;
 
-  long long items;  // threads that have work
+  long long items;  // threads that have work, or for `run_rows` the rows
   long long sizes[max_rank];
   long long strides[max_operands][max_rank];
-  void* data[max_operands];
+  void* data[max_operands];  // after the outputs come the sums, each [blocks down, columns]
   unsigned long long constants[max_constants];
 };
 
 /// How a thread reaches its consecutive elements in one array.
-enum class Access { packed, repeated, strided };
+enum class Access : unsigned char { packed, repeated, strided };
 
 #ifdef __CUDACC_RTC__
 
+// One step of the program, for the thread's N elements.
+#define REEL_STEP(Type, name, ...) \
+  Type name[N];                    \
+  _Pragma("unroll") for (int i = 0; i < N; ++i) name[i] = __VA_ARGS__
+
 template <class T, int Count>
-struct alignas(sizeof(T) * Count) Pack {
+struct alignas(sizeof(T) * Count < 16 ? sizeof(T) * Count : 16) Stored {
   T at[Count];
 };
 
-template <class T, int Count, Access access>
-__device__ Pack<T, Count> load(const MapArguments& map, int operand, const long long* offsets) {
-  const T* first = static_cast<const T*>(map.data[operand]) + offsets[operand];
-  if constexpr (access == Access::packed) return *reinterpret_cast<const Pack<T, Count>*>(first);
-  Pack<T, Count> pack;
-  for (int i = 0; i < Count; ++i) {
-    pack.at[i] = first[access == Access::repeated ? 0 : i * map.strides[operand][0]];
-  }
-  return pack;
+// As in kernel.cuh.
+__device__ __forceinline__ void await_turn() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" ::: "memory");
+#endif
 }
 
-template <class T, int Count, Access access>
-__device__ void store(const MapArguments& map, int operand, const long long* offsets,
-                      const Pack<T, Count>& pack) {
-  T* first = static_cast<T*>(map.data[operand]) + offsets[operand];
+template <Access access, class T, int N>
+__device__ void load(Stored<T, N>& pack, const MapArguments& map, int operand, long long offset) {
+  const T* first = static_cast<const T*>(map.data[operand]) + offset;
   if constexpr (access == Access::packed) {
-    *reinterpret_cast<Pack<T, Count>*>(first) = pack;
+    pack = *reinterpret_cast<const Stored<T, N>*>(first);
   } else {
-    for (int i = 0; i < Count; ++i) first[i * map.strides[operand][0]] = pack.at[i];
+    for (int i = 0; i < N; ++i)
+      pack.at[i] = first[access == Access::repeated ? 0 : i * map.strides[operand][0]];
+  }
+}
+
+template <Access access, class T, class Lane, int N, class Place>
+__device__ void store(const Lane (&values)[N], const MapArguments& map, int operand,
+                      long long offset, const Place& place) {
+  Stored<T, N> pack;
+  for (int i = 0; i < N; ++i) pack.at[i] = static_cast<T>(values[i]);
+  T* first = static_cast<T*>(map.data[operand]) + offset;
+  if (!place.live) return;
+  if constexpr (access == Access::packed) {
+    *reinterpret_cast<Stored<T, N>*>(first) = pack;
+  } else if constexpr (access == Access::repeated) {
+    if (place.column == 0) *first = pack.at[0];
+  } else {
+    for (int i = 0; i < N; ++i) first[i * map.strides[operand][0]] = pack.at[i];
   }
 }
 
@@ -57,30 +76,144 @@ __device__ T constant(const MapArguments& map, int index) {
   return value;
 }
 
-/// Gives each thread `Count` consecutive elements of a row, or singly what is left at its end.
-template <class Body, class Index, int Rank, int Operands, int Count>
+/// Element i of N that begin at `position`, which is a multiple of N.
+template <int N>
+__device__ float uniform(unsigned long long seed, unsigned long long draw, long long position,
+                         int i) {
+  if constexpr (N % 4 == 0) return unit_float(philox(seed, draw, position / 4 + i / 4).word[i % 4]);
+  const PhiloxBlock block = philox(seed, draw, (position + i) / 4);
+  const int word = (position + i) % 4;
+  return unit_float(word < 2 ? (word == 0 ? block.word[0] : block.word[1])
+                             : (word == 2 ? block.word[2] : block.word[3]));
+}
+
+/// Where a thread's elements are. Only the offsets that the body asks for are ever computed.
+template <class Index, int Rank>
+struct Place {
+  const MapArguments& map;
+  Index row;
+  long long column;
+  bool live = true;
+
+  __device__ long long position() const { return row * map.sizes[0] + column; }
+
+  template <Access access>
+  __device__ long long offset(int operand) const {
+    long long result = access == Access::strided ? column * map.strides[operand][0]
+                                                 : (access == Access::packed ? column : 0);
+    Index rest = row;
+    for (int axis = 1; axis < Rank; ++axis) {
+      const auto size = static_cast<Index>(map.sizes[axis]);
+      result += (axis + 1 == Rank ? rest : rest % size) * map.strides[operand][axis];
+      rest /= size;
+    }
+    return result;
+  }
+};
+
+struct NoSums {};
+
+template <class Body, int N, class Where>
+__device__ void run_once(const Where& place) {
+  typename Body::template Inputs<N> inputs;
+  Body::template fetch<true>(inputs, place);
+  Body::template fetch<false>(inputs, place);
+  NoSums none;
+  Body::run(inputs, place, none);
+}
+
+/// Gives each thread N consecutive elements of a row, or singly what is left at its end.
+template <class Body, class Index, int Rank, int N>
 __device__ void run_map(const MapArguments& map) {
+  await_turn();
   const long long item = static_cast<long long>(blockIdx.x) * blockDim.x + threadIdx.x;
   if (item >= map.items) return;
-  const auto across = static_cast<Index>((map.sizes[0] + Count - 1) / Count);
+  const auto across = static_cast<Index>((map.sizes[0] + N - 1) / N);
   const Index row = Rank == 1 ? 0 : static_cast<Index>(item) / across;
-  long long column = (item - static_cast<long long>(row) * across) * Count;
-  long long offsets[Operands];
-  for (int k = 0; k < Operands; ++k) offsets[k] = column * map.strides[k][0];
-  Index rest = row;
-  for (int axis = 1; axis < Rank; ++axis) {
-    const auto size = static_cast<Index>(map.sizes[axis]);
-    const Index place = axis + 1 == Rank ? rest : rest % size;
-    rest /= size;
-    for (int k = 0; k < Operands; ++k) offsets[k] += place * map.strides[k][axis];
+  Place<Index, Rank> place{map, row, (item - static_cast<long long>(row) * across) * N};
+  if (N == 1 || place.column + N <= map.sizes[0]) return run_once<Body, N>(place);
+  if constexpr (N > 1) {
+#pragma unroll 1
+    for (; place.column < map.sizes[0]; ++place.column) run_once<Body, 1>(place);
   }
-  const long long first = row * map.sizes[0];
-  if (column + Count <= map.sizes[0])
-    return Body::template run<Count>(map, offsets, first + column);
-  for (; column < map.sizes[0]; ++column) {
-    Body::template run<1>(map, offsets, first + column);
-    for (int k = 0; k < Operands; ++k) offsets[k] += map.strides[k][0];
+}
+
+/// A thread's sums down its columns, and the sums across a row that it makes with the others in x.
+template <int N, int Count>
+struct Sums {
+  float down[Count > 0 ? Count : 1][N] = {};
+  int turn = 0;
+
+  __device__ void add(int which, const float (&values)[N], bool live) {
+    for (int i = 0; i < N; ++i) down[which][i] += live ? values[i] : 0;
   }
+
+  // A row has a power of two of threads within a warp, or whole warps.
+  __device__ float across(const float (&values)[N], bool live) {
+    float total = values[0];
+    for (int i = 1; i < N; ++i) total += values[i];
+    total = live ? total : 0;
+    for (int gap = 16; gap > 0; gap /= 2) {
+      if (gap < blockDim.x) total += __shfl_xor_sync(0xffffffff, total, gap);
+    }
+    if (blockDim.x <= 32) return total;
+    __shared__ float of_warps[2][32];  // two in turn, so that one barrier is enough
+    const int warps = blockDim.x / 32;
+    float* shared = of_warps[turn ^= 1] + threadIdx.y * warps;
+    if (threadIdx.x % 32 == 0) shared[threadIdx.x / 32] = total;
+    __syncthreads();
+    total = shared[0];
+#pragma unroll 2
+    for (int warp = 1; warp < warps; ++warp) total += shared[warp];
+    return total;
+  }
+
+  template <int Threads>
+  __device__ void write(const MapArguments& map, int first_operand) {
+    __shared__ float shared[Threads * N];
+    const int thread = threadIdx.y * blockDim.x + threadIdx.x;
+    const int columns = blockDim.x * N;
+    const long long first = static_cast<long long>(blockIdx.x) * columns;
+#pragma unroll
+    for (int which = 0; which < Count; ++which) {
+      __syncthreads();
+      for (int i = 0; i < N; ++i) shared[thread * N + i] = down[which][i];
+      __syncthreads();
+      for (int c = thread; c < columns && first + c < map.sizes[0]; c += blockDim.x * blockDim.y) {
+        float total = 0;
+        for (int y = 0; y < blockDim.y; ++y) total += shared[y * columns + c];
+        static_cast<float*>(
+            map.data[first_operand + which])[blockIdx.y * map.sizes[0] + first + c] = total;
+      }
+    }
+  }
+};
+
+/// A thread keeps N columns and walks down the rows, fetching one ahead. What is the same for every
+/// row it fetches once. A thread that is past an edge reads a valid element, and has no effect.
+template <class Body, class Index, int Rank, int N, int Threads, int SumCount>
+__device__ void run_rows(const MapArguments& map, int first_sum) {
+  await_turn();
+  const long long column = (static_cast<long long>(blockIdx.x) * blockDim.x + threadIdx.x) * N;
+  const auto rows = static_cast<Index>(map.items);
+  const auto at = [&](Index first) -> Place<Index, Rank> {
+    const Index row = first + threadIdx.y;
+    return {map, row < rows ? row : 0, column < map.sizes[0] ? column : 0,
+            row < rows && column < map.sizes[0]};
+  };
+  const Index step = gridDim.y * blockDim.y;
+  Index first = blockIdx.y * blockDim.y;
+  typename Body::template Inputs<N> next;
+  Body::template fetch<true>(next, at(first));
+  Body::template fetch<false>(next, at(first));
+  Sums<N, SumCount> sums;
+#pragma unroll 1
+  for (; first < rows; first += step) {
+    const auto inputs = next;
+    if (first + step < rows) Body::template fetch<false>(next, at(first + step));
+    Body::run(inputs, at(first), sums);
+  }
+  if constexpr (SumCount > 0) sums.template write<Threads>(map, first_sum);
 }
 
 #endif

@@ -1,4 +1,4 @@
-// Matrix products by cuBLASLt, with its first heuristic choice, so that no timing decides a result.
+// Matrix products by cuBLASLt, with its first heuristic choice unless `Tuning` asks for timing.
 // float32 is computed in float32, never in TF32.
 //
 // cuBLASLt is column-major, so it is asked for the transpose: out' = b' a'.
@@ -7,7 +7,9 @@
 #include <algorithm>
 #include <reel/backends/cuda/backend.hpp>
 #include <reel/backends/cuda/plans.hpp>
+#include <reel/backends/cuda/timing.hpp>
 #include <reel/core/map.hpp>
+#include <span>
 
 namespace reel::cuda {
 namespace {
@@ -20,10 +22,11 @@ void check_blas(cublasStatus_t status) {
 }
 
 struct Blas {
-  explicit Blas(const Context& gpu) : stream(gpu.stream) { check_blas(cublasLtCreate(&handle)); }
+  Blas() { check_blas(cublasLtCreate(&handle)); }
+  void use(cudaStream_t wanted) { stream = wanted; }
 
   cublasLtHandle_t handle = nullptr;
-  cudaStream_t stream;
+  cudaStream_t stream = nullptr;
 };
 
 cudaDataType_t type_of(const Array& x) {
@@ -43,6 +46,33 @@ bool fuses_bias(const call::Matmul& call) {
          call.out.size(2) > 1 && reinterpret_cast<uintptr_t>(call.bias.data()) % 16 == 0;
 }
 
+// What the product is added to, if anything: a bias that is not fused is put in `out` first.
+const Array& addend_of(const call::Matmul& call) {
+  return call.bias.defined() && !fuses_bias(call) ? call.out : call.addend;
+}
+
+std::vector<int64_t> key_of(const call::Matmul& call) {
+  const auto flag = [](bool value) { return value ? 1 : 0; };
+  return {call.a.size(1),
+          call.a.size(2),
+          call.b.size(2),
+          call.a.size(0),
+          type_of(call.a),
+          type_of(call.out),
+          flag(fuses_bias(call)),
+          flag(call.relu),
+          addend_of(call).defined() ? alignment_of(addend_of(call)) : 0,
+          flag(call.a_form.transposed),
+          call.a_form.leading,
+          call.a.stride(0),
+          alignment_of(call.a),
+          flag(call.b_form.transposed),
+          call.b_form.leading,
+          call.b.stride(0),
+          alignment_of(call.b),
+          alignment_of(call.out)};
+}
+
 class Plan {
  public:
   Plan(const Blas& blas, const call::Matmul& call)
@@ -56,26 +86,29 @@ class Plan {
     operation_.reset(operation);
     set(CUBLASLT_MATMUL_DESC_TRANSA, call.b_form.transposed ? CUBLAS_OP_T : CUBLAS_OP_N);
     set(CUBLASLT_MATMUL_DESC_TRANSB, call.a_form.transposed ? CUBLAS_OP_T : CUBLAS_OP_N);
-    if (fuses_bias(call)) {
-      set(CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_BIAS);
-      set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, call.bias.data());
-    }
+    const bool bias = fuses_bias(call);
+    set(CUBLASLT_MATMUL_DESC_EPILOGUE,
+        call.relu ? (bias ? CUBLASLT_EPILOGUE_RELU_BIAS : CUBLASLT_EPILOGUE_RELU)
+                  : (bias ? CUBLASLT_EPILOGUE_BIAS : CUBLASLT_EPILOGUE_DEFAULT));
+    if (bias) set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, call.bias.data());
     choose(blas, call);
   }
 
   int64_t workspace_bytes() const { return static_cast<int64_t>(choice_.workspaceSize); }
 
-  void run(const Blas& blas, const call::Matmul& call, bool accumulate) const {
+  void run(const Blas& blas, const call::Matmul& call) const {
+    const Array& addend = addend_of(call);
     if (fuses_bias(call)) set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, call.bias.data());
     static constexpr float narrow[] = {0, 1};
     static constexpr double wide[] = {0, 1};
     const auto number = [&](int n) {
       return wide_ ? static_cast<const void*>(wide + n) : narrow + n;
     };
-    check_blas(cublasLtMatmul(
-        blas.handle, operation_.get(), number(1), call.b.data(), first_.get(), call.a.data(),
-        second_.get(), number(accumulate ? 1 : 0), call.out.data(), out_.get(), call.out.data(),
-        out_.get(), &choice_.algo, call.workspace.data(), choice_.workspaceSize, blas.stream));
+    check_blas(cublasLtMatmul(blas.handle, operation_.get(), number(1), call.b.data(), first_.get(),
+                              call.a.data(), second_.get(), number(addend.defined() ? 1 : 0),
+                              (addend.defined() ? addend : call.out).data(), out_.get(),
+                              call.out.data(), out_.get(), &choice_.algo, call.workspace.data(),
+                              choice_.workspaceSize, blas.stream));
   }
 
  private:
@@ -112,14 +145,32 @@ class Plan {
            uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE});
     prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, alignment_of(call.b));
     prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, alignment_of(call.a));
-    prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, alignment_of(call.out));
+    prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES,
+           alignment_of(addend_of(call).defined() ? addend_of(call) : call.out));
     prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, alignment_of(call.out));
+    std::array<cublasLtMatmulHeuristicResult_t, 8> choices{};
     int found = 0;
-    check_blas(cublasLtMatmulAlgoGetHeuristic(blas.handle, operation_.get(), first_.get(),
-                                              second_.get(), out_.get(), out_.get(), &preference, 1,
-                                              &choice_, &found));
+    check_blas(cublasLtMatmulAlgoGetHeuristic(
+        blas.handle, operation_.get(), first_.get(), second_.get(), out_.get(), out_.get(),
+        &preference, tuning().by_timing ? choices.size() : 1, choices.data(), &found));
     if (found == 0)
       fail("matmul: cuBLASLt cannot multiply ", call.a.shape(), " by ", call.b.shape());
+    choice_ = choices[found == 1
+                          ? 0
+                          : time_choices(blas, call, {choices.data(), static_cast<size_t>(found)})];
+  }
+
+  size_t time_choices(const Blas& blas, const call::Matmul& call,
+                      std::span<const cublasLtMatmulHeuristicResult_t> choices) {
+    call::Matmul trial = call;
+    for (Array* x : {&trial.a, &trial.b, &trial.bias, &trial.addend, &trial.out})
+      *x = stand_in_for(*x);
+    trial.workspace =
+        Array::whole(std::make_shared<Buffer>(call.out.device(), most_workspace), DType::uint8);
+    return quickest(call.out.device(), key_of(call), choices.size(), [&](size_t i) {
+      choice_ = choices[i];
+      run(blas, trial);
+    });
   }
 
   bool wide_;
@@ -130,24 +181,24 @@ class Plan {
 
 template <class Use>
 auto with_plan(const call::Matmul& call, Use use) {
-  const auto flag = [](bool value) { return value ? 1 : 0; };
-  return Plans<Blas, Plan>::with(
-      call.out.device(),
-      {call.a.size(1), call.a.size(2), call.b.size(2), call.a.size(0), type_of(call.out),
-       flag(fuses_bias(call)), flag(call.a_form.transposed), call.a_form.leading, call.a.stride(0),
-       alignment_of(call.a), flag(call.b_form.transposed), call.b_form.leading, call.b.stride(0),
-       alignment_of(call.b), alignment_of(call.out)},
-      call, use);
+  return Plans<Blas, Plan>::with(call.out.device(), key_of(call), call, use);
 }
 
 void multiply(const call::Matmul& call) {
-  const bool accumulate = call.bias.defined() && !fuses_bias(call);
-  if (accumulate) copy_into(call.out, call.bias);
-  with_plan(call, [&](const Blas& blas, const Plan& plan) { plan.run(blas, call, accumulate); });
+  if (call.bias.defined() && !fuses_bias(call)) {
+    Map map("matmul");
+    const Expr bias = map.read(call.bias);
+    map.write(call.out, call.addend.defined() ? bias + map.read(call.addend) : bias);
+    map.run();
+  }
+  with_plan(call, [&](const Blas& blas, const Plan& plan) { plan.run(blas, call); });
 }
 
 bool is_supported(const call::Matmul& call) {
   constexpr int64_t most_batch = 65535;
+  if (call.relu &&
+      (call.a.dtype() == DType::float64 || call.out.size(1) == 1 || call.out.size(2) == 1))
+    return false;
   return is_floating(call.a.dtype()) && call.a.size(0) <= most_batch &&
          std::max({call.a.size(1), call.a.size(2), call.b.size(2)}) <= INT32_MAX;
 }

@@ -70,11 +70,13 @@ void* allocate(Device device, int64_t bytes) {
 
 // These two cannot fail usefully: destructors call them, perhaps after CUDA has shut down.
 void drain(Device device) {
+  const auto no_capture = Capture::exclude();
   cudaSetDevice(device.index());
   cudaDeviceSynchronize();
 }
 
 void release(Device device, void* data) {
+  const auto no_capture = Capture::exclude();
   drain(device);
   cudaFree(data);
 }

@@ -38,11 +38,6 @@ inline bool is_narrow_float(const Array& x) {
   return is_floating(x.dtype()) && x.dtype() != DType::float64;
 }
 
-template <class Call>
-bool has_narrow_input(const Call& call) {
-  return is_narrow_float(call.x);
-}
-
 /// Calls `f(pack)` with the widest pack that suits these contiguous arrays of one such type, whose
 /// rows have `width` elements. Any but the first need not be defined.
 template <class F>

@@ -20,18 +20,28 @@ class Plans {
  public:
   /// Returns `use(handle, plan)`. One thread at a time uses a handle.
   template <class Call, class Use>
-  static auto with(Device device, const std::vector<int64_t>& key, const Call& call, Use use) {
+  static auto with(Device device, std::vector<int64_t> key, const Call& call, Use use) {
     const Context& gpu = context(device);
     auto& self = for_device<Plans>(device);
     const std::lock_guard lock(self.mutex_);
-    if (!self.handle_) self.handle_ = std::make_unique<Handle>(gpu);
-    return use(*self.handle_, self.plans_.get(key, *self.handle_, call));
+    if (!self.handle_) self.handle_ = std::make_unique<Handle>();
+    self.handle_->use(gpu.stream);
+    key.push_back((tuning().by_timing ? 2 : 0) + (tuning().unordered_sums ? 1 : 0));
+    const std::shared_ptr<Plan>& plan = self.plans_.get(key, *self.handle_, call).plan;
+    if (Capture* capture = Capture::current()) capture->plans.push_back(plan);
+    return use(*self.handle_, *plan);
   }
 
  private:
+  struct Shared {
+    template <class Call>
+    Shared(const Handle& handle, const Call& call) : plan(std::make_shared<Plan>(handle, call)) {}
+    std::shared_ptr<Plan> plan;
+  };
+
   std::mutex mutex_;
   std::unique_ptr<Handle> handle_;
-  PlanCache<Plan> plans_{1024};
+  PlanCache<Shared> plans_{1024};
 };
 
 }  // namespace reel::cuda

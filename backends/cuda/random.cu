@@ -5,12 +5,12 @@
 namespace reel::cuda {
 namespace {
 
-__global__ void fill_random(const uint64_t* state, void* out, int64_t size, DType type,
-                            float probability) {
+__global__ void fill_random(const uint64_t* state, uint64_t skipped, void* out, int64_t size,
+                            DType type, float probability) {
   await_turn();
   const int64_t first = 4 * thread_index();
   if (first >= size) return;
-  const PhiloxBlock block = philox(state[0], state[1], thread_index());
+  const PhiloxBlock block = philox(state[0], state[1] + skipped, thread_index());
   for (int k = 0; k < 4; ++k) {
     if (first + k == size) return;
     const float value = unit_float(block.word[k]);
@@ -27,7 +27,7 @@ __global__ void fill_random(const uint64_t* state, void* out, int64_t size, DTyp
 void run_random(const call::Random& call) {
   const int64_t size = call.out.numel();
   launch_each(context(call.out.device()), fill_random, ceil_div(size, 4),
-              call.state.data<uint64_t>(), call.out.data(), size, call.out.dtype(),
+              call.state.data<uint64_t>(), call.skipped, call.out.data(), size, call.out.dtype(),
               static_cast<float>(call.probability));
 }
 

@@ -17,7 +17,7 @@ std::string source_of(const std::function<void()>& action) {
   static std::string source;
   const Without<call::Map> restore(false);
   table(device()).entry<call::Map>().run = [](const call::Map& call) {
-    source = cuda::generate_map(call, layout_of(call)).source;
+    source = cuda::MapLaunch(call).source();
   };
   action();
   return source;

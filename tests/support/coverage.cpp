@@ -51,12 +51,12 @@ struct Watched {
 };
 
 template <class... Calls>
-void install_all(Entries<Calls...>& entries) {
+void install_all(Entries<void, Calls...>& entries) {
   (Watched<Calls>::install(entries), ...);
 }
 
 template <class... Calls>
-void report_all(const Entries<Calls...>& /*entries*/, std::vector<std::string>& names) {
+void report_all(const Entries<void, Calls...>& /*entries*/, std::vector<std::string>& names) {
   (Watched<Calls>::report(names), ...);
 }
 

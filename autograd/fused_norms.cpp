@@ -1,0 +1,205 @@
+// A device without a kernel for layer normalisation may sum across rows in a map. Batch
+// normalisation is always maps. A compiled step fuses those with their neighbours.
+#include <cmath>
+#include <reel/autograd/fused_norms.hpp>
+#include <reel/autograd/operations.hpp>
+#include <reel/autograd/record.hpp>
+#include <reel/core/map.hpp>
+#include <reel/core/table.hpp>
+
+namespace reel::detail {
+namespace {
+
+constexpr DType single = DType::float32;
+
+Array as_rows(const Array& x) { return x.contiguous().reshape({-1, x.size(-1)}); }
+
+Array as_floats(const Tensor& x) { return x.array().to(single).contiguous(); }
+
+Array for_channels(const Array& x) { return Array::empty({x.size(-1)}, single, x.device()); }
+
+bool may_fuse(const Tensor& x, const Tensor& weight, const Tensor& bias) {
+  const auto fits = [](const Tensor& t) { return t.defined() && lane_of(t.dtype()) == single; };
+  return x.numel() > 0 && x.size(-1) > 1 && fits(x) && fits(weight) && fits(bias) &&
+         !needs_second_derivative();
+}
+
+void give_all(Backward& b, Array dx, const Array& dweight, const Array& dbias) {
+  dx = dx.reshape(b.shape(0));
+  b.give(0, Tensor(std::move(dx)));
+  b.give(1, Tensor(dweight));
+  b.give(2, Tensor(dbias));
+}
+
+// The means (0) or the scales (1), repeated along their rows.
+Array moment(const Array& moments, int which, const Array& rows) {
+  return moments.slice(1, which, which + 1).expand(rows.shape());
+}
+
+void normalise_rows(const call::LayerNorm& call) {
+  Map map("layer_norm");
+  const double share = 1 / static_cast<double>(call.x.size(1));
+  const Expr x = map.read(call.x).to(single);
+  const Expr mean = map.row_sum(x) * share;
+  const Expr deviation = x - mean;
+  const Expr scale = rsqrt(map.row_sum(deviation * deviation) * share + call.eps);
+  map.write(call.y, deviation * scale * map.read(call.weight) + map.read(call.bias));
+  map.write(moment(call.moments, 0, call.x), mean);
+  map.write(moment(call.moments, 1, call.x), scale);
+  map.run();
+}
+
+// With u the normalised row and g = dy * weight: dx = scale * (g - mean(g) - u * mean(g * u)).
+void differentiate_rows(const call::LayerNormGradient& call) {
+  Map map("layer_norm");
+  const double share = 1 / static_cast<double>(call.x.size(1));
+  const Expr scale = map.read(moment(call.moments, 1, call.x));
+  const Expr unit = (map.read(call.x) - map.read(moment(call.moments, 0, call.x))) * scale;
+  const Expr dy = map.read(call.dy).to(single);
+  const Expr g = dy * map.read(call.weight);
+  map.write(call.dx, scale * (g - map.row_sum(g) * share - unit * (map.row_sum(g * unit) * share)));
+  map.add_up(call.dparameters.select(0, 0), dy * unit);
+  map.add_up(call.dparameters.select(0, 1), dy);
+  map.run();
+}
+
+// The positions over which a channel's statistics are taken.
+struct Positions {
+  Array live;  // broadcasts to the input; not defined if all are
+  Operand count = 0;
+
+  Positions(const Tensor& x, const Tensor& lengths) : count(x.numel() / x.size(-1)) {
+    if (!lengths.defined()) return;
+    const Tensor mask = live_positions("batch_norm", lengths, x.size(0), x.size(1));
+    live = mask.array().reshape(Dims::filled(x.rank(), 1).with(0, x.size(0)).with(1, x.size(1)));
+    count = maximum(sum(mask) * (x.numel() / x.size(-1) / mask.numel()), 1);
+  }
+
+  Expr only_live(Map& map, const Expr& x) const {
+    return live.defined() ? where(map.read(live), x, 0) : x;
+  }
+  Expr counted(Map& map) const {
+    return count.is_number ? map.constant(count.number, DType::float64)
+                           : map.read(count.tensor.array()).to(DType::float64);
+  }
+};
+
+// With d = x - mean and gain = weight * scale, y = d * gain + bias.
+struct Channels {
+  Array mean, variance, scale, gain;  // the variance is unbiased
+
+  // The sums are taken about the first position's values, so that a large mean costs no accuracy.
+  Channels(const Array& x, const Array& weight, const Positions& over, double eps)
+      : mean(for_channels(x)),
+        variance(for_channels(x)),
+        scale(for_channels(x)),
+        gain(for_channels(x)) {
+    Array centre = as_rows(x).select(0, 0);
+    if (over.live.defined()) {
+      Map first("batch_norm");
+      centre = first.result(
+          where(first.read(over.live.reshape({-1}).select(0, 0)), first.read(centre), 0));
+    }
+    const Array sums = for_channels(x);
+    const Array squares = for_channels(x);
+    Map all("batch_norm");
+    const Expr d = over.only_live(all, all.read(x).to(single) - all.read(centre));
+    all.add_up(sums, d);
+    all.add_up(squares, d * d);
+    all.run();
+
+    Map each("batch_norm");
+    const Expr count = over.counted(each);
+    const Expr shift = each.read(sums) / count;
+    const Expr biased = relu(each.read(squares) / count - shift * shift);
+    const Expr inverse = rsqrt(biased + eps);
+    each.write(mean, each.read(centre) + shift);
+    each.write(variance, where(count > 1, biased * count / (count - 1), INFINITY));
+    each.write(scale, inverse);
+    each.write(gain, inverse * each.read(weight));
+    each.run();
+  }
+
+  // dx = dy * gain + d * slope + offset, where slope = -gain * scale^2 * mean(dy * d) and
+  // offset = -gain * mean(dy).
+  void give_gradients(Backward& b, const Positions& over) const {
+    const Array x = b.input(0).array().contiguous();
+    const Array dy = b.upstream().array();
+    b.input(1).array();  // throws if the weight has been updated since
+    const Array dbias = for_channels(x);
+    const Array sums = over.live.defined() ? for_channels(x) : dbias;
+    const Array products = for_channels(x);
+    Map all("batch_norm");
+    const Expr g = all.read(dy).to(single);
+    all.add_up(dbias, g);
+    if (over.live.defined()) all.add_up(sums, over.only_live(all, g));
+    all.add_up(products, over.only_live(all, g * (all.read(x) - all.read(mean))));
+    all.run();
+
+    const Array dweight = for_channels(x);
+    const Array slope = for_channels(x);
+    const Array offset = for_channels(x);
+    Map each("batch_norm");
+    const Expr inverse = each.read(scale).to(DType::float64);
+    const Expr share = -each.read(gain) / over.counted(each);
+    const Expr of_weight = each.read(products) * inverse;
+    each.write(dweight, of_weight);
+    each.write(slope, share * inverse * of_weight);
+    each.write(offset, share * each.read(sums));
+    each.run();
+
+    Map map("batch_norm");
+    const Expr dx = map.read(dy) * map.read(gain) +
+                    ((map.read(x) - map.read(mean)) * map.read(slope) + map.read(offset));
+    give_all(b, map.result(over.only_live(map, dx).to(x.dtype())), dweight, dbias);
+  }
+};
+
+}  // namespace
+
+Tensor fused_layer_norm(const Tensor& input, const Tensor& weight, const Tensor& bias, double eps,
+                        DType type) {
+  if (!may_fuse(input, weight, bias)) return {};
+  const Device device = input.device();
+  const bool as_map = Map::can_sum_rows(input.array());
+  const Tensor x = as_map ? input : input.to(single);
+  if (!as_map && !accepts(device, call::LayerNorm{.x = x.array()})) return {};
+  const Array rows = as_rows(x.array());
+  call::LayerNorm call{rows,
+                       as_floats(weight),
+                       as_floats(bias),
+                       Array::empty(rows.shape(), as_map ? type : single, device),
+                       Array::empty({rows.size(0), 2}, single, device),
+                       eps};
+  as_map ? normalise_rows(call) : dispatch(device, call);
+  const auto backward = [as_map, moments = call.moments](Backward& b) {
+    const Array x = as_rows(b.input(0).array());
+    call::LayerNormGradient call{.x = x,
+                                 .weight = as_floats(b.input(1)),
+                                 .moments = moments,
+                                 .dy = as_rows(b.upstream().array()),
+                                 .dx = Array::empty(x.shape(), x.dtype(), x.device()),
+                                 .dparameters = Array::empty({2, x.size(1)}, single, x.device())};
+    as_map ? differentiate_rows(call) : dispatch(x.device(), call);
+    give_all(b, std::move(call.dx), call.dparameters.select(0, 0), call.dparameters.select(0, 1));
+  };
+  return record("layer_norm", call.y.reshape(x.shape()), {x, weight, bias}, backward, Save::inputs)
+      .to(type);
+}
+
+BatchNormResult fused_batch_norm(const Tensor& x, const Tensor& weight, const Tensor& bias,
+                                 const NormalizationOptions& options) {
+  if (!may_fuse(x, weight, bias)) return {};
+  const Positions over(x, options.lengths);
+  const Array values = x.array().contiguous();
+  const Channels channels(values, weight.array(), over, options.eps);
+  Map map("batch_norm");
+  const Expr d = over.only_live(map, map.read(values) - map.read(channels.mean));
+  const Array y = map.result((d * map.read(channels.gain) + map.read(bias.array())).to(x.dtype()));
+  return {record(
+              "batch_norm", y, {x, weight, bias},
+              [channels, over](Backward& b) { channels.give_gradients(b, over); }, Save::inputs),
+          Tensor(channels.mean), Tensor(channels.variance)};
+}
+
+}  // namespace reel::detail

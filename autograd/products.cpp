@@ -1,0 +1,74 @@
+#include <algorithm>
+#include <reel/autograd/products.hpp>
+#include <reel/core/map.hpp>
+#include <reel/core/reduce.hpp>
+#include <reel/core/table.hpp>
+
+namespace reel::detail {
+namespace {
+
+// The composed default: products and sums, a few of the inner positions at a time.
+void multiply_composed(const call::Matmul& call) {
+  constexpr int64_t most_products = 1 << 22;
+  const int64_t step = std::max<int64_t>(1, most_products / call.out.numel());
+  const DType lane = lane_of(call.out.dtype());
+  Array total = call.bias.defined() ? call.bias : filled({}, 0, lane, call.out.device());
+  for (int64_t k = 0; k < call.a.size(2); k += step) {
+    Map products("matmul");
+    const Expr left = products.read(call.a.slice(2, k, k + step).unsqueeze(3)).to(lane);
+    const Expr right = products.read(call.b.slice(1, k, k + step).unsqueeze(1));
+    const Array part =
+        reduce(Scalar::add, products.result(left * right), {2}).select(2, 0).to(lane);
+    Map sum("matmul");
+    total = sum.result(sum.read(part) + sum.read(std::move(total)));
+  }
+  copy_into(call.out, total);
+}
+
+// Views or copies [..., rows, columns] as [batch, rows, columns] in a form that BLAS takes.
+call::MatrixForm as_matrices(Array& x, Shape batch) {
+  const Shape flat{batch.product(), x.size(-2), x.size(-1)};
+  batch.push_back(x.size(-2));
+  batch.push_back(x.size(-1));
+  x = x.expand(batch).reshape(flat);
+  if (const auto form = call::MatrixForm::of(x)) return *form;
+  x = x.clone();
+  return {.transposed = false, .leading = x.size(2)};
+}
+
+}  // namespace
+
+Array multiply(const char* who, const Array& a, const Array& b, const Array& bias, bool wide) {
+  check_same_device(who, a, b);
+  check_same_device(who, a, bias);
+  DType type = promote(a.dtype(), b.dtype());
+  if (bias.defined()) type = promote(type, bias.dtype());
+  const Shape batch =
+      broadcast(who, a.shape().part(0, a.rank() - 2), b.shape().part(0, b.rank() - 2));
+  Shape shape = batch;
+  shape.push_back(a.size(-2));
+  shape.push_back(b.size(-1));
+  wide = wide && is_floating(type) && size_of(type) == 2;
+  const DType result = wide ? DType::float32 : type;
+  if (checked_count(who, shape) == 0) return Array::empty(shape, result, a.device());
+
+  call::Matmul call{.a = a.to(type), .b = b.to(type), .wide = wide};
+  call.a_form = as_matrices(call.a, batch);
+  call.b_form = as_matrices(call.b, batch);
+  if (bias.defined()) call.bias = bias.to(type).contiguous();
+  const bool accepted = a.size(-1) > 0 && accepts(a.device(), call);
+  if (!accepted && is_floating(type) && lane_of(type) != type) {
+    // A device without 16-bit products may have float32's, which beats the composed form by far.
+    return multiply(who, a.to(lane_of(type)), b, bias).to(result);
+  }
+  Array out = Array::empty(shape, result, a.device());
+  call.out = out.reshape({-1, a.size(-2), b.size(-1)});
+  if (accepted) {
+    dispatch(a.device(), call);
+  } else {
+    multiply_composed(call);
+  }
+  return out;
+}
+
+}  // namespace reel::detail

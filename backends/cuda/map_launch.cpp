@@ -1,0 +1,107 @@
+// Chooses how a program's elements are spread over threads.
+#include <algorithm>
+#include <bit>
+#include <reel/backends/cuda/map.hpp>
+
+namespace reel::cuda {
+namespace {
+
+constexpr unsigned usual_threads = 256, most_threads = 1024;
+
+Access access_of(const Array& array, const int64_t* strides, int rank, int64_t count) {
+  if (strides[0] == 0) return Access::repeated;
+  const auto address = reinterpret_cast<uintptr_t>(array.data());
+  const bool aligned =
+      address % std::min<int64_t>(16, count * size_of(array.dtype())) == 0 &&
+      std::all_of(strides + 1, strides + rank, [=](int64_t s) { return s % count == 0; });
+  return strides[0] == 1 && aligned ? Access::packed : Access::strided;
+}
+
+// The most elements, up to `count`, into which a row divides.
+int64_t dividing(int64_t width, int64_t count) { return std::min(count, width & -width); }
+
+}  // namespace
+
+MapLaunch::MapLaunch(const call::Map& call) : program(call.program) {
+  plan(call.inputs, call.outputs, false);
+}
+
+MapLaunch::MapLaunch(const call::Fused& call) : program(call.program) {
+  form.sums = static_cast<uint8_t>(call.sums.size());
+  plan(call.inputs, call.outputs, call.has_rows());
+}
+
+int64_t MapLaunch::widest_row(const call::Fused& call) {
+  return most_threads * dividing(call.shape().back(), 8);
+}
+
+void MapLaunch::plan(std::span<const Array> inputs, std::span<const Array> outputs, bool has_rows) {
+  const auto operands = static_cast<int>(inputs.size() + outputs.size());
+  const auto operand = [&](size_t k) -> const Array& {
+    return k < inputs.size() ? inputs[k] : outputs[k - inputs.size()];
+  };
+  const Shape& shape = operand(0).shape();
+  const Layout layout = layout_of(inputs, outputs, has_rows);
+  const int64_t width = layout.sizes[0];
+  const int64_t rows = shape.product() / width;
+
+  int64_t widest = 1;  // of the arrays that are streamed
+  bool has_fixed_row = false;
+  for (int k = 0; k < operands; ++k) {
+    const int64_t* own = layout.strides[k];
+    const bool fixed = layout.is_fixed(k);
+    form.operands[k].fixed = fixed;
+    has_fixed_row = has_fixed_row || (fixed && own[0] != 0);
+    if (!fixed && own[0] != 0) widest = std::max(widest, size_of(operand(k).dtype()));
+  }
+  int64_t count = 16 / widest;  // 16-byte accesses
+  const bool by_rows = has_rows || (has_fixed_row && width % 4 == 0 && rows >= 1024);
+  if (by_rows) {
+    count = dividing(width, program.has(Scalar::row_sum) && width > most_threads * count
+                                ? 8
+                                : std::min<int64_t>(count, 8));
+  } else if (program.has(Scalar::uniform) && layout.rank > 1) {
+    count = dividing(width, count);
+  } else if (width < count) {
+    count = 1;
+  }
+
+  form.rank = static_cast<uint8_t>(layout.rank);
+  form.count = static_cast<uint8_t>(count);
+  arguments.items = by_rows ? rows : rows * ceil_div(width, count);
+  form.wide_index = arguments.items > INT32_MAX;
+  std::copy_n(layout.sizes, layout.rank, arguments.sizes);
+  std::copy_n(program.constants, program.constant_count, arguments.constants);
+  for (int k = 0; k < operands; ++k) {
+    const int64_t* own = layout.strides[k];
+    arguments.data[k] = operand(k).data();
+    std::copy_n(own, layout.rank, arguments.strides[k]);
+    KernelForm::Operand& described = form.operands[k];
+    described.access = access_of(operand(k), own, layout.rank, count);
+    while (!std::equal(own, own + layout.rank, layout.strides[described.like])) ++described.like;
+  }
+  if (by_rows) return spread_rows();
+  block = usual_threads;
+  grid = ceil_div(arguments.items, usual_threads);
+}
+
+// A row's sum needs the whole row in a block. Otherwise a block takes a strip, which for few rows
+// is narrow, so that one block goes all the way down and its sums are final.
+void MapLaunch::spread_rows() {
+  const int64_t packs = arguments.sizes[0] / form.count;
+  const int64_t rows = arguments.items;
+  auto across = static_cast<unsigned>(std::min<uint64_t>(32, std::bit_ceil<uint64_t>(packs)));
+  if (program.has(Scalar::row_sum)) {
+    if (packs > 32) across = round_up(packs, 32);
+  } else if (rows <= usual_threads) {
+    while (across > 2 && 2 * usual_threads / across < rows) across /= 2;
+  }
+  block = {across, std::max(1U, usual_threads / across)};
+  form.rows_warps = static_cast<uint8_t>(std::max(usual_threads, std::bit_ceil(across)) / 32);
+  constexpr int64_t most_down = 2048;
+  const int64_t least_each = form.sums > 0 ? 4 : 1;
+  const int64_t strips = ceil_div(packs, across);
+  grid = dim3(strips, std::min(ceil_div(most_down, strips), ceil_div(rows, block.y * least_each)));
+}
+
+}  // namespace reel::cuda

@@ -1,0 +1,126 @@
+#include <algorithm>
+#include <atomic>
+#include <future>
+#include <reel/core/compiled/optimiser.hpp>
+#include <reel/core/compiled/step.hpp>
+#include <reel/core/lowered.hpp>
+#include <reel/core/map.hpp>
+
+namespace reel::compiled {
+namespace {
+
+Device device_of(const Recorder& recorder, const std::vector<Array>& arguments,
+                 const std::vector<Array>& results) {
+  std::optional<Device> device = recorder.device;
+  for (const std::vector<Array>* arrays : {&arguments, &results}) {
+    for (const Array& x : *arrays) {
+      if (device.value_or(x.device()) != x.device()) {
+        fail("compile: a step runs on one device, but this one is on ", *device, " and ",
+             arrays == &arguments ? "is given " : "gives ", x.shape(), " on ", x.device());
+      }
+      device = x.device();
+    }
+  }
+  return device.value_or(Device::cpu());
+}
+
+// Workspaces come last, since a joined call may need another size. The recorder makes them planned.
+Tasks finished(Tasks tasks, const std::vector<Array>& results, const Array& fault_flag) {
+  optimise(tasks, results, fault_flag);
+  for (const std::unique_ptr<Task>& task : tasks) task->add_workspace(fault_flag.device());
+  return tasks;
+}
+
+}  // namespace
+
+std::byte* Arena::reserve(Device device, int64_t bytes) {
+  auto block = std::ranges::find(blocks_, device, &Buffer::device);
+  if (block != blocks_.end() && (*block)->bytes() >= bytes) return (*block)->data();
+  if (block != blocks_.end()) blocks_.erase(block);
+  auto larger = std::make_unique<Buffer>(device, std::max<int64_t>(bytes, 1), Buffer::Planned());
+  larger->allocate(true);
+  return blocks_.emplace_back(std::move(larger))->data();
+}
+
+Step::Step(Recorder& recorder, std::vector<Array> arguments, std::vector<Array> results)
+    : arguments_(std::move(arguments)),
+      results_(std::move(results)),
+      fault_flag_(recorder.fault_flag(device_of(recorder, arguments_, results_))),
+      tasks_(finished(std::move(recorder.tasks), results_, fault_flag_)),
+      plan_(tasks_, arguments_, results_, fault_flag_.device()) {
+  std::unordered_set<const Buffer*> seen;
+  const auto note = [&](const Array& x) {
+    if (x.buffer().is_planned() || !seen.insert(&x.buffer()).second) return;
+    lasting_.push_back(x.shared_buffer());
+    if (recorder.writes(x.buffer())) written_.push_back(&x.buffer());
+  };
+  for (const std::unique_ptr<Task>& task : tasks_) {
+    for (const Use& use : task->uses()) note(*use.array);
+  }
+  std::ranges::for_each(results_, note);
+  for (const std::shared_ptr<Buffer>& weight : recorder.lowered_weights) {
+    if (weight->is_planned()) continue;
+    lasting_.push_back(weight);
+    lowered_.push_back({weight, weight->lowered->is_current(*weight)});
+  }
+  prepare();
+}
+
+// On a GPU, this is where kernels are compiled.
+void Step::prepare() const {
+  const Device device = fault_flag_.device();
+  if (device.is_cpu()) return;
+  std::atomic<size_t> next = 0;
+  const auto work = [&] {
+    for (size_t i = next++; i < tasks_.size(); i = next++) tasks_[i]->prepare(device);
+  };
+  std::vector<std::future<void>> workers;
+  for (unsigned i = 0; i < std::clamp(std::thread::hardware_concurrency(), 1U, 16U); ++i)
+    workers.push_back(std::async(std::launch::async, work));
+  for (std::future<void>& worker : workers) worker.get();
+}
+
+bool Step::is_current() const {
+  return std::ranges::none_of(
+      lasting_, [](const auto& buffer) { return buffer->role == Buffer::Role::retired; });
+}
+
+std::vector<Array> Step::run(const std::vector<Array>& arguments, Arena& arena) {
+  const Device device = fault_flag_.device();
+  poll_fault(device);
+  if (std::byte* memory = arena.reserve(device, plan_.bytes); memory != memory_) {
+    graph_ = nullptr;
+    memory_ = memory;
+    for (const auto& [buffer, offset] : plan_.offsets) buffer->place(memory + offset);
+  }
+  std::vector<Array> results;
+  results.reserve(results_.size());
+  for (const Array& result : results_)
+    results.push_back(Array::empty(result.shape(), result.dtype(), device));
+  for (const Lowered& each : lowered_) refresh_lowered(each.weight);
+  for (size_t i = 0; i < arguments.size(); ++i) copy_into(arguments_[i], arguments[i]);
+  for (Buffer* buffer : written_) buffer->set_version(buffer->version() + 1);
+  launch();
+  for (const Lowered& each : lowered_) {
+    if (each.ends_current) each.weight->lowered->mark_current(*each.weight);
+  }
+  for (size_t i = 0; i < results.size(); ++i) copy_into(results[i], results_[i]);
+  return results;
+}
+
+// A graph is worth making only for a step that comes again. It launches the same kernels.
+void Step::launch() {
+  const Device device = fault_flag_.device();
+  const auto capture = table(device).capture;
+  if (!std::exchange(has_run_, true) || capture == nullptr || watchers.profile != nullptr ||
+      tasks_.empty()) {
+    for (const std::unique_ptr<Task>& task : tasks_) run_task(device, *task);
+    return;
+  }
+  if (!graph_)
+    graph_ =
+        capture(device, {[&](size_t i) { tasks_[i]->run(device); }, order_of(tasks_, fault_flag_)});
+  graph_();
+}
+
+}  // namespace reel::compiled

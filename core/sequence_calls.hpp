@@ -1,0 +1,58 @@
+// The arguments of the dispatch table's entries for attention and recurrent layers.
+#pragma once
+
+#include <reel/core/array.hpp>
+
+namespace reel::call {
+
+/// out = softmax(scale q k^T) v, without storing the scores; or, given `dout`, its gradients. A
+/// backend that takes the forward takes those too. No array is empty. Those with four axes are of
+/// one type.
+struct Attention {
+  Array q;        // [batch, heads, queries, size]
+  Array k, v;     // [batch, heads or a divisor of them, keys, size]
+  Array lengths;  // int32 [batch], contiguous; optional. The keys and values past them are zeros.
+  bool causal;
+  double scale;
+  double dropout;    // of the weights
+  Array seed;        // int64 [2]: random bits and 0. Only with dropout.
+  Array out;         // as q; zeros for a query that sees no key
+  Array log_totals;  // float32 [batch, heads, queries], contiguous: log sum exp of a query's scores
+  Array dout, dq, dk, dv;
+  Array workspace;
+
+  /// Whether x lies in memory as those with four axes must.
+  static bool suits(const Array& x) {
+    bool fits = x.stride(3) == 1 && reinterpret_cast<uintptr_t>(x.data()) % 16 == 0;
+    for (int axis = 0; axis < 3; ++axis)
+      fits = fits && x.stride(axis) > 0 && x.stride(axis) * size_of(x.dtype()) % 16 == 0;
+    return fits;
+  }
+};
+
+/// The recursion of one LSTM layer, in one or two directions, of which the second runs backwards;
+/// or, given `dgates`, the recursion of its gradient. A backend that takes the forward takes that
+/// too. All arrays are contiguous and not empty, and those not said to be float32 are of one type.
+/// A frame past its sample's length hands the state on, and has zeros in `y` and `dgates`.
+struct Lstm {
+  /// [batch, time, directions, 4 * hidden]. The forward finds the input's share and both biases
+  /// there, and leaves the four gates' values, in PyTorch's order.
+  Array gates;
+  Array weight;            // [directions, 4 * hidden, hidden]
+  Array lengths;           // int32 [batch]; optional
+  Array first_h, first_c;  // float32 [directions, batch, hidden]
+
+  // The forward writes these. The gradient reads only `cells`.
+  Array y;               // [batch, time, directions, hidden]
+  Array previous;        // as y: the h with which each frame is entered
+  Array cells;           // float32, of y's shape: the c with which each frame is left
+  Array last_h, last_c;  // as the first
+
+  Array dy;                  // as y
+  Array dlast_h, dlast_c;    // as the first
+  Array dgates;              // as gates: the gradient of what the forward found there
+  Array dfirst_h, dfirst_c;  // as the first
+  Array workspace;
+};
+
+}  // namespace reel::call
