@@ -71,9 +71,10 @@ Tensor attend_fused(const Tensor& q, const Tensor& k, const Tensor& v,
   call.q = suited(q);
   call.k = suited(k);
   call.v = suited(v);
-  // A bad length has been reported, but a GPU goes on, and must not read past the keys.
+  // A bad length has been reported, but a GPU goes on, and must not read past the keys. A sample
+  // with no keys is given one, whose value is zeros.
   if (options.lengths.defined())
-    call.lengths = clamp(options.lengths.to(DType::int64), 0, k.size(2)).to(DType::int32).array();
+    call.lengths = clamp(options.lengths.to(DType::int64), 1, k.size(2)).to(DType::int32).array();
   if (options.dropout > 0) {
     call.seed = random_bits({2}, device).reinterpret(DType::int64);
     fill(call.seed.select(0, 1), 0);

@@ -1,6 +1,7 @@
 #include <reel/autograd/autocast.hpp>
 #include <reel/autograd/operations.hpp>
 #include <reel/autograd/record.hpp>
+#include <reel/autograd/unstriding.hpp>
 #include <reel/core/table.hpp>
 
 namespace reel {
@@ -45,6 +46,9 @@ Tensor convolve_composed(Tensor x, const Tensor& weight, const Tensor& bias,
   const int64_t groups = settings.groups;
   const int64_t rows = shape.part(0, shape.size() - 1).product();
   const int64_t window = weight.shape().part(1, weight.rank()).product();
+  if (groups == 1)
+    return linear(x.reshape({rows, window}), weight.reshape({shape.back(), window}), bias)
+        .reshape(shape);
   const Tensor y = matmul(x.reshape({rows, groups, window}).transpose(0, 1),
                           weight.reshape({groups, shape.back() / groups, window}).transpose(1, 2))
                        .transpose(0, 1)
@@ -139,6 +143,8 @@ Tensor convolve(Inputs in, const ConvOptions& options) {
   const call::Convolution settings = settings_of(who, axes, options);
   const Shape shape = output_shape(who, in.x.shape(), in.weight.shape(), settings);
   in.check_bias(shape.back());
+  if (const auto better = detail::without_stride(in.x, in.weight, settings, shape))
+    return convolve({who, axes, better->first, better->second, in.bias}, {});
   if (!in.prepare(settings, in.x.shape()))
     return convolve_composed(in.x, in.weight, in.bias, settings, shape);
   call::Convolution call = settings;

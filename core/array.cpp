@@ -93,10 +93,13 @@ Array Array::to(DType type) const {
 
 Array Array::to(Device target) const {
   if (target == device()) return *this;
-  if (watchers.recorder != nullptr || buffer_->is_planned()) {
+  // In a recorded step, only a constant can move.
+  if (buffer_->is_planned() ||
+      (watchers.recorder != nullptr && buffer_->role != Buffer::Role::value)) {
     fail("compile: a step cannot move ", shape_, " from ", device(), " to ", target,
          ": make the tensor on ", target, ", or move it before the call");
   }
+  const Unrecorded now;
   if (device().is_cpu()) return from_host(contiguous().data(), shape_, type_, target);
   const Array host = empty(shape_, type_, Device::cpu());
   to_host(host.data());

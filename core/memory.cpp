@@ -13,8 +13,8 @@
 namespace reel {
 namespace {
 
-// Block sizes go up in eighths of a power of two, so ever-changing shapes share a few sizes.
-constexpr int steps_per_octave = 8;
+// Block sizes go up in sixteenths of a power of two, so ever-changing shapes share a few sizes.
+constexpr int steps_per_octave = 16;
 constexpr int64_t smallest_block = 512;
 constexpr int size_classes = 54 * steps_per_octave;
 

@@ -11,12 +11,12 @@ namespace reel::call {
 struct Attention {
   Array q;        // [batch, heads, queries, size]
   Array k, v;     // [batch, heads or a divisor of them, keys, size]
-  Array lengths;  // int32 [batch], contiguous; optional. The keys and values past them are zeros.
+  Array lengths;  // int32 [batch], from 1; optional. The keys and values past them are zeros.
   bool causal;
   double scale;
   double dropout;    // of the weights
   Array seed;        // int64 [2]: random bits and 0. Only with dropout.
-  Array out;         // as q; zeros for a query that sees no key
+  Array out;         // as q
   Array log_totals;  // float32 [batch, heads, queries], contiguous: log sum exp of a query's scores
   Array dout, dq, dk, dv;
   Array workspace;

@@ -123,7 +123,11 @@ void convolve(const call::Convolution& call) {
   plan_for(call).run(call);
 }
 
+// With few positions, reordering a large weight costs more than laying the windows out as a matrix.
 bool is_supported(const call::Convolution& call) {
+  const int64_t positions = call.x.numel() / call.x.size(-1) / call.stride.product();
+  if (call.groups == 1 && call.weight.numel() >= 1 << 18 && 2 * positions <= call.weight.size(0))
+    return false;
   return is_float32(call.x) || (call.x.dtype() == DType::bfloat16 && has_bfloat16() &&
                                 call.groups == 1 && !call.is_depthwise_1d());
 }

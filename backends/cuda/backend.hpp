@@ -29,7 +29,8 @@ void install_ctc_align(Table& table);
 std::shared_ptr<void> mark(Device device);
 double seconds_between(void* earlier, void* later);
 
-/// The passes of a convolution for which `is_depthwise_1d` holds.
+/// Whether the next two take this convolution.
+bool suits_depthwise(const call::Convolution& call);
 void convolve_depthwise(const call::Convolution& call);
 int64_t depthwise_workspace(const call::Convolution& call);
 

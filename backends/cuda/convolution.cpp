@@ -120,7 +120,7 @@ struct Operands {
 };
 
 void convolve(const call::Convolution& call) {
-  if (call.is_depthwise_1d()) return convolve_depthwise(call);
+  if (suits_depthwise(call)) return convolve_depthwise(call);
   const Device device = call.x.device();
   const Operands operands(call);
   std::array<Array, 3> used = operands.arrays;
@@ -149,7 +149,7 @@ bool is_supported(const call::Convolution& call) {
 }
 
 int64_t workspace_bytes(const call::Convolution& call) {
-  if (call.is_depthwise_1d()) return depthwise_workspace(call);
+  if (suits_depthwise(call)) return depthwise_workspace(call);
   const Operands operands(call);
   return operands.staged_bytes(0) + operands.staged_bytes(1) + operands.staged_bytes(2) +
          Plans<Cudnn, Plan>::with(

@@ -13,20 +13,28 @@ constexpr int warps = block_threads / warp_size;
 template <class T>
 struct Sequences {
   T* data;
-  int64_t frames;
+  int frames;
 
-  explicit Sequences(const Array& x) : data(x.data<T>()), frames(x.size(1)) {}
+  explicit Sequences(const Array& x) : data(x.data<T>()), frames(static_cast<int>(x.size(1))) {}
 
-  /// Zeros outside the sequence.
+  /// Zeros outside the sequence. No load depends on a branch, so all are in flight at once.
   template <int Count>
-  __device__ void load(float (&values)[Count], int64_t sample, int64_t first, int64_t channel,
-                       int64_t channels) const {
-    const T* from = data + (sample * frames + first) * channels + channel;
-    const auto begin = static_cast<int>(std::clamp<int64_t>(-first, 0, Count));
-    const auto end = static_cast<int>(std::clamp<int64_t>(frames - first, 0, Count));
+  __device__ void load(float (&values)[Count], int sample, int first, int channel,
+                       int channels) const {
+    const T* from = data + int64_t{sample} * frames * channels + channel;
+    T raw[Count];
+    if (first >= 0 && first + Count <= frames) {
 #pragma unroll
-    for (int i = 0; i < Count; ++i, from += channels)
-      values[i] = i >= begin && i < end ? static_cast<float>(*from) : 0;
+      for (int i = 0; i < Count; ++i) raw[i] = from[(first + i) * channels];
+#pragma unroll
+      for (int i = 0; i < Count; ++i) values[i] = raw[i];
+      return;
+    }
+#pragma unroll
+    for (int i = 0; i < Count; ++i) raw[i] = from[min(max(first + i, 0), frames - 1) * channels];
+#pragma unroll
+    for (int i = 0; i < Count; ++i)
+      values[i] = first + i >= 0 && first + i < frames ? static_cast<float>(raw[i]) : 0;
   }
 };
 
@@ -35,12 +43,12 @@ struct Work {
   Sequences<T> from, to;
   T* weight;
   const T* bias;
-  int64_t batch, channels, kernel, padding;
+  int batch, channels, kernel, padding;
   bool reversed;
 
-  __host__ __device__ int64_t strips() const { return ceil_div(channels, warp_size); }
-  __host__ __device__ int64_t runs() const { return ceil_div(to.frames, run); }  // of one sample
-  __device__ int64_t first_channel() const { return blockIdx.x % strips() * warp_size; }
+  __host__ __device__ int strips() const { return (channels + warp_size - 1) / warp_size; }
+  __host__ __device__ int runs() const { return (to.frames + run - 1) / run; }  // of one sample
+  __device__ int first_channel() const { return blockIdx.x % strips() * warp_size; }
 };
 
 // to[t] = bias + the sum over k of weight[k] * from[t + k - padding]. The input's gradient is the
@@ -49,25 +57,26 @@ template <class T>
 __global__ void slide(const __grid_constant__ Work<T> work) {
   await_turn();
   __shared__ float weights[warp_size][warp_size + 1];  // [channel, tap]
-  const int64_t item = blockIdx.x / work.strips() * warps + Warp::slot();
-  const int64_t channel = work.first_channel() + Warp::rank();
+  const int item = blockIdx.x / work.strips() * warps + Warp::slot();
+  const int channel = work.first_channel() + Warp::rank();
   const bool live = item < work.batch * work.runs() && channel < work.channels;
-  const int64_t sample = item / work.runs();
-  const int64_t first = item % work.runs() * run;
+  const int sample = item / work.runs();
+  const int first = item % work.runs() * run;
   float sums[run];
   for (float& sum : sums)
     sum = live && work.bias != nullptr ? static_cast<float>(work.bias[channel]) : 0;
-  for (int64_t tile = 0; tile < work.kernel; tile += warp_size) {
+  for (int tile = 0; tile < work.kernel; tile += warp_size) {
     __syncthreads();
+#pragma unroll 4
     for (int c = Warp::slot(); c < warp_size && work.first_channel() + c < work.channels;
          c += warps) {
-      const int64_t k = tile + Warp::rank();
+      const int k = tile + Warp::rank();
       if (k < work.kernel)
         weights[c][Warp::rank()] = work.weight[(work.first_channel() + c) * work.kernel +
                                                (work.reversed ? work.kernel - 1 - k : k)];
     }
     __syncthreads();
-    const auto count = static_cast<int>(std::min<int64_t>(warp_size, work.kernel - tile));
+    const auto count = min(warp_size, work.kernel - tile);
     for (int k = 0; k < count && live; k += taps) {
       float x[run + taps - 1];
       work.from.load(x, sample, first + tile + k - work.padding, channel, work.channels);
@@ -82,27 +91,28 @@ __global__ void slide(const __grid_constant__ Work<T> work) {
 #pragma unroll
   for (int i = 0; i < run; ++i) {
     if (live && first + i < work.to.frames)
-      work.to.data[(sample * work.to.frames + first + i) * work.channels + channel] = T(sums[i]);
+      work.to.data[(int64_t{sample} * work.to.frames + first + i) * work.channels + channel] =
+          T(sums[i]);
   }
 }
 
 // `from` is x and `to` is dy. `partial` is [groups, kernel, channels].
 template <class T>
-__global__ void correlate(const __grid_constant__ Work<T> work, int64_t groups, float* partial) {
+__global__ void correlate(const __grid_constant__ Work<T> work, int groups, float* partial) {
   await_turn();
-  const int64_t channel = work.first_channel() + Warp::rank();
-  const int64_t group = blockIdx.x / work.strips() % groups;
-  const int64_t k = blockIdx.x / work.strips() / groups * taps;
+  const int channel = work.first_channel() + Warp::rank();
+  const int group = blockIdx.x / work.strips() % groups;
+  const int k = blockIdx.x / work.strips() / groups * taps;
   float sums[taps] = {};
-  for (int64_t item = group * warps + Warp::slot();
+  for (int item = group * warps + Warp::slot();
        item < work.batch * work.runs() && channel < work.channels; item += groups * warps) {
-    const int64_t sample = item / work.runs();
-    const int64_t first = item % work.runs() * run;
+    const int sample = item / work.runs();
+    const int first = item % work.runs() * run;
     float x[run + taps - 1];
     float dy[run];
     work.from.load(x, sample, first + k - work.padding, channel, work.channels);
     work.to.load(dy, sample, first, channel, work.channels);
-    const auto count = static_cast<int>(std::min<int64_t>(run, work.to.frames - first));
+    const auto count = min(run, work.to.frames - first);
 #pragma unroll
     for (int i = 0; i < run; ++i) {
       for (int j = 0; j < taps && i < count; ++j) sums[j] += dy[i] * x[i + j];
@@ -119,19 +129,19 @@ __global__ void correlate(const __grid_constant__ Work<T> work, int64_t groups, 
 }
 
 template <class T>
-__global__ void join_groups(const __grid_constant__ Work<T> work, int64_t groups,
+__global__ void join_groups(const __grid_constant__ Work<T> work, int groups,
                             const float* partial) {
   await_turn();
-  const int64_t count = work.kernel * work.channels;
-  const int64_t i = thread_index();
+  const int count = work.kernel * work.channels;
+  const auto i = static_cast<int>(thread_index());
   if (i >= count) return;
   float total = 0;
 #pragma unroll 8
-  for (int64_t group = 0; group < groups; ++group) total += partial[group * count + i];
+  for (int group = 0; group < groups; ++group) total += partial[group * count + i];
   work.weight[i % work.channels * work.kernel + i / work.channels] = T(total);
 }
 
-int64_t groups_of(const call::Convolution& call) {
+int groups_of(const call::Convolution& call) {
   return std::min<int64_t>(32, ceil_div(call.y.size(0) * ceil_div(call.y.size(1), run), 2 * warps));
 }
 
@@ -139,20 +149,21 @@ template <class T>
 void convolve_as(const call::Convolution& call) {
   const Context& gpu = context(call.x.device());
   const bool adjoint = call.pass == Pass::input_gradient;
-  const int64_t kernel = call.weight.size(2);
+  const auto kernel = static_cast<int>(call.weight.size(2));
+  const auto padding = static_cast<int>(call.padding[0]);
   const Work<T> work{Sequences<T>(adjoint ? call.y : call.x),
                      Sequences<T>(adjoint ? call.x : call.y),
                      call.weight.data<T>(),
                      call.bias.data<T>(),
-                     call.x.size(0),
-                     call.x.size(2),
+                     static_cast<int>(call.x.size(0)),
+                     static_cast<int>(call.x.size(2)),
                      kernel,
-                     adjoint ? kernel - 1 - call.padding[0] : call.padding[0],
+                     adjoint ? kernel - 1 - padding : padding,
                      adjoint};
   if (call.pass != Pass::weight_gradient)
     return launch(gpu, slide<T>, work.strips() * ceil_div(work.batch * work.runs(), warps),
                   block_threads, work);
-  const int64_t groups = groups_of(call);
+  const int groups = groups_of(call);
   auto* partial = call.workspace.data<float>();
   launch(gpu, correlate<T>, work.strips() * groups * ceil_div(kernel, taps), block_threads, work,
          groups, partial);
@@ -160,6 +171,15 @@ void convolve_as(const call::Convolution& call) {
 }
 
 }  // namespace
+
+// The kernels count in 32 bits within a sample.
+bool suits_depthwise(const call::Convolution& call) {
+  const int64_t frames = call.x.size(1) + 2 * call.padding[0] + 2 * run;
+  return call.is_depthwise_1d() &&
+         std::max({frames, 32 * call.weight.size(2), call.x.size(0)}) * call.x.size(2) <=
+             INT32_MAX &&
+         call.x.size(0) * frames <= INT32_MAX;
+}
 
 int64_t depthwise_workspace(const call::Convolution& call) {
   return call.pass == Pass::weight_gradient

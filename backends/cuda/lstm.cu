@@ -172,8 +172,6 @@ class Product {
   int inner_;
 };
 
-__device__ float sigmoid(float x) { return __fdividef(1, 1 + __expf(-x)); }
-
 // A block has `Units` of up to 16384 / `Units`, so that its weights take half of the registers.
 template <class T, int Units>
 __global__ void __launch_bounds__(block_threads, 1) forward(const __grid_constant__ Work<T> work) {
@@ -205,7 +203,7 @@ __global__ void __launch_bounds__(block_threads, 1) forward(const __grid_constan
     for (int g = 0; g < 4; ++g) {
       const float sum = ahead[g] + product.result(cell.sample - cell.first_sample,
                                                   g * Units + cell.unit - cell.first_unit);
-      gate[g] = g == 2 ? tanhf(sum) : sigmoid(sum);
+      gate[g] = g == 2 ? tanhf(sum) : scalar::narrow_sigmoid(sum);
     }
     const bool live = cell.frame(step) < cell.length;
     c = live ? gate[1] * c + gate[0] * gate[2] : c;

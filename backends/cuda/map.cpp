@@ -49,9 +49,9 @@ void run(Device device, MapLaunch& launch, std::span<const Array> sums = {},
   const Context& gpu = context(device);
   const Kernel& kernel = kernel_for(device, launch);
   if (launch.form.rows_warps > 0) {  // no more blocks than run at once
-    const int64_t threads = int64_t{launch.block.x} * launch.block.y;
-    const int64_t resident =
-        std::min(2048 / threads, 65536 / (round_up(kernel.registers, 8) * threads));
+    const int64_t warps = ceil_div(int64_t{launch.block.x} * launch.block.y, 32);
+    // Each quarter of a multiprocessor has its own 16,384 registers.
+    const int64_t resident = 4 * std::min<int64_t>(16, 512 / round_up(kernel.registers, 8)) / warps;
     launch.grid.y =
         std::clamp<int64_t>(resident * gpu.multiprocessors / launch.grid.x, 1, launch.grid.y);
   }

@@ -31,6 +31,7 @@ struct KernelForm {
   Operand operands[Program::max_operands];
   uint8_t rank, count;  // `count` elements for each thread
   uint8_t sums;
+  uint8_t ahead;       // rows that `run_rows` has in flight
   uint8_t rows_warps;  // the most in a block for `run_rows`, or 0 for `run_map`
   bool wide_index;
 };

@@ -46,13 +46,16 @@ void MapLaunch::plan(std::span<const Array> inputs, std::span<const Array> outpu
   const int64_t rows = shape.product() / width;
 
   int64_t widest = 1;  // of the arrays that are streamed
+  int64_t read = 0;    // bytes for each element
   bool has_fixed_row = false;
   for (int k = 0; k < operands; ++k) {
     const int64_t* own = layout.strides[k];
     const bool fixed = layout.is_fixed(k);
     form.operands[k].fixed = fixed;
     has_fixed_row = has_fixed_row || (fixed && own[0] != 0);
-    if (!fixed && own[0] != 0) widest = std::max(widest, size_of(operand(k).dtype()));
+    if (fixed || own[0] == 0) continue;
+    widest = std::max(widest, size_of(operand(k).dtype()));
+    if (k < std::ssize(inputs)) read += size_of(operand(k).dtype());
   }
   int64_t count = 16 / widest;  // 16-byte accesses
   const bool by_rows = has_rows || (has_fixed_row && width % 4 == 0 && rows >= 1024);
@@ -68,6 +71,7 @@ void MapLaunch::plan(std::span<const Array> inputs, std::span<const Array> outpu
 
   form.rank = static_cast<uint8_t>(layout.rank);
   form.count = static_cast<uint8_t>(count);
+  form.ahead = by_rows && read * count <= 16 && program.step_count <= 16 ? 4 : 1;
   arguments.items = by_rows ? rows : rows * ceil_div(width, count);
   form.wide_index = arguments.items > INT32_MAX;
   std::copy_n(layout.sizes, layout.rank, arguments.sizes);

@@ -21,6 +21,8 @@ std::string value_of(const Program::Step& step, int number) {
   const auto [stored, lane] = names_of(step.type);
   const std::string a = message("v", step.a, "[i]");
   const std::string b = message("v", step.b, "[i]");
+  if (size_of(step.type) == 2 && (step.op == Scalar::sigmoid || step.op == Scalar::silu))
+    return message("scalar::narrow_sigmoid(", a, ")", step.op == Scalar::silu ? " * " + a : "");
   switch (step.op) {
     case Scalar::load:
       return message("in.x", step.a, ".at[i]");
@@ -93,8 +95,8 @@ std::string MapLaunch::source() const {
       "}\n};\n"
       "extern \"C\" __global__ void __launch_bounds__(",
       threads, ") map(const __grid_constant__ MapArguments map) {\n",
-      form.rows_warps > 0 ? message("run_rows", shape, ", ", threads, ", ", form.sums, ">(map, ",
-                                    program.input_count + outputs, ")")
+      form.rows_warps > 0 ? message("run_rows", shape, ", ", threads, ", ", form.ahead, ", ",
+                                    form.sums, ">(map, ", program.input_count + outputs, ")")
                           : message("run_map", shape, ">(map)"),
       ";\n}\n");
 }

@@ -189,9 +189,10 @@ struct Sums {
   }
 };
 
-/// A thread keeps N columns and walks down the rows, fetching one ahead. What is the same for every
-/// row it fetches once. A thread that is past an edge reads a valid element, and has no effect.
-template <class Body, class Index, int Rank, int N, int Threads, int SumCount>
+/// A thread keeps N columns and walks down the rows, fetching some ahead. What is the same for
+/// every row it fetches once. A thread that is past an edge reads a valid element, and has no
+/// effect.
+template <class Body, class Index, int Rank, int N, int Threads, int Ahead, int SumCount>
 __device__ void run_rows(const MapArguments& map, int first_sum) {
   await_turn();
   const long long column = (static_cast<long long>(blockIdx.x) * blockDim.x + threadIdx.x) * N;
@@ -203,15 +204,23 @@ __device__ void run_rows(const MapArguments& map, int first_sum) {
   };
   const Index step = gridDim.y * blockDim.y;
   Index first = blockIdx.y * blockDim.y;
-  typename Body::template Inputs<N> next;
-  Body::template fetch<true>(next, at(first));
-  Body::template fetch<false>(next, at(first));
+  typename Body::template Inputs<N> next[Ahead];
+  Body::template fetch<true>(next[0], at(first));
+#pragma unroll
+  for (int k = Ahead - 1; k >= 0; --k) {
+    next[k] = next[0];
+    Body::template fetch<false>(next[k], at(first + k * step));
+  }
   Sums<N, SumCount> sums;
 #pragma unroll 1
-  for (; first < rows; first += step) {
-    const auto inputs = next;
-    if (first + step < rows) Body::template fetch<false>(next, at(first + step));
-    Body::run(inputs, at(first), sums);
+  while (first < rows) {
+#pragma unroll
+    for (int k = 0; k < Ahead; ++k, first += step) {
+      const auto inputs = next[k];
+      if (first + Ahead * step < rows)
+        Body::template fetch<false>(next[k], at(first + Ahead * step));
+      Body::run(inputs, at(first), sums);
+    }
   }
   if constexpr (SumCount > 0) sums.template write<Threads>(map, first_sum);
 }

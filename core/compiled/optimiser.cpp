@@ -24,27 +24,6 @@ std::string joined_name(const std::string& first, const std::string& second) {
                                  : (second.starts_with(first) ? second : first + " + " + second);
 }
 
-void drop_dead_work(Tasks& tasks, const std::vector<Array>& results) {
-  std::unordered_set<const Buffer*> needed;
-  for (const Array& result : results) needed.insert(&result.buffer());
-  const auto wanted = [&](const Array& x) {
-    return !x.buffer().is_planned() || needed.contains(&x.buffer());
-  };
-  for (size_t i = tasks.size(); i-- > 0;) {
-    std::unique_ptr<Task>& task = tasks[i];
-    const auto is_result = [&](const Use& use) { return use.writes && wanted(*use.array); };
-    if (!task || (!task->reports_faults() && std::ranges::none_of(task->uses(), is_result))) {
-      task.reset();
-      continue;
-    }
-    if (auto* fused = task->as<call::Fused>()) *fused = pruned(*fused, wanted);
-    for (const Use& use : task->uses()) {
-      if (use.reads) needed.insert(&use.array->buffer());
-    }
-  }
-  std::erase(tasks, nullptr);
-}
-
 void write_as_programs(Tasks& tasks, Device device) {
   for (std::unique_ptr<Task>& task : tasks) {
     std::optional<call::Fused> program;
@@ -232,8 +211,28 @@ bool Footprint::conflicts_with(const Footprint& other) const {
          share_any(writes, other.writes);
 }
 
-void optimise(Tasks& tasks, const std::vector<Array>& results, const Array& fault_flag) {
-  drop_dead_work(tasks, results);
+void drop_dead_work(Tasks& tasks, const std::vector<Array>& results) {
+  std::unordered_set<const Buffer*> needed;
+  for (const Array& result : results) needed.insert(&result.buffer());
+  const auto wanted = [&](const Array& x) {
+    return !x.buffer().is_planned() || needed.contains(&x.buffer());
+  };
+  for (size_t i = tasks.size(); i-- > 0;) {
+    std::unique_ptr<Task>& task = tasks[i];
+    const auto is_result = [&](const Use& use) { return use.writes && wanted(*use.array); };
+    if (!task || (!task->reports_faults() && std::ranges::none_of(task->uses(), is_result))) {
+      task.reset();
+      continue;
+    }
+    if (auto* fused = task->as<call::Fused>()) *fused = pruned(*fused, wanted);
+    for (const Use& use : task->uses()) {
+      if (use.reads) needed.insert(&use.array->buffer());
+    }
+  }
+  std::erase(tasks, nullptr);
+}
+
+void fuse(Tasks& tasks, const std::vector<Array>& results, const Array& fault_flag) {
   write_as_programs(tasks, fault_flag.device());
   for (const auto pass : {&Joiner::join_programs, &Joiner::join_epilogues}) {
     Joiner joiner(tasks, results, fault_flag);

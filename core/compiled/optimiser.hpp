@@ -15,8 +15,10 @@ struct Footprint {
   std::vector<const Buffer*> reads, writes;  // each sorted, without repeats
 };
 
-/// Drops the work that neither `results` nor lasting state needs, and joins tasks where that saves
-/// a pass over memory.
-void optimise(Tasks& tasks, const std::vector<Array>& results, const Array& fault_flag);
+/// Drops the work that neither `results` nor lasting state needs. A check is never dropped.
+void drop_dead_work(Tasks& tasks, const std::vector<Array>& results);
+
+/// Joins tasks where that saves a pass over memory.
+void fuse(Tasks& tasks, const std::vector<Array>& results, const Array& fault_flag);
 
 }  // namespace reel::compiled

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <reel/core/compiled/recorder.hpp>
 #include <reel/core/lowered.hpp>
 #include <reel/core/map.hpp>
@@ -18,8 +19,8 @@ Recorder::Recorder() { watchers.recorder = this; }
 
 Recorder::~Recorder() { watchers.recorder = nullptr; }
 
-std::shared_ptr<Buffer> Recorder::new_buffer(Device where, int64_t bytes) {
-  auto buffer = std::make_shared<Buffer>(where, bytes, Buffer::Planned());
+std::shared_ptr<Buffer> Recorder::new_buffer(Device device, int64_t bytes) {
+  auto buffer = std::make_shared<Buffer>(device, bytes, Buffer::Planned());
   made_[buffer->serial()].buffer = buffer;
   return buffer;
 }
@@ -36,12 +37,7 @@ Array Recorder::stand_in(const Array& x, bool fresh) {
   return x.in_buffer(buffer, x.dtype());
 }
 
-void Recorder::take(Device where, std::unique_ptr<Task> task) {
-  if (device.value_or(where) != where) {
-    fail("compile: a step runs on one device, but this one uses ", *device, " and, for ",
-         task->name, ", ", where);
-  }
-  device = where;
+void Recorder::take(std::unique_ptr<Task> task) {
   const std::vector<Use> uses = task->uses();
   for (const Use& use : uses) {
     if (use.reads) *use.array = stand_in(*use.array);
@@ -53,10 +49,11 @@ void Recorder::take(Device where, std::unique_ptr<Task> task) {
   tasks.push_back(std::move(task));
 }
 
-const Array& Recorder::fault_flag(Device where) {
-  if (!fault_flag_.defined() || fault_flag_.device() != where)
-    fault_flag_ = Array::borrow(table(where).fault_flag(where), {}, DType::int32, where);
-  return fault_flag_;
+Array Recorder::fault_flag(Device device) {
+  const auto known = std::ranges::find(fault_flags_, device, &Array::device);
+  if (known != fault_flags_.end()) return *known;
+  return fault_flags_.emplace_back(
+      Array::borrow(table(device).fault_flag(device), {}, DType::int32, device));
 }
 
 std::vector<Recorder::Survivor> Recorder::survivors() {

@@ -20,11 +20,11 @@ class Recorder {
   ~Recorder();
 
   std::shared_ptr<Buffer> new_buffer(Device device, int64_t bytes);
-  void take(Device where, std::unique_ptr<Task> task);
+  void take(std::unique_ptr<Task> task);
   /// The view that tasks have of it now.
   Array stand_in(const Array& x);
   /// Always the same buffer, so that tasks are ordered by it.
-  const Array& fault_flag(Device device);
+  Array fault_flag(Device device);
   /// Whether a task writes this buffer, which is not planned.
   bool writes(const Buffer& buffer) const { return written_.contains(&buffer); }
 
@@ -40,8 +40,6 @@ class Recorder {
   void abandon();
 
   Tasks tasks;
-  /// Of the tasks.
-  std::optional<Device> device;
   /// The weights whose 16-bit copies must be current when the step begins.
   std::unordered_set<std::shared_ptr<Buffer>> lowered_weights;
 
@@ -54,7 +52,7 @@ class Recorder {
 
   std::unordered_map<uint64_t, Made> made_;  // by serial
   std::unordered_set<const Buffer*> written_;
-  Array fault_flag_;
+  std::vector<Array> fault_flags_;
 };
 
 /// For a buffer that has outlived a step that failed. Tensors that view it throw, and a weight in

@@ -9,24 +9,27 @@
 namespace reel::compiled {
 namespace {
 
-Device device_of(const Recorder& recorder, const std::vector<Array>& arguments,
+// What is dead does not count, such as a copy of another device's random state.
+Device device_of(Tasks& tasks, const std::vector<Array>& arguments,
                  const std::vector<Array>& results) {
-  std::optional<Device> device = recorder.device;
-  for (const std::vector<Array>* arrays : {&arguments, &results}) {
-    for (const Array& x : *arrays) {
-      if (device.value_or(x.device()) != x.device()) {
-        fail("compile: a step runs on one device, but this one is on ", *device, " and ",
-             arrays == &arguments ? "is given " : "gives ", x.shape(), " on ", x.device());
-      }
-      device = x.device();
-    }
-  }
+  drop_dead_work(tasks, results);
+  std::optional<Device> device;
+  const auto check = [&](const Array& x, const std::string& what) {
+    if (device.value_or(x.device()) != x.device())
+      fail("compile: a step runs on one device, but this one is on ", *device, ", and ", what, " ",
+           x.shape(), " on ", x.device());
+    device = x.device();
+  };
+  for (const Array& x : arguments) check(x, "is given");
+  for (const std::unique_ptr<Task>& task : tasks)
+    check(*task->uses()[0].array, "has " + task->name + " of");
+  for (const Array& x : results) check(x, "gives");
   return device.value_or(Device::cpu());
 }
 
 // Workspaces come last, since a joined call may need another size. The recorder makes them planned.
 Tasks finished(Tasks tasks, const std::vector<Array>& results, const Array& fault_flag) {
-  optimise(tasks, results, fault_flag);
+  fuse(tasks, results, fault_flag);
   for (const std::unique_ptr<Task>& task : tasks) task->add_workspace(fault_flag.device());
   return tasks;
 }
@@ -45,7 +48,7 @@ std::byte* Arena::reserve(Device device, int64_t bytes) {
 Step::Step(Recorder& recorder, std::vector<Array> arguments, std::vector<Array> results)
     : arguments_(std::move(arguments)),
       results_(std::move(results)),
-      fault_flag_(recorder.fault_flag(device_of(recorder, arguments_, results_))),
+      fault_flag_(recorder.fault_flag(device_of(recorder.tasks, arguments_, results_))),
       tasks_(finished(std::move(recorder.tasks), results_, fault_flag_)),
       plan_(tasks_, arguments_, results_, fault_flag_.device()) {
   std::unordered_set<const Buffer*> seen;

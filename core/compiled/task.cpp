@@ -204,7 +204,7 @@ void intercept(Device device, const Call& call, const char* who) {
   using namespace compiled;
   std::string name = name_of(who != nullptr ? who : entry_name<Call>());
   if (watchers.recorder != nullptr)
-    return watchers.recorder->take(device, make_task(call, std::move(name)));
+    return watchers.recorder->take(make_task(call, std::move(name)));
   TaskOf<Call> task(call, std::move(name));
   task.add_workspace(device);
   run_task(device, task);

@@ -157,7 +157,7 @@ TEST_CASE("a step's host code runs once for each key, and each call takes effect
   auto step = compile(
       [&](const Tensor& x, double factor) {
         ++runs;
-        total.assign(total + factor * sum(x) + make({0, 100}));
+        total.assign(total + factor * sum(x) + tensor({0.F, 100.F}).to(device()));
       },
       {.capacity = 2});
   for (int i = 0; i < 3; ++i) step(make({1, 2}), 1.0);
@@ -285,7 +285,8 @@ TEST_CASE("a fault in a replay is reported, and the weights stay as they were") 
   optim::AdamW adamw(nn::parameters(layer));
   auto step = compile([&](const Tensor& labels) {
     Tape tape;
-    adamw.step(tape.backward(losses::cross_entropy(layer(make({1, 2}, {1, 2})), labels)));
+    adamw.step(
+        tape.backward(losses::cross_entropy(layer(tensor({1.F, 2.F}, {1, 2}, device())), labels)));
   });
   for (int i = 0; i < 2; ++i) step(integers({1}));
   const Values before = values_of(layer.weight);
@@ -293,7 +294,7 @@ TEST_CASE("a fault in a replay is reported, and the weights stay as they were") 
   CHECK(close(layer.weight, before));
   step(integers({2}));
   CHECK(close(adamw.steps(), {3}));
-  auto unused = compile([](const Tensor& index) { make({1, 2})[index]; });
+  auto unused = compile([](const Tensor& index) { ones({2}, {.device = device()})[index]; });
   CHECK(throws([&] { unused(integers({2})); }, "index 2"));
 }
 

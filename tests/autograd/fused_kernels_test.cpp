@@ -11,7 +11,7 @@ const std::vector<std::pair<DType, double>> precisions{
     {DType::float32, 1e-5}, {DType::bfloat16, 2e-2}, {DType::float16, 3e-3}};
 
 Tensor sample(const Shape& shape, uint64_t seed, double scale = 1) {
-  return make(random_values(shape.product(), seed), shape) * scale;
+  return tensor(random_values(shape.product(), seed), shape, device()).to(DType::float32) * scale;
 }
 
 // The output, and the gradient of each input.
@@ -56,10 +56,9 @@ TEST_CASE("fused attention") {
   check({1, 2, 33, 64}, {1, 2, 150, 64}, {.causal = true, .scale = 0.3});
   check({2, 1, 1, 36}, {2, 1, 5, 36}, {});
   check_kernel(
-      [](const Tensors& x) {
+      [lengths = integers({131, 77})](const Tensors& x) {
         const Tensors p = unbind(x[0].permute({2, 0, 3, 1, 4}));
-        return scaled_dot_product_attention(p[0], p[1], p[2],
-                                            {.lengths = integers({131, 77}), .causal = true});
+        return scaled_dot_product_attention(p[0], p[1], p[2], {.lengths = lengths, .causal = true});
       },
       {sample({2, 131, 3, 2, 16}, 4)});
 }
@@ -122,6 +121,33 @@ TEST_CASE("depthwise convolution") {
     check_kernel(
         [&](const Tensors& x) { return conv1d(x[0], x[1], x[2], options); },
         {sample({3, time, channels}, 1), sample({channels, 1, kernel}, 2), sample({channels}, 3)});
+  }
+}
+
+TEST_CASE("convolutions that are rearranged for speed") {
+  const auto check = [](const Shape& image, const Shape& weight, const ConvOptions& options) {
+    check_kernel([&](const Tensors& x) { return conv2d(x[0], x[1], x[2], options); },
+                 {sample(image, 1), sample(weight, 2, 1.0 / 16), sample({weight[0]}, 3)});
+  };
+  check({2, 32, 30, 3}, {16, 3, 7, 7}, {.stride = 2, .padding = 3});
+  check({2, 9, 12, 1}, {8, 1, 3, 4}, {.stride = {3, 2}, .padding = {0, 5}});
+  check({2, 8, 8, 2}, {8, 2, 3, 3}, {.stride = 2});
+  check({2, 9, 8, 16}, {24, 16, 1, 1}, {.stride = 2});
+  check({3, 3, 2, 128}, {256, 128, 3, 3}, {.padding = 1});
+}
+
+TEST_CASE("a weight's gradient whose rows lie 2 KiB apart") {
+  check_kernel([](const Tensors& x) { return linear(x[0], x[1]); },
+               {sample({300, 40}, 1), sample({1024, 40}, 2)});
+}
+
+TEST_CASE("max pooling in small square windows") {
+  for (const auto& [kernel, padding] : {std::pair{3, 1}, {3, 0}, {2, 0}, {2, 1}}) {
+    for (const Shape& shape : {Shape{2, 12, 9, 16}, Shape{1, 3, 4, 3}}) {
+      const MaxPoolOptions options{.stride = 2, .padding = padding};
+      check_kernel([&, size = kernel](const Tensors& x) { return max_pool(x[0], size, options); },
+                   {sample(shape, 1)});
+    }
   }
 }
 

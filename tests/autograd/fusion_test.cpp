@@ -94,8 +94,9 @@ TEST_CASE("a chain is fused into the sum of its columns, and into a product") {
   const auto residual = [](const Tensor& x, const Tensor& w) { return linear(x, w, w[0]) + x; };
   CHECK(check_compiled(residual, 1e-5, sample({2, 5, 8}, 1), sample({8, 8}, 2)) == 1);
   const auto rectified = [](const Tensor& x, const Tensor& w) { return relu(linear(x, w, w[0])); };
-  check_compiled(rectified, 1e-5, select_scatter(sample({4, 8}, 1), not_a_number, 0, 1),
-                 sample({8, 8}, 2));
+  const Tensor x = select_scatter(sample({256, 128}, 1), not_a_number, 0, 1);
+  CHECK(check_compiled(rectified, 1e-5, x, sample({128, 128}, 2)) == 1);
+  check_compiled(rectified, 1e-2, x.to(DType::bfloat16), sample({128, 128}, 2, DType::bfloat16));
 }
 
 TEST_CASE("fused dropout draws the same numbers") {

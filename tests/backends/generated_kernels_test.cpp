@@ -66,6 +66,24 @@ TEST_CASE("every kind of step and of access compiles, and sizes are not in the s
   CHECK(mixed(5) == mixed(700));
 }
 
+TEST_CASE("fused programs compile: sums down and across, and random numbers") {
+  static std::vector<std::string> sources;
+  const Without<call::Fused> restore(false);
+  table(device()).entry<call::Fused>() = {
+      [](const call::Fused& call) { sources.push_back(cuda::MapLaunch(call).source()); }};
+  for (const int64_t width : {6, 768, 4104}) {
+    const Tensor weight(blank({width}));
+    compile([&](const Tensor& x) {
+      Tape tape;
+      const Tensor w = tape.watch(weight);
+      return tape.backward(batch_norm(layer_norm(dropout(silu(x), 0.1), w, w), w, w).output,
+                           {.upstream = x})[w];
+    })(Tensor(blank({2000, width}, DType::bfloat16)));
+  }
+  CHECK(sources.size() >= 12);
+  for (const std::string& source : sources) CHECK(compiles(source));
+}
+
 TEST_CASE("a damaged kernel cache is rebuilt") {
   const std::string source = source_of([] { blank({64}).clone(); });
   const std::string code = cuda::compile_cached(source, hopper);
