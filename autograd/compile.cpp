@@ -92,7 +92,7 @@ void flag_changed(const void* flag) {
 void Leaves::add(Gradients& gradients) {
   add_plain(gradients.items_.size());
   for (auto& [link, gradient] : gradients.items_) {
-    add_plain(link);
+    add_plain(link.source <= Link::parameter ? link : Link());
     add(gradient);
   }
 }
@@ -103,7 +103,8 @@ struct Recordings::State {
   compiled::Arena arena;
   std::list<Recorded> kept;  // the most recent first
   CompileStatistics statistics;
-  int unkept = 0;  // recordings in a row that had survivors
+  int unkept = 0;     // recordings in a row that had survivors
+  size_t misses = 0;  // in a row
 
   Outcome run(const Recorded& recorded, const std::vector<Array>& arguments) {
     statistics.calls = static_cast<int64_t>(recorded.step->calls());
@@ -162,6 +163,7 @@ Recordings::Outcome Recordings::call(Leaves& arguments, const Record& record) {
   std::string key = key_of(arguments);
   const auto found = std::ranges::find(kept, key, &Recorded::key);
   if (found != kept.end() && found->step->is_current()) {
+    state_->misses = 0;
     kept.splice(kept.begin(), kept, found);
     return state_->run(kept.front(), arrays);
   }
@@ -170,6 +172,11 @@ Recordings::Outcome Recordings::call(Leaves& arguments, const Record& record) {
   Recorded recorded = record_step(arguments, record);
   if (!recorded.survivors.empty()) return state_->run_once(recorded, arrays);
   state_->unkept = 0;
+  if (++state_->misses == std::max<size_t>(state_->capacity, 32)) {
+    logging::warn("compile: ", state_->misses,
+                  " calls in a row have needed a new recording, which is slow: pad to fewer "
+                  "shapes, and pass numbers that vary as tensors");
+  }
   if (kept.size() == state_->capacity) kept.pop_back();
   recorded.key = std::move(key);
   return state_->run(kept.emplace_front(std::move(recorded)), arrays);

@@ -84,22 +84,34 @@ struct Positions {
   }
 };
 
+// For each channel, the median of three positions, so that one outlier is passed over.
+Array typical_values(const Array& x, const Positions& over) {
+  const Array rows = as_rows(x);
+  Map map("batch_norm");
+  const auto value_at = [&](int64_t row, const Expr& instead) {
+    const Expr value = map.read(rows.select(0, row));
+    if (!over.live.defined()) return value;
+    return where(
+        map.read(over.live.reshape({-1}).select(0, row / (rows.size(0) / over.live.numel()))),
+        value, instead);
+  };
+  const Expr a = value_at(0, 0);
+  const Expr b = value_at(rows.size(0) * 2 / 11, a);
+  const Expr c = value_at(rows.size(0) * 3 / 7, b);
+  return map.result(maximum(minimum(a, b), minimum(maximum(a, b), c)));
+}
+
 // With d = x - mean and gain = weight * scale, y = d * gain + bias.
 struct Channels {
   Array mean, variance, scale, gain;  // the variance is unbiased
 
-  // The sums are taken about the first position's values, so that a large mean costs no accuracy.
+  // The sums are taken about typical values, so that a large mean costs no accuracy.
   Channels(const Array& x, const Array& weight, const Positions& over, double eps)
       : mean(for_channels(x)),
         variance(for_channels(x)),
         scale(for_channels(x)),
         gain(for_channels(x)) {
-    Array centre = as_rows(x).select(0, 0);
-    if (over.live.defined()) {
-      Map first("batch_norm");
-      centre = first.result(
-          where(first.read(over.live.reshape({-1}).select(0, 0)), first.read(centre), 0));
-    }
+    const Array centre = typical_values(x, over);
     const Array sums = for_channels(x);
     const Array squares = for_channels(x);
     Map all("batch_norm");

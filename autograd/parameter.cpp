@@ -22,7 +22,7 @@ Parameter::Parameter(const Tensor& initial) : Parameter(buffer(initial)) {
 Parameter Parameter::buffer(const Tensor& initial) {
   static std::atomic<int64_t> count{0};
   Parameter result;
-  result.state_ = std::make_shared<State>(State{initial.array().clone(), count++, true, true});
+  result.state_ = std::make_shared<State>(initial.array().clone(), count++, true, true);
   result.array().buffer().role = Buffer::Role::weight;
   return result;
 }
@@ -37,6 +37,8 @@ void Parameter::freeze(bool frozen) {
 
 const Array& Parameter::array() const {
   if (!defined()) fail("a Parameter is used that is not defined, or that has been moved from");
+  if (state_->array.buffer().role == Buffer::Role::abandoned)
+    fail("a Parameter is used that was made in a compiled step that failed; make it again");
   return state_->array;
 }
 
@@ -44,7 +46,7 @@ Tensor Parameter::value() const {
   if (!defined()) return {};
   if (observers.trace != nullptr)
     observers.trace->parameters.emplace_back(share(), array().buffer().version());
-  return Tensor(state_->array, {state_->frozen ? Link::frozen : Link::parameter, state_->identity});
+  return Tensor(array(), {state_->frozen ? Link::frozen : Link::parameter, state_->identity});
 }
 
 void Parameter::assign(const Tensor& value) {

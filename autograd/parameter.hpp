@@ -52,6 +52,8 @@ class Parameter {
 
  private:
   struct State {
+    ~State() { array.buffer().role = Buffer::Role::retired; }
+
     Array array;
     int64_t identity;
     bool frozen = false, buffer = false;

@@ -1,17 +1,23 @@
 #include <reel/autograd/record.hpp>
 #include <reel/autograd/tensor.hpp>
+#include <reel/core/watchers.hpp>
 
 namespace reel {
 
-void Tensor::unusable() const {
+void Tensor::check_usable() const {
   if (!defined()) fail("a tensor is used that is not defined, or that has been moved from");
-  fail("a tensor of shape ", shape(),
-       " refers to a Parameter that has been updated since: run backward before the optimizer's "
-       "step, or take a snapshot with clone()");
+  if (array_.buffer().version() != version_) {
+    if (array_.buffer().role == Buffer::Role::abandoned)
+      fail("a tensor is used that was made in a compiled step that failed");
+    fail("a tensor of shape ", shape(),
+         " refers to a Parameter that has been updated since: run backward before the optimizer's "
+         "step, or take a snapshot with clone()");
+  }
+  if (watchers.recorder == nullptr) fail("compile: a tensor of a step is used on another thread");
 }
 
 Device Tensor::device() const {
-  if (!defined()) unusable();
+  if (!defined()) check_usable();
   return array_.device();
 }
 

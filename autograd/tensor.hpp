@@ -148,7 +148,8 @@ class Tensor {
   /// For writing operations. Throws if there is no tensor, or if it views a `Parameter` that has
   /// been updated since.
   const Array& array() const {
-    if (!defined() || array_.buffer().version() != version_) unusable();
+    if (!defined() || array_.buffer().version() != version_ || array_.buffer().is_planned())
+      check_usable();
     return array_;
   }
   /// Gives up the array, so that an operation may reuse its buffer.
@@ -159,7 +160,7 @@ class Tensor {
   Link link() const { return link_; }
 
  private:
-  [[noreturn]] void unusable() const;
+  void check_usable() const;
   void read(void* destination, DType type) const;
   void read_item(void* destination, DType type) const;
   const void* checked_data(DType type) const;

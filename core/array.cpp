@@ -46,6 +46,9 @@ Array Array::borrow(void* data, const Shape& shape, DType type, Device device) {
 Array Array::wrap(const void* data, const Shape& shape, const Dims& strides, DType type,
                   Device device, std::shared_ptr<const void> owner) {
   const bool has_elements = checked_count("from_blob", shape) > 0;
+  if (watchers.recorder != nullptr && !owner)
+    fail(
+        "from_blob: a compiled step reads the memory after its code has run, so it needs an owner");
   if (!strides.empty() && strides.size() != shape.size()) {
     fail("from_blob: the strides ", strides, " do not match the shape ", shape);
   }

@@ -132,10 +132,18 @@ class Cache {
   int64_t most_live_ = 0;  // like `use_.peak`, but users do not reset it
 };
 
+std::atomic<uint64_t> gpus_in_use{0};
+
+void note_use(Device device) {
+  if (device.is_cuda())
+    gpus_in_use.fetch_or(uint64_t{1} << device.index(), std::memory_order_relaxed);
+}
+
 // Never destroyed: a static tensor may die after this file's statics.
 Cache& cache(Device device) {
   static auto* const host = new Cache;
   if (device.is_cpu()) return *host;
+  note_use(device);
   static auto* const gpus = new std::vector<Cache>(cuda_device_count());
   return (*gpus)[device.index()];
 }
@@ -145,6 +153,13 @@ Cache& cache(Device device) {
 MemoryUse memory_use(Device device) { return cache(device).use(); }
 void reset_peak_memory(Device device) { cache(device).reset_peak(); }
 void empty_cache(Device device) { cache(device).clear(device); }
+
+std::vector<Device> devices_in_use() {
+  std::vector<Device> devices{Device::cpu()};
+  for (uint64_t rest = gpus_in_use; rest != 0; rest &= rest - 1)
+    devices.push_back(Device::cuda(std::countr_zero(rest)));
+  return devices;
+}
 
 uint64_t Buffer::next_serial() {
   static std::atomic<uint64_t> count{0};
@@ -157,6 +172,7 @@ Buffer::Buffer(Device device, int64_t bytes, Planned /*tag*/)
     : bytes_(bytes), device_(device), planned_(true) {
   alignas(256) static std::byte nowhere{};
   data_ = &nowhere;
+  note_use(device);
 }
 
 void Buffer::allocate(bool exact) {

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <memory>
 #include <reel/core/device.hpp>
+#include <vector>
 
 namespace reel {
 
@@ -17,6 +18,9 @@ MemoryUse memory_use(Device device);
 void reset_peak_memory(Device device);
 /// Returns the cached blocks to the system.
 void empty_cache(Device device);
+
+/// The CPU, and each GPU on which there has been a tensor.
+std::vector<Device> devices_in_use();
 
 struct LoweredCopy;
 
@@ -49,8 +53,9 @@ class Buffer {
   void allocate(bool exact = false);
 
   /// A weight's buffer changes only with its version, so it may keep a 16-bit copy. It is retired
-  /// when the weight moves to another.
-  enum class Role : uint8_t { value, weight, retired };
+  /// when the weight moves to another, or is destroyed. What a step leaves behind when it fails is
+  /// abandoned.
+  enum class Role : uint8_t { value, weight, retired, abandoned };
   Role role = Role::value;
   std::shared_ptr<LoweredCopy> lowered;
 

@@ -11,25 +11,17 @@
 namespace reel {
 namespace {
 
+size_t slot_of(Device device) { return device.is_cpu() ? 0 : 1 + device.index(); }
+
 // A thread's streams. Each device keeps its count of draws in its own memory, so that a recorded
 // step can go on from it. Between two calls of `settle` the host counts, which saves a kernel a
 // draw.
 class Streams {
  public:
   void draw(const Array& out, double probability) {
-    const Device device = out.device();
-    const size_t slot = device.is_cpu() ? 0 : 1 + device.index();
-    if (slot >= states_.size()) states_.resize(slot + 1);
-    if (!states_[slot].defined()) {
-      const std::array<uint64_t, 2> start{seed_, 0};
-      states_[slot] = Array::from_host(start.data(), {2}, DType::uint64, device);
-    }
-    if (states_[slot].device() != device) {
-      const Unrecorded now;
-      states_[slot] = states_[slot].to(device);
-    }
+    const size_t slot = place(out.device());
     uncounted_.resize(states_.size());
-    dispatch(device, call::Random{states_[slot], out, probability, uncounted_[slot]++});
+    dispatch(out.device(), call::Random{states_[slot], out, probability, uncounted_[slot]++});
   }
 
   void settle() {
@@ -42,14 +34,15 @@ class Streams {
     }
   }
 
-  uint64_t identity() const {
-    uint64_t hash = thread_;
-    for (const uint64_t scope : scopes_) hash = hash * 0x9e3779b97f4a7c15 + scope;
-    return hash;
-  }
+  uint64_t identity() const { return scopes_.empty() ? thread_ : scopes_.back().number; }
 
+  // A recorded copy is made again at each replay, so it cannot leave out a stream that is yet
+  // unused.
   RandomState snapshot() {
     settle();
+    if (watchers.recorder != nullptr) {
+      for (const Device device : devices_in_use()) place(device);
+    }
     RandomState copy{seed_, states_};
     for (Array& state : copy.streams) {
       if (state.defined()) state = state.clone();
@@ -59,6 +52,10 @@ class Streams {
 
   // States keep their addresses. One for a GPU that is not in use waits on the device it came from.
   void restore(const RandomState& saved) {
+    if (watchers.recorder != nullptr)
+      fail(
+          "compile: a step cannot seed the random numbers: do so before the call, or use a "
+          "RandomScope");
     seed_ = saved.seed;
     uncounted_.clear();
     states_.resize(std::max(states_.size(), saved.streams.size()));
@@ -77,10 +74,9 @@ class Streams {
   }
 
   void enter(RandomState& other) {
-    static std::atomic<uint64_t> scopes_seen{1};
     settle();
     exchange(other);
-    scopes_.push_back(scopes_seen++);
+    scopes_.push_back({~scopes_seen++, watchers.recorder != nullptr});
   }
 
   void leave(RandomState& other) {
@@ -90,15 +86,35 @@ class Streams {
   }
 
  private:
+  struct Scope {
+    uint64_t number;
+    bool recorded;  // so its streams start afresh at each replay
+  };
+
+  // Makes sure that the device's stream is there, and on the device. Returns its slot.
+  size_t place(Device device) {
+    const size_t slot = slot_of(device);
+    if (slot >= states_.size()) states_.resize(slot + 1);
+    Array& state = states_[slot];
+    if (!state.defined()) {
+      const std::array<uint64_t, 2> start{seed_, 0};
+      state = Array::from_host(start.data(), {2}, DType::uint64, device);
+      if (!scopes_.empty() && scopes_.back().recorded) state = state.clone();
+    }
+    if (state.device() != device) state = state.to(device);
+    return slot;
+  }
+
   void exchange(RandomState& other) {
     std::swap(seed_, other.seed);
     std::swap(states_, other.streams);
   }
 
-  static inline std::atomic<uint64_t> threads_seen{0};
+  static inline std::atomic<uint64_t> threads_seen{0}, scopes_seen{0};
   uint64_t thread_ = threads_seen++, seed_ = thread_ << 48;
   std::vector<Array> states_;
-  std::vector<uint64_t> uncounted_, scopes_;
+  std::vector<uint64_t> uncounted_;
+  std::vector<Scope> scopes_;
 };
 
 thread_local Streams streams;
@@ -126,6 +142,11 @@ void set_random_state(const RandomState& state) {
 }
 
 RandomScope::RandomScope(const RandomState& state) : outer_(state) {
+  for (const Device device : devices_in_use()) {
+    const size_t slot = slot_of(device);
+    if (slot < outer_.streams.size() && outer_.streams[slot].defined())
+      outer_.streams[slot] = outer_.streams[slot].to(device);
+  }
   for (Array& stream : outer_.streams) {
     if (stream.defined()) stream = stream.clone();
   }

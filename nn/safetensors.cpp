@@ -10,6 +10,7 @@
 #include <nlohmann/json.hpp>
 #include <reel/core/files.hpp>
 #include <reel/core/json.hpp>
+#include <reel/core/watchers.hpp>
 #include <reel/nn/safetensors.hpp>
 
 namespace reel::nn {
@@ -133,6 +134,7 @@ std::optional<std::string> SafetensorsFile::metadata(const std::string& key) con
 }
 
 Tensor SafetensorsFile::read(size_t position) {
+  const Unrecorded now;  // in a recorded step it is a constant
   if (position >= tensors().size())
     fail(path(), ": there is no tensor ", position, " among ", tensors().size());
   const Stored& entry = state_->header.entries[position];

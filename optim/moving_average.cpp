@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <reel/autograd/compile.hpp>
 #include <reel/autograd/operations.hpp>
 #include <reel/core/fault.hpp>
 #include <reel/core/map.hpp>
@@ -49,6 +50,8 @@ void MovingAverage::swap() {
     averages_[i].move_to(weight.device());
     const Tensor other = averages_[i].value().clone();
     weights_[i].assign(other);
+    if (!lost_[i].defined() && size_of(weight.dtype()) < size_of(other.dtype()))
+      lost_[i] = Parameter::buffer(zeros_like(other));  // it was cast since
     if (!lost_[i].defined()) {
       averages_[i].assign(weight);
     } else {
@@ -58,6 +61,7 @@ void MovingAverage::swap() {
     }
   }
   swapped_ = 1 - swapped_;
+  detail::flag_changed(&swapped_);
 }
 
 void MovingAverage::visit(nn::Visitor& v) {

@@ -1,7 +1,6 @@
 #include <algorithm>
 #include <reel/core/compiled/recorder.hpp>
 #include <reel/core/lowered.hpp>
-#include <reel/core/map.hpp>
 
 namespace reel {
 
@@ -74,10 +73,9 @@ void Recorder::abandon() {
 
 void retire_unwritten(Buffer& buffer) {
   if (!buffer.is_planned()) return;
-  const Unrecorded now;
   buffer.set_version(buffer.version() + 1);
+  buffer.role = Buffer::Role::abandoned;
   buffer.allocate();
-  fill(Array::borrow(buffer.data(), {buffer.bytes()}, DType::uint8, buffer.device()), 0);
 }
 
 }  // namespace compiled

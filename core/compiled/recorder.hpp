@@ -55,8 +55,7 @@ class Recorder {
   std::vector<Array> fault_flags_;
 };
 
-/// For a buffer that has outlived a step that failed. Tensors that view it throw, and a weight in
-/// it is zeros.
+/// For a buffer that has outlived a step that failed. Tensors and parameters that view it throw.
 void retire_unwritten(Buffer& buffer);
 
 }  // namespace reel::compiled

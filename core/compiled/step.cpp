@@ -54,7 +54,7 @@ Step::Step(Recorder& recorder, std::vector<Array> arguments, std::vector<Array> 
   std::unordered_set<const Buffer*> seen;
   const auto note = [&](const Array& x) {
     if (x.buffer().is_planned() || !seen.insert(&x.buffer()).second) return;
-    lasting_.push_back(x.shared_buffer());
+    if (x.buffer().role == Buffer::Role::weight) weights_.push_back(x.shared_buffer());
     if (recorder.writes(x.buffer())) written_.push_back(&x.buffer());
   };
   for (const std::unique_ptr<Task>& task : tasks_) {
@@ -63,9 +63,11 @@ Step::Step(Recorder& recorder, std::vector<Array> arguments, std::vector<Array> 
   std::ranges::for_each(results_, note);
   for (const std::shared_ptr<Buffer>& weight : recorder.lowered_weights) {
     if (weight->is_planned()) continue;
-    lasting_.push_back(weight);
+    if (weight->role == Buffer::Role::weight) weights_.push_back(weight);
     lowered_.push_back({weight, weight->lowered->is_current(*weight)});
   }
+  // The recording has marked copies as the step will leave them, but the step may never run.
+  for (const Lowered& each : lowered_) each.weight->lowered->mark_stale();
   prepare();
 }
 
@@ -85,7 +87,7 @@ void Step::prepare() const {
 
 bool Step::is_current() const {
   return std::ranges::none_of(
-      lasting_, [](const auto& buffer) { return buffer->role == Buffer::Role::retired; });
+      weights_, [](const auto& buffer) { return buffer->role == Buffer::Role::retired; });
 }
 
 std::vector<Array> Step::run(const std::vector<Array>& arguments, Arena& arena) {

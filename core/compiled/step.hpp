@@ -20,7 +20,7 @@ class Step {
   /// Takes the recorder's tasks. The arrays are stand-ins.
   Step(Recorder& recorder, std::vector<Array> arguments, std::vector<Array> results);
 
-  /// False once a weight that it uses has moved.
+  /// False once a weight that it uses has moved, or is gone.
   bool is_current() const;
   /// The results are new arrays.
   std::vector<Array> run(const std::vector<Array>& arguments, Arena& arena);
@@ -36,8 +36,8 @@ class Step {
   Array fault_flag_;
   Tasks tasks_;
   MemoryPlan plan_;
-  std::vector<std::shared_ptr<Buffer>> lasting_;  // all that it uses and that is not planned
-  std::vector<Buffer*> written_;                  // of those
+  std::vector<std::shared_ptr<Buffer>> weights_;
+  std::vector<Buffer*> written_;  // and not planned
   struct Lowered {
     std::shared_ptr<Buffer> weight;
     bool ends_current;

@@ -1,4 +1,5 @@
 // The rules of recorded steps. fusion_test.cpp has what they compute.
+#include <future>
 #include <thread>
 
 #include "support/golden.hpp"
@@ -273,7 +274,7 @@ TEST_CASE("reading on the host inside a step throws, and nothing has happened") 
     CHECK(throws([&] { step(make({1, 2})); }, "return the tensor and read it after the call"));
   }
   CHECK(close(w, {1, 2}));
-  CHECK(throws([&] { values_of(kept); }, "refers to"));
+  CHECK(throws([&] { values_of(kept); }, "a compiled step that failed"));
   const Tensor next = rand({2}, {.device = device()});
   manual_seed(3);
   CHECK(close(next, values_of(rand({2}, {.device = device()}))));
@@ -338,6 +339,82 @@ TEST_CASE("recordings share their working memory, and other threads go on meanwh
   other.join();
   CHECK(wrong == 0);
   CHECK(memory_use(device()).live - before <= 2 * 8 * width * 4 + 4096);
+}
+
+TEST_CASE(
+    "a checkpoint's dropout keeps its mask, even if the step draws the thread's first numbers") {
+  const auto check = [](bool scoped) {
+    auto step = compile([scoped](const Tensor& x) {
+      std::optional<RandomScope> fixed;
+      if (scoped) fixed.emplace(RandomState{3});
+      Tape tape;
+      const Tensor watched = tape.watch(x);
+      const Tensor y = checkpoint([](const Tensor& x) { return dropout(x, 0.5); }, watched);
+      return std::pair(y, tape.backward(sum(y))[watched]);
+    });
+    const Tensor x = ones({64}, {.device = device()});
+    const Values first = values_of(step(x).first);
+    for (int i = 0; i < 2; ++i) {
+      const auto [y, gradient] = step(x);
+      CHECK(close(gradient, values_of(y)));
+      CHECK((values_of(y) == first) == scoped);
+    }
+  };
+  for (const bool scoped : {false, true}) std::thread(check, scoped).join();
+}
+
+TEST_CASE("a new optimizer or layer in the place of an old one is used") {
+  nn::Linear layer(1, 1);
+  nn::move_to(layer, device());
+  const Parameter w(make({0}));
+  optim::SGD sgd({w}, {.lr = 1});
+  auto step = compile([&](const Tensor& x) {
+    Tape tape;
+    sgd.step(tape.backward(sum(w * x)));
+    return layer(x);
+  });
+  step(make({1}));
+  sgd = optim::SGD({w}, {.lr = 0.25});
+  step(make({1}));
+  layer = nn::Linear(1, 3);
+  nn::move_to(layer, device());
+  CHECK(step(make({1})).numel() == 3);
+  CHECK(close(w, {-1.5}));
+}
+
+TEST_CASE("what cannot be replayed is refused") {
+  const auto refused = [](const std::function<void(const Tensor&)>& body, const char* words) {
+    return throws([&] { compile(body)(make({1})); }, words);
+  };
+  CHECK(refused([](const Tensor&) { manual_seed(1); }, "cannot seed"));
+  CHECK(
+      refused([](const Tensor& x) { std::async([&] { return x * 2; }).get(); }, "another thread"));
+  const float value = 1;
+  CHECK(refused([&](const Tensor&) { from_blob(&value, {1}); }, "needs an owner"));
+  Parameter lazy;
+  CHECK(refused(
+      [&](const Tensor& x) {
+        lazy = Parameter(x);
+        x.item();
+      },
+      "on the host"));
+  CHECK(throws([&] { lazy.value(); }, "a compiled step that failed"));
+}
+
+TEST_CASE("a step can load weights, and an average that is swapped stops it") {
+  const Folder folder;
+  nn::Linear layer(300, 300);
+  nn::move_to(layer, device());
+  const Values saved = values_of(layer.weight);
+  nn::save(layer, folder.path("weights"));
+  nn::init::constant(layer.weight, 0);
+  compile([&] { nn::load(layer, folder.path("weights")); })();
+  CHECK(close(layer.weight, saved));
+  optim::MovingAverage average(nn::parameters(layer));
+  auto update = compile([&] { average.update(); });
+  update();
+  average.swap();
+  CHECK(throws([&] { update(); }, "swap them back"));
 }
 
 TEST_CASE("a step stays on one device") {
