@@ -42,7 +42,7 @@ if(REEL_SPEECH)
   add_library(reel_speech SHARED ${speech_sources})
   add_library(reel::speech ALIAS reel_speech)
   target_link_libraries(reel_speech PUBLIC reel::reel
-                                    PRIVATE PkgConfig::reel_audio nlohmann_json::nlohmann_json)
+                                    PRIVATE PkgConfig::reel_audio ZLIB::ZLIB nlohmann_json::nlohmann_json)
   reel_set_up(reel_speech)
   if(PROJECT_IS_TOP_LEVEL)
     add_subdirectory(examples/speech)

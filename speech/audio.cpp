@@ -1,116 +1,153 @@
-#include <fcntl.h>
-#include <sndfile.h>
 #include <soxr.h>
-#include <unistd.h>
 
 #include <algorithm>
-#include <cerrno>
 #include <cmath>
-#include <cstring>
-#include <memory>
-#include <mutex>
 #include <numeric>
 #include <reel/core/log.hpp>
 #include <reel/speech/audio.hpp>
+#include <reel/speech/audio/decoder.hpp>
 
 namespace reel::speech {
 namespace {
+
+constexpr int64_t block_frames = 4096;
 
 void check_rate(int rate) {
   if (rate < 1000 || rate > 768000) fail("the sample rate is ", rate, " Hz, not 1000 to 768000");
 }
 
-class AudioFile {
+class Resampler {
  public:
-  explicit AudioFile(const std::filesystem::path& path) {
-    std::error_code problem;
-    if (std::filesystem::is_directory(path, problem)) fail("it is a folder");
-    if (access(path.c_str(), R_OK) != 0) fail("cannot read: ", std::strerror(errno));
-    // libsndfile keeps the reason for a failed open in one variable for all threads.
-    static std::mutex mutex;
-    const std::lock_guard lock(mutex);
-    file_.reset(sf_open(path.c_str(), SFM_READ, &info_));
-    if (!file_) fail("cannot read it as audio: ", sf_strerror(nullptr));
-    check_rate(info_.samplerate);
+  Resampler(int from, int to) : most_(block_frames * to / from + block_frames) {
+    soxr_error_t error = nullptr;
+    handle_.reset(soxr_create(from, to, 1, &error, nullptr, nullptr, nullptr));
+    if (error != nullptr) fail("cannot resample from ", from, " to ", to, " Hz: ", error);
   }
 
-  int rate() const { return info_.samplerate; }
-
-  void seek(double seconds) {
-    const int64_t frame = frames_in(seconds);
-    if (frame > 0 && (frame >= info_.frames || sf_seek(file_.get(), frame, SEEK_SET) < 0)) {
-      fail("the offset, ", seconds, " s, is past its end");
+  // An empty block ends the input.
+  void append(const std::vector<float>& block, std::vector<float>& out) const {
+    for (size_t made = most_, taken = 0; made == most_ || taken < block.size();) {
+      size_t used = 0;
+      out.resize(out.size() + most_);
+      const soxr_error_t error =
+          soxr_process(handle_.get(), block.empty() ? nullptr : block.data() + taken,
+                       block.size() - taken, &used, &out[out.size() - most_], most_, &made);
+      if (error != nullptr) fail("cannot resample: ", error);
+      out.resize(out.size() - most_ + made);
+      taken += used;
     }
-  }
-
-  // In blocks, since a header's count of frames may be wrong.
-  std::vector<float> read_mono(double seconds) {
-    constexpr int64_t block_frames = 4096;
-    const int channels = info_.channels;
-    std::vector<float> block(block_frames * channels);
-    std::vector<float> samples;
-    for (int64_t left = frames_in(seconds); left > 0;) {
-      const int64_t got = sf_readf_float(file_.get(), block.data(), std::min(left, block_frames));
-      if (sf_error(file_.get()) != SF_ERR_NO_ERROR)
-        fail("it is damaged: ", sf_strerror(file_.get()));
-      if (got == 0) break;
-      for (const float* frame = block.data(); frame < block.data() + got * channels;
-           frame += channels) {
-        samples.push_back(std::accumulate(frame, frame + channels, 0.F) /
-                          static_cast<float>(channels));
-      }
-      left -= got;
-    }
-    return samples;
   }
 
  private:
-  struct Close {
-    void operator()(SNDFILE* file) const { sf_close(file); }
-  };
-
-  int64_t frames_in(double seconds) const { return std::llround(std::min(seconds * rate(), 1e18)); }
-
-  SF_INFO info_{};
-  std::unique_ptr<SNDFILE, Close> file_;
+  size_t most_;
+  std::unique_ptr<soxr, decltype(&soxr_delete)> handle_{nullptr, soxr_delete};
 };
-
-std::vector<float> resample(const std::vector<float>& samples, int from, int to) {
-  std::vector<float> result(samples.size() * to / from + 1);
-  size_t made = 0;
-  const soxr_error_t error =
-      soxr_oneshot(from, to, 1, samples.data(), samples.size(), nullptr, result.data(),
-                   result.size(), &made, nullptr, nullptr, nullptr);
-  if (error != nullptr) fail("cannot resample from ", from, " to ", to, " Hz: ", error);
-  result.resize(made);
-  return result;
-}
 
 }  // namespace
 
-std::vector<float> read_audio(const AudioSource& source, int sample_rate) {
-  return naming_errors(source.path, [&] {
-    check_rate(sample_rate);
+struct AudioReader::State {
+  AudioSource source;
+  std::unique_ptr<AudioDecoder> decoder;
+  std::optional<Resampler> resampler;
+  int64_t first = 0, wanted = 0, taken = 0;  // frames of the file
+  std::vector<float> ready;
+  bool ended = false;
+
+  State(const AudioSource& given, int rate) : source(given) {
     const double duration = source.duration.value_or(INFINITY);
     if (!(source.offset >= 0 && duration >= 0)) fail("the offset and duration must be 0 or more");
-    AudioFile file(source.path);
-    file.seek(source.offset);
-    std::vector<float> samples = file.read_mono(duration);
-    if (samples.empty()) fail("it has no samples");
-    // Durations are often rounded, so only a clear shortfall is worth a word.
-    const double found = static_cast<double>(samples.size()) / file.rate();
-    if (source.duration && found < 0.9 * duration - 0.5) {
-      logging::warn(source.path, ": ", duration, " s are listed, but only ", found, " s are there");
+    decoder = open_audio(source.path);
+    check_rate(decoder->rate);
+    if (source.channel && (*source.channel < 0 || *source.channel >= decoder->channels))
+      fail("channel ", *source.channel + 1, " is asked for, but it has ", decoder->channels);
+    if (rate != 0 && rate != decoder->rate) {
+      check_rate(rate);
+      resampler.emplace(decoder->rate, rate);
     }
-    if (!std::ranges::all_of(samples, [](float x) { return std::isfinite(x); })) {
-      fail("it has samples that are not finite");
+    first = frames_in(source.offset);
+    wanted = frames_in(duration);
+    if (first > 0 && (first >= decoder->frames.value_or(INT64_MAX) || !decoder->seek(first)))
+      fail("the offset, ", source.offset, " s, is past its end");
+  }
+
+  int64_t frames_in(double seconds) const {
+    return std::llround(std::min(seconds * decoder->rate, 1e18));
+  }
+
+  // Durations are often rounded, so only a clear shortfall is worth a word.
+  double finish(int64_t frames) const {
+    if (frames == 0) fail("it has no samples");
+    const double found = static_cast<double>(frames) / decoder->rate;
+    if (decoder->warning.empty() && source.duration && found < 0.9 * *source.duration - 0.5)
+      decoder->warning =
+          message(*source.duration, " s are listed, but only ", found, " s are there");
+    return found;
+  }
+
+  // Empty at the end.
+  std::vector<float> next_block() {
+    const int channels = decoder->channels;
+    std::vector<float> block(block_frames * channels);
+    const int64_t got =
+        taken == wanted ? 0 : decoder->read(block.data(), std::min(wanted - taken, block_frames));
+    for (int64_t i = 0; i < got; ++i) {
+      const float* frame = &block[i * channels];
+      block[i] = source.channel
+                     ? frame[*source.channel]
+                     : std::accumulate(frame, frame + channels, 0.F) / static_cast<float>(channels);
+      if (!std::isfinite(block[i])) fail("it has samples that are not finite");
     }
-    return file.rate() == sample_rate ? samples : resample(samples, file.rate(), sample_rate);
+    block.resize(got);
+    taken += got;
+    ended = got == 0;
+    if (ended) finish(taken);
+    return block;
+  }
+};
+
+AudioReader::AudioReader(const AudioSource& source, int sample_rate)
+    : state_(naming_errors(source.path,
+                           [&] { return std::make_unique<State>(source, sample_rate); })) {}
+AudioReader::AudioReader(AudioReader&&) noexcept = default;
+AudioReader::~AudioReader() = default;
+
+void AudioReader::append(std::vector<float>& samples, int64_t count) {
+  State& s = *state_;
+  naming_errors(s.source.path, [&] {
+    while (count > 0 && !(s.ended && s.ready.empty())) {
+      if (s.ready.empty() && s.resampler) {
+        s.resampler->append(s.next_block(), s.ready);
+      } else if (s.ready.empty()) {
+        s.ready = s.next_block();
+      }
+      const int64_t moved = std::min(count, std::ssize(s.ready));
+      samples.insert(samples.end(), s.ready.begin(), s.ready.begin() + moved);
+      s.ready.erase(s.ready.begin(), s.ready.begin() + moved);
+      count -= moved;
+    }
   });
 }
 
-int sample_rate_of(const std::filesystem::path& path) {
-  return naming_errors(path, [&] { return AudioFile(path).rate(); });
+int AudioReader::file_rate() const { return state_->decoder->rate; }
+
+double AudioReader::seconds(bool decode) {
+  State& s = *state_;
+  return naming_errors(s.source.path, [&] {
+    if (const std::optional<int64_t> frames = s.decoder->frames; frames && !decode)
+      return s.finish(std::min(*frames - s.first, s.wanted));
+    while (!s.ended) s.next_block();
+    return s.finish(s.taken);
+  });
+}
+
+const std::string& AudioReader::warning() const { return state_->decoder->warning; }
+
+std::vector<float> read_audio(const AudioSource& source, int sample_rate) {
+  AudioReader reader(source, sample_rate);
+  std::vector<float> samples;
+  reader.append(samples);
+  if (!reader.warning().empty()) logging::warn(source.path, ": ", reader.warning());
+  return samples;
 }
 
 }  // namespace reel::speech

@@ -1,6 +1,9 @@
+// Reads WAV, FLAC, MP3, Ogg Vorbis, Opus, SPHERE and whatever else libsndfile does, by what a file
+// holds and not by its name. Errors begin with the path.
 #pragma once
 
 #include <filesystem>
+#include <memory>
 #include <optional>
 #include <vector>
 
@@ -11,13 +14,35 @@ struct AudioSource {
   std::filesystem::path path;
   double offset = 0;
   std::optional<double> duration{};  // clipped to the end of the file
+  std::optional<int> channel{};      // from 0; by default the mean of all
 };
 
-/// Reads anything that libsndfile does, as the mean of its channels at `sample_rate`. Throws, with
-/// the path, if it cannot be read, has no samples, or has samples that are not finite.
-std::vector<float> read_audio(const AudioSource& source, int sample_rate);
+/// One channel at a chosen rate, a piece at a time.
+class AudioReader {
+ public:
+  /// A rate of 0 is the file's own.
+  explicit AudioReader(const AudioSource& source, int sample_rate = 0);
+  AudioReader(AudioReader&&) noexcept;
+  ~AudioReader();
 
-/// The file's own rate, from its header.
-int sample_rate_of(const std::filesystem::path& path);
+  /// Adds up to `count` samples to `samples`, and fewer only at the end. Throws if the source is
+  /// damaged, has no samples, or has samples that are not finite.
+  void append(std::vector<float>& samples, int64_t count = INT64_MAX);
+
+  int file_rate() const;
+  /// Of the source, from the file's header. Without one that says, or if `decode`, it is read to
+  /// its end.
+  double seconds(bool decode = false);
+  /// What is wrong with it, though it can be read; empty if nothing. It is complete once the length
+  /// is known.
+  const std::string& warning() const;
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+/// All of it. What `AudioReader::warning` has is logged.
+std::vector<float> read_audio(const AudioSource& source, int sample_rate);
 
 }  // namespace reel::speech

@@ -44,7 +44,7 @@ void mask(Features& features, const AugmentSettings& settings, Random& random) {
     for (int64_t t = 0; t < features.frames; ++t)
       std::fill_n(features.frame(t) + first, count, 0.F);
   }
-  for (int64_t i = 0; i <= features.frames / 100; ++i) {
+  for (int64_t i = 0; i <= features.frames / 100 && settings.frame_mask > 0; ++i) {
     const int64_t count =
         random.integer(0, std::min<int64_t>(settings.frame_mask, features.frames / 8));
     std::fill_n(features.frame(random.integer(0, features.frames - count)), count * features.bands,
@@ -53,6 +53,15 @@ void mask(Features& features, const AugmentSettings& settings, Random& random) {
 }
 
 }  // namespace
+
+void AugmentSettings::check() const {
+  const auto within = [](double value, double most) { return value >= 0 && value <= most; };
+  if (!within(tempo, 0.9) || !within(warp, 1) || !within(colour, 1) || !within(band_mask, 1) ||
+      !within(join_seconds, 3600) || !within(shift, 512) || frame_mask < 0)
+    fail(
+        "augmentation's settings must be 0 or more, with tempo up to 0.9, and warp, colour and "
+        "band_mask up to 1");
+}
 
 Features augment(const Features& features, int64_t frames, const AugmentSettings& settings,
                  Random& random) {

@@ -20,6 +20,20 @@ struct AugmentSettings {
   double band_mask = 0.1;
   /// Frames in each mask, of which there is one for each 100 frames.
   int frame_mask = 10;
+
+  /// Throws for a value out of range.
+  void check() const;
+
+  /// Their names in JSON.
+  void fields(auto field) {
+    field("join_seconds", join_seconds);
+    field("tempo", tempo);
+    field("warp", warp);
+    field("shift", shift);
+    field("colour", colour);
+    field("band_mask", band_mask);
+    field("frame_mask", frame_mask);
+  }
 };
 
 /// `features` stretched to `frames` frames, then warped, coloured and masked (SpecAugment). The

@@ -1,63 +1,96 @@
+// Recognises a corpus's format.
 #include <algorithm>
-#include <nlohmann/json.hpp>
-#include <reel/core/error.hpp>
-#include <reel/core/files.hpp>
-#include <reel/core/json.hpp>
-#include <reel/speech/corpus.hpp>
-#include <reel/speech/text.hpp>
+#include <reel/speech/corpus/readers.hpp>
 
 namespace reel::speech {
 namespace {
 
-std::string string_field(const Json& row, const char* key) {
-  const auto field = row.find(key);
-  if (field == row.end()) fail("there is no \"", key, "\"");
-  if (!field->is_string())
-    fail("\"", key, "\" must be a string, not ", json_text(*field).substr(0, 40));
-  return field->get<std::string>();
+namespace fs = std::filesystem;
+
+bool is_manifest(const fs::path& path) {
+  const std::string extension = ascii_lower(path.extension().string());
+  return extension == ".jsonl" || extension == ".json" || extension == ".csv" ||
+         extension == ".tsv";
 }
 
-// A missing field, null and 0 all mean that it is not set, as they do to NeMo.
-std::optional<double> seconds_field(const Json& row, const char* key) {
-  const auto field = row.find(key);
-  if (field == row.end() || field->is_null()) return std::nullopt;
-  if (!field->is_number() || field->get<double>() < 0) {
-    fail("\"", key, "\" must be a number of seconds, not ", json_text(*field).substr(0, 40));
+bool is_transcript_list(const fs::path& path) { return path.string().ends_with(".trans.txt"); }
+
+// In order, without hidden ones such as macOS leaves. Links are followed, but only so deep.
+void list_files(const fs::path& folder, int depth, std::vector<fs::path>& found) {
+  std::error_code problem;
+  std::vector<fs::directory_entry> entries(fs::directory_iterator(folder, problem), {});
+  if (problem) fail(folder, ": cannot read: ", problem.message());
+  std::ranges::sort(entries);
+  for (const fs::directory_entry& entry : entries) {
+    const std::string name = entry.path().filename();
+    if (name.starts_with('.')) continue;
+    if (entry.is_directory(problem)) {
+      if (depth > 0 && !(entry.is_symlink(problem) &&
+                         fs::canonical(folder).string().starts_with(fs::canonical(entry).string())))
+        list_files(entry, depth - 1, found);
+    } else if (is_manifest(entry) || is_transcript_list(entry) || name == "wav.scp") {
+      found.push_back(entry);
+    }
   }
-  return field->get<double>() > 0 ? std::optional(field->get<double>()) : std::nullopt;
 }
 
-Utterance parse_line(std::string_view line, const std::filesystem::path& folder) {
-  const Json row = parse_json_object(line);
-  const std::string audio = string_field(row, "audio_filepath");
-  if (audio.empty() || audio.find('\0') != std::string::npos)
-    fail("\"audio_filepath\" is not a path");
-  return {.audio = {folder / audio, seconds_field(row, "offset").value_or(0),
-                    seconds_field(row, "duration")},
-          .text = normalize_text(string_field(row, "text"))};
+Corpus read_folder(const fs::path& folder) {
+  if (is_file(folder / "wav.scp")) return read_kaldi(folder);
+  std::vector<fs::path> found;
+  list_files(folder, 0, found);
+  const auto is_metadata = [](const fs::path& path) {
+    return ascii_lower(path.stem().string()) == "metadata";
+  };
+  if (std::ranges::count_if(found, is_metadata) == 1)
+    return read_corpus(*std::ranges::find_if(found, is_metadata));
+  std::vector<fs::path> deeper;
+  list_files(folder, 5, deeper);
+  Corpus corpus;
+  for (const fs::path& path : deeper) {
+    if (is_transcript_list(path))
+      std::ranges::move(read_librispeech(path), std::back_inserter(corpus));
+  }
+  if (!corpus.empty()) return corpus;
+  if (found.empty()) found = deeper;
+  if (found.size() == 1) return read_corpus(found[0]);
+  if (found.empty())
+    fail(folder, ": there is no corpus in it: no manifest, metadata.csv, wav.scp or *.trans.txt");
+  std::string names;
+  for (size_t i = 0; i < std::min<size_t>(found.size(), 12); ++i)
+    names += (i > 0 ? ", " : "") + found[i].lexically_relative(folder).string();
+  fail(folder, ": it has ", found.size(), " lists (", names, "); name the one to use");
+}
+
+Corpus read_listing(const fs::path& path) {
+  const fs::path folder = path.has_parent_path() ? path.parent_path() : ".";
+  const std::string name = path.filename();
+  if ((name == "wav.scp" || name == "text" || name == "segments") && is_file(folder / "wav.scp"))
+    return read_kaldi(folder);
+  if (is_transcript_list(path)) return read_librispeech(path);
+  const std::string text = read_text(path);
+  return looks_like_json(text) ? read_json_manifest(path, text) : read_table(path, text);
 }
 
 }  // namespace
 
-Corpus read_corpus(const std::filesystem::path& path) {
-  const std::string contents = read_file(path);
-  if (contents.starts_with("\xFF\xFE") || contents.starts_with("\xFE\xFF")) {
-    fail(path, ": it is UTF-16; save it as UTF-8");
-  }
-  Corpus corpus;
-  std::string_view rest = contents;
-  for (int64_t number = 1; !rest.empty(); ++number) {
-    std::string_view line = rest.substr(0, rest.find_first_of("\r\n"));
-    rest.remove_prefix(line.size());
-    rest.remove_prefix(std::min<size_t>(rest.starts_with("\r\n") ? 2 : 1, rest.size()));
-    if (line.starts_with("\xEF\xBB\xBF")) line.remove_prefix(3);
-    if (line.find_first_not_of(" \t") == std::string_view::npos) continue;
-    const std::string origin = message(path, ":", number);
-    corpus.push_back(naming_errors(origin, [&] { return parse_line(line, path.parent_path()); }));
-    corpus.back().origin = origin;
-  }
+Corpus read_corpus(const fs::path& path) {
+  std::error_code problem;
+  Corpus corpus = fs::is_directory(path, problem) ? read_folder(path) : read_listing(path);
   if (corpus.empty()) fail(path, ": it lists no utterances");
   return corpus;
+}
+
+std::vector<std::string> read_sentences(const fs::path& path) {
+  std::vector<std::string> sentences;
+  std::error_code problem;
+  if (fs::is_directory(path, problem) || is_manifest(path) || is_transcript_list(path) ||
+      is_file(path.parent_path() / "wav.scp")) {
+    for (Utterance& utterance : read_corpus(path)) sentences.push_back(std::move(utterance.text));
+    return sentences;
+  }
+  const std::string text = read_text(path);
+  for (const Line& line : lines_of(text)) sentences.emplace_back(line.text);
+  return sentences;
 }
 
 }  // namespace reel::speech

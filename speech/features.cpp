@@ -63,6 +63,10 @@ void FeatureSettings::check() const {
   check_range("hop_ms", hop_ms, 1, 1000);
 }
 
+int64_t FeatureSettings::frames_in(double seconds) const {
+  return std::llround(seconds * sample_rate) / hop() + (waveform ? 0 : 1);
+}
+
 Features mel_spectrogram(const std::vector<float>& samples, const FeatureSettings& settings) {
   settings.check();
   const int width = settings.sample_rate * settings.window_ms / 1000;
@@ -109,6 +113,23 @@ Features log_mel(const std::vector<float>& samples, const FeatureSettings& setti
   for (float& value : values) value = std::log(value + floor);
   const auto level = static_cast<float>(mean());
   for (float& value : values) value = (value - level) / usual_spread;
+  return features;
+}
+
+Features features_of(const std::vector<float>& samples, const FeatureSettings& settings) {
+  if (!settings.waveform) return log_mel(samples, settings);
+  Features features(std::ssize(samples), 1);
+  double mean = 0;
+  double scale = 1;
+  if (settings.normalize) {
+    const auto count = static_cast<double>(samples.size());
+    mean = std::accumulate(samples.begin(), samples.end(), 0.0) / count;
+    double squares = 0;
+    for (const float sample : samples) squares += (sample - mean) * (sample - mean);
+    scale = 1 / std::sqrt(squares / count + 1e-7);
+  }
+  std::ranges::transform(samples, features.values.begin(),
+                         [=](float sample) { return static_cast<float>((sample - mean) * scale); });
   return features;
 }
 

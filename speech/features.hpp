@@ -5,13 +5,31 @@
 
 namespace reel::speech {
 
+/// What a model hears: log-mel bands, or the waveform itself as one band.
 struct FeatureSettings {
   int sample_rate = 16000;
   int mels = 40;
   int window_ms = 25, hop_ms = 10;
+  bool waveform = false;
+  bool normalize = true;  // a waveform, to a mean of 0 and a deviation of 1
 
   /// Throws for a value out of range.
   void check() const;
+
+  int64_t bands() const { return waveform ? 1 : mels; }
+  /// Samples from one frame to the next.
+  int hop() const { return waveform ? 1 : sample_rate * hop_ms / 1000; }
+  double frame_seconds() const { return static_cast<double>(hop()) / sample_rate; }
+  int64_t frames_in(double seconds) const;
+
+  /// Their names in JSON.
+  void fields(auto field) {
+    field("sample_rate", sample_rate);
+    if (waveform) return field("normalize", normalize);
+    field("mels", mels);
+    field("window_ms", window_ms);
+    field("hop_ms", hop_ms);
+  }
 };
 
 /// A matrix of frames by bands, on the host.
@@ -32,9 +50,12 @@ struct Features {
 /// Frame t is a Hann window centred on sample t * hop, with zeros beyond the ends.
 Features mel_spectrogram(const std::vector<float>& samples, const FeatureSettings& settings);
 
-/// What a model hears: the logarithm of `mel_spectrogram`, less its mean over the utterance, so
+/// The logarithm of `mel_spectrogram`, less its mean over the utterance, so
 /// that the recording's level does not matter. Bands are not normalised one by one: a short
 /// utterance has too few frames for that, and would lose the shape of its vowels.
 Features log_mel(const std::vector<float>& samples, const FeatureSettings& settings);
+
+/// `log_mel`, or the waveform.
+Features features_of(const std::vector<float>& samples, const FeatureSettings& settings);
 
 }  // namespace reel::speech

@@ -1,56 +1,121 @@
+// The acoustic models. Each list of `fields` names a model's settings in JSON.
 #pragma once
 
-#include <reel/nn/norms.hpp>
-#include <reel/nn/spatial.hpp>
-#include <vector>
+#include <memory>
+#include <reel/nn/layers.hpp>
+#include <variant>
 
 namespace reel::speech {
 
-struct ModelSettings {
+/// From features to the logits of CTC.
+class AcousticModel {
+ public:
+  AcousticModel(const AcousticModel&) = delete;
+  AcousticModel& operator=(const AcousticModel&) = delete;
+  virtual ~AcousticModel() = default;
+
+  /// From `features` [batch, time, bands] to logits [batch, output_frames(time), classes].
+  /// `lengths` [batch] counts each sample's input frames. What lies past them has no effect.
+  virtual Tensor operator()(const Tensor& features, const Tensor& lengths) const = 0;
+
+  /// Input frames from one output frame to the next.
+  virtual int64_t stride() const = 0;
+  /// The input frames that the first output frame needs.
+  virtual int64_t reach() const { return 1; }
+  int64_t output_frames(int64_t frames) const {
+    return frames < reach() ? 0 : (frames - reach()) / stride() + 1;
+  }
+
+  virtual void visit(nn::Visitor& v) = 0;
+  /// The last layer, with a row for each class.
+  virtual nn::Linear& head() = 0;
+
+ protected:
+  AcousticModel() = default;
+};
+
+/// A small model, for a CPU and up to some hours of speech. Two strided 2-D convolutions give one
+/// frame for every four. Each block then mixes frames with a depthwise convolution and channels
+/// with a feed-forward layer, around a residual.
+struct ConvSettings {
+  static constexpr const char* type = "conv";
   int channels = 32;  // of the second 2-D convolution; the first has half
   int width = 96;
   int blocks = 6;
   int kernel = 5;  // frames that a block's convolution spans; odd
   double dropout = 0.1;
 
-  /// Throws for a value out of range.
-  void check() const;
+  void fields(auto field) {
+    field("channels", channels);
+    field("width", width);
+    field("blocks", blocks);
+    field("kernel", kernel);
+    field("dropout", dropout);
+  }
 };
 
-/// A small convolutional CTC model. Two strided 2-D convolutions give one frame for every four of
-/// the input. Each block then mixes frames with a depthwise convolution and channels with a
-/// feed-forward layer, around a residual.
-class ConvModel {
- public:
-  static constexpr int64_t stride = 4;
-  static int64_t output_frames(int64_t frames) { return ceil_div(frames, stride); }
+/// The same front, and then `nn::Conformer` with rotary positions. It is for a GPU.
+struct ConformerSettings {
+  static constexpr const char* type = "conformer";
+  int channels = 64;
+  int width = 256;
+  int blocks = 12;
+  int heads = 4;
+  int kernel = 15;
+  double dropout = 0.1;
 
-  ConvModel(int64_t bands, int64_t classes, const ModelSettings& settings = {});
-
-  /// From `features` [batch, time, bands] to logits [batch, output_frames(time), classes].
-  /// `lengths` [batch] counts each sample's input frames. What lies past them has no effect.
-  Tensor operator()(const Tensor& features, const Tensor& lengths) const;
-
-  void visit(nn::Visitor& v);
-
- private:
-  struct Block {
-    explicit Block(const ModelSettings& settings);
-    Tensor operator()(const Tensor& x, const Tensor& live) const;
-    void visit(nn::Visitor& v);
-
-    nn::Conv1d mix;
-    nn::LayerNorm norm;
-    nn::Linear widen, narrow;
-    nn::Dropout drop;
-  };
-
-  nn::Conv2d first_, second_;
-  nn::Linear project_;
-  nn::LayerNorm project_norm_;
-  std::vector<Block> blocks_;
-  nn::LayerNorm head_norm_;
-  nn::Linear head_;
+  void fields(auto field) {
+    field("channels", channels);
+    field("width", width);
+    field("blocks", blocks);
+    field("heads", heads);
+    field("kernel", kernel);
+    field("dropout", dropout);
+  }
 };
+
+/// wav2vec 2.0 (Baevski and others, 2020), which hears the waveform. The names are those of Hugging
+/// Face's config.json. Its convolutions over the waveform are not trained.
+struct Wav2Vec2Settings {
+  static constexpr const char* type = "wav2vec2";
+  std::vector<int> conv_dim = std::vector<int>(7, 512), conv_kernel{10, 3, 3, 3, 3, 2, 2},
+                   conv_stride{5, 2, 2, 2, 2, 2, 2};
+  bool conv_bias = false;
+  std::string feat_extract_norm = "group";  // of the first convolution; or "layer", of each
+  bool do_stable_layer_norm = false;        // each block normalises its input, and not its output
+  int hidden_size = 768, num_hidden_layers = 12, num_attention_heads = 12, intermediate_size = 3072;
+  int num_conv_pos_embeddings = 128, num_conv_pos_embedding_groups = 16;
+  double layer_norm_eps = 1e-5, hidden_dropout = 0.1;
+  double mask_time_prob =
+      0.05;  // in training, about this share of the frames is masked, in runs of 10
+
+  void fields(auto field) {
+    field("conv_dim", conv_dim);
+    field("conv_kernel", conv_kernel);
+    field("conv_stride", conv_stride);
+    field("conv_bias", conv_bias);
+    field("feat_extract_norm", feat_extract_norm);
+    field("do_stable_layer_norm", do_stable_layer_norm);
+    field("hidden_size", hidden_size);
+    field("num_hidden_layers", num_hidden_layers);
+    field("num_attention_heads", num_attention_heads);
+    field("intermediate_size", intermediate_size);
+    field("num_conv_pos_embeddings", num_conv_pos_embeddings);
+    field("num_conv_pos_embedding_groups", num_conv_pos_embedding_groups);
+    field("layer_norm_eps", layer_norm_eps);
+    field("hidden_dropout", hidden_dropout);
+    field("mask_time_prob", mask_time_prob);
+  }
+};
+
+using ModelSettings = std::variant<ConvSettings, ConformerSettings, Wav2Vec2Settings>;
+
+// With random weights. Each throws for a setting out of range.
+std::unique_ptr<AcousticModel> make_model(int64_t bands, int64_t classes,
+                                          const ConvSettings& settings);
+std::unique_ptr<AcousticModel> make_model(int64_t bands, int64_t classes,
+                                          const ConformerSettings& settings);
+std::unique_ptr<AcousticModel> make_model(int64_t bands, int64_t classes,
+                                          const Wav2Vec2Settings& settings);
 
 }  // namespace reel::speech

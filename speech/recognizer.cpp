@@ -1,60 +1,162 @@
 #include <algorithm>
 #include <bit>
-#include <reel/reel.hpp>
-#include <reel/speech/decoding.hpp>
-#include <reel/speech/examples.hpp>
+#include <cmath>
+#include <reel/autograd/autocast.hpp>
+#include <reel/autograd/compile.hpp>
+#include <reel/autograd/operations.hpp>
+#include <reel/core/log.hpp>
 #include <reel/speech/recognizer.hpp>
-#include <reel/speech/text.hpp>
 
 namespace reel::speech {
 namespace {
 
-ConvModel checked_model(const FeatureSettings& features, const Alphabet& alphabet,
-                        const ModelSettings& settings) {
-  features.check();
-  return {features.mels, alphabet.classes(), settings};
+// In seconds. A window's first and last frames only give context to the rest.
+constexpr double longest_whole = 36, window = 26, context = 3;
+
+std::unique_ptr<AcousticModel> model_for(const RecognizerSettings& settings,
+                                         const Alphabet& alphabet) {
+  settings.features.check();
+  return std::visit(
+      [&](const auto& chosen) {
+        return make_model(settings.features.bands(), alphabet.classes(), chosen);
+      },
+      settings.model);
+}
+
+std::vector<Word> from_file_start(std::vector<Word> words, const AudioSource& audio) {
+  for (Word& word : words)
+    word = {word.text, word.start + audio.offset, word.end + audio.offset, word.confidence};
+  return words;
 }
 
 }  // namespace
 
-int64_t padded_frames(int64_t frames) {
-  const auto step = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(frames)) / 8);
-  return round_up(frames, std::max(step, ConvModel::stride));
+int64_t padded_frames(int64_t frames, int steps) {
+  return round_up(
+      frames, std::max<int64_t>(static_cast<int64_t>(std::bit_floor<uint64_t>(frames)) / steps, 4));
 }
 
-Recognizer::Recognizer(const FeatureSettings& features, Alphabet alphabet,
-                       const ModelSettings& settings, Device device)
-    : features_(features),
+Recognizer::Recognizer(const RecognizerSettings& settings, Alphabet alphabet, Device device)
+    : settings_(settings),
       alphabet_(std::move(alphabet)),
-      settings_(settings),
-      model_(checked_model(features_, alphabet_, settings_)),
+      model_(model_for(settings_, alphabet_)),
       device_(device) {
-  nn::move_to(model_, device);
-  nn::set_training(model_, false);
+  nn::move_to(*model_, device);
+  nn::set_training(*model_, false);
+  const auto forward = [model = model_.get()](const Tensor& features, const Tensor& lengths) {
+    return (*model)(features, lengths);
+  };
+  compiled_ =
+      [step =
+           std::make_shared<Compiled<decltype(forward)>>(forward, CompileOptions{.capacity = 256})](
+          const Tensor& features, const Tensor& lengths) { return (*step)(features, lengths); };
 }
 
-std::string Recognizer::transcribe(const AudioSource& audio) const {
-  return transcribe(read_features(audio, features_));
+double Recognizer::frame_seconds() const {
+  return static_cast<double>(model_->stride()) * settings_.features.frame_seconds();
 }
 
-std::string Recognizer::transcribe(const Features& features) const {
+Tensor Recognizer::hear(const std::vector<float>& samples) const {
   const NoGrad unrecorded;
+  const Autocast off(DType::float32);
+  const Features features = features_of(samples, settings_.features);
   const int64_t frames = features.frames;
-  const Tensor x = tensor(features.values, {1, frames, features.bands}, device_);
-  const Tensor logits =
-      model_(pad(x, 1, 0, padded_frames(frames) - frames), tensor({frames}, device_));
-  const Tensor live = logits.select(0, 0).slice(0, 0, ConvModel::output_frames(frames));
-  return normalize_text(alphabet_.decode(greedy_decode(live, Alphabet::blank)));
+  // On the CPU, padding costs a large model more than a plan does.
+  const int64_t padded = padded_frames(std::max(frames, model_->reach()),
+                                       device_.is_cpu() && settings_.features.waveform ? 32 : 8);
+  const Tensor x =
+      pad(tensor(features.values, {1, frames, features.bands}, device_), 1, 0, padded - frames);
+  return compiled_(x, tensor({frames}, device_))[0]
+      .slice(0, 0, model_->output_frames(frames))
+      .to(Device::cpu());
 }
 
-Evaluation evaluate(const Recognizer& recognizer, const Corpus& corpus) {
-  Evaluation result;
-  result.skipped = for_each_example(corpus, recognizer.features(), [&](const Example& example) {
-    result.transcripts.push_back({example.utterance.text, recognizer.transcribe(example.features)});
-    result.rates.add(example.utterance.text, result.transcripts.back().hypothesis);
+Tensor Recognizer::logits(const AudioSource& audio) const {
+  const int64_t frame_samples = model_->stride() * settings_.features.hop();
+  const auto frames_in = [&](double seconds) {
+    return std::max<int64_t>(1, std::llround(seconds / frame_seconds()));
+  };
+  const int64_t margin = frames_in(context);
+  const int64_t kept = frames_in(window - 2 * context);
+  const int64_t most = std::max(frames_in(longest_whole), kept + 2 * margin + 1) * frame_samples;
+  AudioReader reader(audio, settings_.features.sample_rate);
+  std::vector<float> samples;
+  std::vector<Tensor> parts;
+  for (bool last = false; !last;) {
+    reader.append(samples, most - std::ssize(samples));
+    last = std::ssize(samples) < most;
+    const int64_t count = last ? std::ssize(samples) : (kept + 2 * margin) * frame_samples;
+    const Tensor heard =
+        naming_errors(audio.path, [&] { return hear({samples.begin(), samples.begin() + count}); });
+    parts.push_back(
+        heard.slice(0, parts.empty() ? 0 : margin, last ? heard.size(0) : margin + kept));
+    if (!last) samples.erase(samples.begin(), samples.begin() + kept * frame_samples);
+  }
+  if (!reader.warning().empty()) logging::warn(audio.path, ": ", reader.warning());
+  return cat(parts);
+}
+
+std::string Recognizer::transcribe(const AudioSource& audio, const Decoder& decoder) const {
+  return alphabet_.decode(decoder ? decoder(logits(audio)) : greedy_decode(logits(audio)));
+}
+
+std::vector<Word> Recognizer::words(const AudioSource& audio, const Decoder& decoder) const {
+  const Tensor heard = logits(audio);
+  return from_file_start(timed_words(heard, decoder ? decoder(heard) : greedy_decode(heard),
+                                     alphabet_, frame_seconds()),
+                         audio);
+}
+
+std::vector<Word> Recognizer::align(const AudioSource& audio, const std::string& text) const {
+  // A character that the model lacks is not looked for, and a word of only those is put in the gap.
+  const std::string plain = normalize_text(text, settings_.normalization);
+  const std::vector<std::string> lacking = alphabet_.lacking({plain});
+  const auto is_lacking = [&](char32_t point) {
+    return std::ranges::count(lacking, utf8({&point, 1})) > 0;
+  };
+  std::string known;
+  std::vector<bool> is_heard;
+  const std::vector<std::string_view> written =
+      is_lacking(' ') ? std::vector<std::string_view>{plain} : words_of(plain);
+  for (const std::string_view word : written) {
+    std::u32string points = code_points(word);
+    std::erase_if(points, is_lacking);
+    is_heard.push_back(!points.empty());
+    if (!points.empty()) known += (known.empty() ? "" : " ") + utf8(points);
+  }
+  if (known.empty() && !plain.empty())
+    fail(audio.path, ": the model's alphabet has none of the characters of its text");
+  const Tensor heard = logits(audio);
+  const std::vector<Word> found = naming_errors(audio.path, [&] {
+    return timed_words(heard, alphabet_.encode(known), alphabet_, frame_seconds());
   });
-  if (result.transcripts.empty()) fail("none of the ", corpus.size(), " utterances can be read");
-  return result;
+  std::vector<Word> words;
+  auto next = found.begin();
+  for (const std::string_view word : written) {
+    const double gap = words.empty() ? 0 : words.back().end;
+    words.push_back(is_heard[words.size()]
+                        ? *next++
+                        : Word{"", gap, next != found.end() ? next->start : gap, 0});
+    words.back().text = word;
+  }
+  return from_file_start(std::move(words), audio);
+}
+
+void Recognizer::set_alphabet(Alphabet alphabet) {
+  nn::Linear& head = model_->head();
+  nn::Linear fresh(head.weight.size(1), alphabet.classes());
+  nn::move_to(fresh, device_);
+  std::vector<int64_t> sources{Alphabet::blank};
+  for (const std::string& token : alphabet.tokens()) {
+    const auto old = std::ranges::find(alphabet_.tokens(), token);
+    sources.push_back(old != alphabet_.tokens().end() ? old - alphabet_.tokens().begin() + 1 : -1);
+  }
+  const NoGrad unrecorded;
+  const Tensor rows = tensor(sources, device_);
+  fresh.weight.assign(where(rows.unsqueeze(1) >= 0, head.weight.value()[rows], fresh.weight));
+  fresh.bias.assign(where(rows >= 0, head.bias.value()[rows], fresh.bias));
+  head = std::move(fresh);
+  alphabet_ = std::move(alphabet);
 }
 
 }  // namespace reel::speech

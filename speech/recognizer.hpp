@@ -1,60 +1,70 @@
 #pragma once
 
 #include <filesystem>
-#include <reel/speech/alphabet.hpp>
-#include <reel/speech/corpus.hpp>
+#include <functional>
+#include <reel/speech/audio.hpp>
+#include <reel/speech/decoding.hpp>
 #include <reel/speech/features.hpp>
 #include <reel/speech/model.hpp>
-#include <reel/speech/scoring.hpp>
+#include <reel/speech/text.hpp>
 
 namespace reel::speech {
 
-/// All that turns audio into text: what a model folder holds.
+struct RecognizerSettings {
+  FeatureSettings features{};
+  ModelSettings model{};
+  Normalization normalization = Normalization::standard;
+};
+
+/// From logits [time, classes] to labels, such as a `BeamSearch`. An empty one is greedy.
+using Decoder = std::function<std::vector<int32_t>(const Tensor&)>;
+
+/// All that turns audio into text: what a model folder holds. It takes one recording at a time, so
+/// no result depends on another. One of more than 36 s is heard in overlapping windows.
 class Recognizer {
  public:
   /// With random weights, in evaluation mode.
-  Recognizer(const FeatureSettings& features, Alphabet alphabet, const ModelSettings& settings = {},
-             Device device = {});
+  Recognizer(const RecognizerSettings& settings, Alphabet alphabet, Device device = {});
 
-  /// Reads `model.json` and `model.safetensors`. docs/formats.md describes them.
+  /// One of our folders (docs/formats.md), or a wav2vec2 folder from Hugging Face.
   static Recognizer load(const std::filesystem::path& folder, Device device = {});
   /// Makes the folder if it must, and replaces a model that is in it.
   void save(const std::filesystem::path& folder);
   /// Whether the folder has a model's files.
   static bool is_saved_in(const std::filesystem::path& folder);
 
-  /// By greedy decoding.
-  std::string transcribe(const AudioSource& audio) const;
-  std::string transcribe(const Features& features) const;
+  /// [frames, classes], on the CPU.
+  Tensor logits(const AudioSource& audio) const;
+  std::string transcribe(const AudioSource& audio, const Decoder& decoder = {}) const;
+  /// Times count from the start of the file, not of the stretch.
+  std::vector<Word> words(const AudioSource& audio, const Decoder& decoder = {}) const;
+  /// Finds the words of a known transcript, which is normalised first.
+  std::vector<Word> align(const AudioSource& audio, const std::string& text) const;
 
-  const FeatureSettings& features() const { return features_; }
+  /// What the new alphabet shares with the old keeps its weights.
+  void set_alphabet(Alphabet alphabet);
+  void set_normalization(Normalization form) { settings_.normalization = form; }
+
+  const RecognizerSettings& settings() const { return settings_; }
   const Alphabet& alphabet() const { return alphabet_; }
-  ConvModel& model() { return model_; }
+  AcousticModel& model() { return *model_; }
+  const AcousticModel& model() const { return *model_; }
   Device device() const { return device_; }
+  /// From one frame of logits to the next.
+  double frame_seconds() const;
 
  private:
-  FeatureSettings features_;
+  Tensor hear(const std::vector<float>& samples) const;
+
+  RecognizerSettings settings_;
   Alphabet alphabet_;
-  ModelSettings settings_;
-  ConvModel model_;
+  std::unique_ptr<AcousticModel> model_;
+  std::function<Tensor(const Tensor&, const Tensor&)> compiled_;
   Device device_;
 };
 
-struct Transcript {
-  std::string reference, hypothesis;
-};
-
-struct Evaluation {
-  ErrorRates rates;
-  std::vector<Transcript> transcripts;  // of the utterances that were scored, in order
-  int64_t skipped = 0;                  // the unreadable ones, each named in a warning
-};
-
-/// Throws if no utterance can be read.
-Evaluation evaluate(const Recognizer& recognizer, const Corpus& corpus);
-
-/// The length to which a batch of that many frames is padded: one of 8 for each doubling, since
-/// the libraries make a plan for each shape of a convolution.
-int64_t padded_frames(int64_t frames);
+/// The length to which that many frames are padded: one of `steps` for each doubling, since the
+/// libraries make a plan for each shape. `steps` is a power of two.
+int64_t padded_frames(int64_t frames, int steps = 8);
 
 }  // namespace reel::speech

@@ -4,6 +4,7 @@
 #include <reel/speech/scoring.hpp>
 #include <reel/speech/text.hpp>
 #include <reel/training/progress.hpp>
+#include <tuple>
 #include <vector>
 
 namespace reel::speech {
@@ -24,16 +25,6 @@ int64_t edit_distance(const Sequence& a, const Sequence& b) {
   return row.back();
 }
 
-std::vector<std::string_view> words_of(std::string_view text) {
-  std::vector<std::string_view> words;
-  while (!text.empty()) {
-    const size_t length = std::min(text.find(' '), text.size());
-    if (length > 0) words.push_back(text.substr(0, length));
-    text.remove_prefix(std::min(length + 1, text.size()));
-  }
-  return words;
-}
-
 double percent(int64_t errors, int64_t total) {
   return 100 * static_cast<double>(errors) / static_cast<double>(std::max<int64_t>(total, 1));
 }
@@ -47,6 +38,39 @@ void ErrorRates::add(std::string_view reference, std::string_view hypothesis) {
   const std::vector<std::string_view> expected_words = words_of(reference);
   word_errors += edit_distance(expected_words, words_of(hypothesis));
   words += std::ssize(expected_words);
+}
+
+ErrorRates& ErrorRates::operator+=(const ErrorRates& more) {
+  *this = {word_errors + more.word_errors, words + more.words,
+           character_errors + more.character_errors, characters + more.characters};
+  return *this;
+}
+
+std::vector<std::pair<std::string_view, std::string_view>> word_differences(
+    std::string_view reference, std::string_view hypothesis) {
+  enum Move : uint8_t { both, said_only, heard_only };
+  const std::vector<std::string_view> said = words_of(reference);
+  const std::vector<std::string_view> heard = words_of(hypothesis);
+  std::vector<std::vector<Move>> moves{std::vector(heard.size() + 1, heard_only)};
+  std::vector<int64_t> row(heard.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const std::string_view word : said) {
+    std::vector<Move>& best = moves.emplace_back(row.size(), said_only);
+    int64_t diagonal = row[0]++;
+    for (size_t j = 1; j < row.size(); ++j) {
+      const std::pair paired{diagonal + (word == heard[j - 1] ? 0 : 1), both};
+      diagonal = row[j];
+      std::tie(row[j], best[j]) = std::min(
+          {paired, std::pair{row[j] + 1, said_only}, std::pair{row[j - 1] + 1, heard_only}});
+    }
+  }
+  std::vector<std::pair<std::string_view, std::string_view>> pairs;
+  for (size_t i = said.size(), j = heard.size(); i + j > 0;) {
+    const Move move = moves[i][j];
+    pairs.emplace_back(move != heard_only ? said[--i] : "", move != said_only ? heard[--j] : "");
+  }
+  std::ranges::reverse(pairs);
+  return pairs;
 }
 
 double ErrorRates::wer() const { return percent(word_errors, words); }

@@ -1,9 +1,13 @@
 #include <algorithm>
 #include <cmath>
+#include <deque>
+#include <numeric>
+#include <reel/core/readback.hpp>
 #include <reel/reel.hpp>
+#include <reel/speech/evaluation.hpp>
 #include <reel/speech/run_folder.hpp>
 #include <reel/speech/trainer.hpp>
-#include <reel/speech/training_set.hpp>
+#include <reel/speech/training_step.hpp>
 
 namespace reel::speech {
 namespace {
@@ -12,8 +16,8 @@ using training::duration_text;
 using training::fixed_text;
 
 constexpr int reports = 8;
-constexpr int most_shapes = 512;  // of batches, each of which has a recording
 constexpr double warmup_share = 0.1;
+constexpr double decoded_at_start = 2 * 3600;  // seconds of audio
 
 // An epoch's plan and each of its batches have a random stream of their own, so the batches do not
 // depend on which thread makes them.
@@ -23,16 +27,22 @@ Random random_for(uint64_t seed, int epoch, int64_t batch = -1) {
 
 class Trainer {
  public:
-  Trainer(const TrainingSet& set, Recognizer& recognizer, const TrainOptions& options)
-      : set_(set),
+  Trainer(const Survey& survey, Recognizer& recognizer, const TrainOptions& options)
+      : set_(survey, recognizer,
+             {options.batch_seconds, options.augment, int64_t{options.cache_mib} << 20,
+              options.device.is_cuda()}),
         recognizer_(recognizer),
         options_(options),
-        epochs_(options.epochs > 0 ? options.epochs : default_epochs(set.seconds())),
+        epochs_(options.epochs > 0
+                    ? options.epochs
+                    : static_cast<int>(std::clamp<double>(
+                          std::round(options.hours * 3600 / survey.seconds()), options.least_epochs,
+                          std::max(options.least_epochs, 200)))),
         steps_(count_steps()),
         adamw_(nn::parameters(recognizer.model()), optimizer_options()),
-        epoch_loss_(Parameter::buffer(zeros({}, {DType::float64, options.device}))) {}
+        epoch_totals_(Parameter::buffer(zeros({2}, {DType::float64, options.device}))) {}
 
-  void run(const std::vector<Example>& valid, RunFolder* folder) {
+  void run(const Corpus& valid, RunFolder* folder) {
     folder_ = folder;
     if (folder_ != nullptr) folder_->begin(*this);
     training::Progress progress(steps_ - step_);
@@ -42,58 +52,46 @@ class Trainer {
                 epochs_, " epochs (", steps_, " steps)."));
     while (epoch_ <= epochs_) {
       const auto epoch = static_cast<int>(epoch_);
-      const double loss = finish_epoch(progress);
-      if (!std::isfinite(loss)) fail("training diverged in epoch ", epoch, ": the loss is ", loss);
       const std::string status =
-          message("epoch ", epoch, "/", epochs_, ", loss ", fixed_text(loss, 3));
+          message("epoch ", epoch, "/", epochs_, ", loss ", fixed_text(finish_epoch(progress), 3));
       progress.set_status(status);
       if (epoch * reports / epochs_ > (epoch - 1) * reports / epochs_)
         report(progress, status, valid, epoch);
     }
     progress.print(message("Trained in ", duration_text(progress.elapsed()), ": ",
-                           fixed_text(seconds_heard_ / 60 / progress.elapsed(), 1),
+                           fixed_text(seconds_heard_ / 60 / progress.elapsed(), 2),
                            " hours of audio a minute."));
     if (folder_ != nullptr) folder_->finish(recognizer_);
   }
 
   void visit(nn::Visitor& v) {
+    const AugmentSettings& augment = options_.augment;
     v.setting("corpus", set_.description());
     v.setting("seed", message(options_.seed));
     v.setting("epochs", message(epochs_));
     v.setting("recipe", message(steps_, " steps, lr ", options_.lr, ", weight decay ",
-                                options_.weight_decay));
+                                options_.weight_decay, ", augmentation ", augment.join_seconds, " ",
+                                augment.tempo, " ", augment.warp, " ", augment.shift, " ",
+                                augment.colour, " ", augment.band_mask, " ", augment.frame_mask));
     v("model", recognizer_.model());
     v("optimizer", adamw_);
     v("epoch", epoch_);
     v("batch", batch_);
     v("step", step_);
-    v("epoch_loss", epoch_loss_);
+    v("epoch_totals", epoch_totals_);
   }
 
  private:
-  // Gives the mean loss of a label, and the gradient's norm.
-  struct Step {
-    Trainer& run;
-
-    std::pair<Tensor, Tensor> operator()(const Tensor& features, const Tensor& frames,
-                                         const Tensor& output_frames, const Tensor& targets,
-                                         const Tensor& target_lengths) const {
-      const Autocast precision(features.device().is_cuda() ? DType::bfloat16 : DType::float32);
-      Tape tape;
-      const Tensor logits = run.recognizer_.model()(features, frames);
-      const Tensor loss =
-          losses::ctc_from_logits(logits.transpose(0, 1), targets, output_frames, target_lengths,
-                                  {.zero_infinity = true, .reduction = losses::Reduction::sum}) /
-          maximum(sum(target_lengths), 1);
-      run.adamw_.step(tape.backward(loss));
-      run.epoch_loss_.assign(run.epoch_loss_ + loss);
-      return {loss, run.adamw_.gradient_norm()};
-    }
+  // A step whose gradient's norm is on its way from the device.
+  struct Unchecked {
+    int64_t step;
+    const TrainingSet::BatchPlan* plan;
+    Readback norm;
   };
 
   std::vector<TrainingSet::BatchPlan> plan(int epoch) const {
     Random random = random_for(options_.seed, epoch);
-    return set_.plan_epoch(options_.batch_seconds, options_.augment, random);
+    return set_.plan_epoch(random);
   }
 
   int64_t count_steps() const {
@@ -111,6 +109,30 @@ class Trainer {
             .schedule = optim::warmup(rising, optim::linear_decay(steps_ - rising))};
   }
 
+  std::string names_in(const TrainingSet::BatchPlan& plan) const {
+    std::string names;
+    for (const TrainingSet::Sample& sample : plan) {
+      for (const int64_t i : sample)
+        names += message("\n  ", set_.utterance(i).origin, ": ", set_.utterance(i).audio.path);
+    }
+    return names;
+  }
+
+  void check_steps(std::deque<Unchecked>& steps, bool wait) {
+    constexpr int most_in_a_row = 20;
+    for (; !steps.empty() && (wait || steps.front().norm.ready()); steps.pop_front()) {
+      Unchecked& first = steps.front();
+      bad_in_a_row_ = std::isfinite(first.norm.get()) ? 0 : bad_in_a_row_ + 1;
+      if (bad_in_a_row_ == most_in_a_row)
+        fail("training has diverged: ", most_in_a_row,
+             " steps in a row gave NaN or infinity; try a smaller lr");
+      if (bad_in_a_row_ == 1)
+        logging::warn(
+            "step ", first.step,
+            " gave NaN or infinity, and changed no weight. Its batch was:", names_in(*first.plan));
+    }
+  }
+
   // Returns the epoch's mean loss of a label. The device is waited for only then.
   double finish_epoch(training::Progress& progress) {
     const auto epoch = static_cast<int>(epoch_);
@@ -119,86 +141,178 @@ class Trainer {
       fail("the checkpoint stands at batch ", batch_, " of ", plans.size());
     const auto make = [&, first = batch_](int64_t i) {
       Random random = random_for(options_.seed, epoch, first + i);
-      return set_.make_batch(plans[first + i], options_.augment, random).to(options_.device);
+      return set_.make_batch(plans[first + i], random);
     };
-    nn::set_training(recognizer_.model(), true);
     // A GPU takes batches faster than one thread makes them; on the CPU, training needs the cores.
-    const int workers = options_.device.is_cuda() ? std::clamp(num_threads() - 1, 1, 8) : 1;
+    const int workers =
+        options_.device.is_cuda() ? std::clamp(num_threads() - 1, 1, 32) : 1 + num_threads() / 8;
+    std::deque<Unchecked> unchecked;
+    nn::set_training(recognizer_.model(), true);
     for (const Batch& batch :
-         training::Loader(std::ssize(plans) - batch_, make, {workers, 8 * workers})) {
-      const auto [loss, norm] = compiled_step_(batch.features, batch.frames, batch.output_frames,
-                                               batch.targets, batch.target_lengths);
-      seconds_heard_ += set_.seconds(plans[batch_]);
-      ++batch_;
+         training::Loader(std::ssize(plans) - batch_, make, {workers, 4 + 2 * workers})) {
+      const TrainingSet::BatchPlan& current = plans[batch_++];
       ++step_;
       progress.advance();
+      const auto [loss, norm] = step_on(batch, current);
+      if (!loss.defined()) continue;
+      seconds_heard_ += set_.seconds(current);
+      unchecked.push_back({step_, &current, Readback(norm.array())});
+      check_steps(unchecked, false);
       if (folder_ != nullptr) folder_->after_step(step_, {{"loss", loss}, {"gradient norm", norm}});
     }
+    check_steps(unchecked, true);
     nn::set_training(recognizer_.model(), false);
-    const double loss = epoch_loss_.value().item<double>() / static_cast<double>(plans.size());
-    nn::init::constant(epoch_loss_, 0);
+    const std::vector<double> totals = epoch_totals_.value().to_vector<double>();
+    if (totals[1] == 0)
+      fail("no step of epoch ", epoch, " could be taken; try a smaller lr, or shorter utterances");
+    nn::init::constant(epoch_totals_, 0);
     ++epoch_;
     batch_ = 0;
-    return loss;
+    return totals[0] / totals[1];
+  }
+
+  TrainingStep::Result step_on(const Batch& batch, const TrainingSet::BatchPlan& plan) {
+    try {
+      return step_function_(batch.to(options_.device));
+    } catch (const OutOfMemory& error) {
+      logging::warn(error.what(), ", even for one sample, so step ", step_,
+                    " is skipped. Its batch was:", names_in(plan));
+      return {};
+    }
   }
 
   // Scores the validation set, and shows one of its transcripts, or else one from training.
-  void report(training::Progress& progress, const std::string& status,
-              const std::vector<Example>& valid, int epoch) {
-    ErrorRates rates;
-    for (const Example& example : valid) {
-      rates.add(example.utterance.text, recognizer_.transcribe(example.features));
+  void report(training::Progress& progress, const std::string& status, const Corpus& valid,
+              int epoch) {
+    Random random(epoch);
+    Evaluation scored;
+    try {
+      scored = evaluate(
+          recognizer_,
+          valid.empty() ? Corpus{set_.utterance(random.integer(0, set_.size() - 1))} : valid);
+    } catch (const Error& error) {
+      return progress.print(message(status, "; cannot score: ", error.what()));
     }
-    progress.print(valid.empty() ? status : message(status, ", validation ", rates));
+    progress.print(valid.empty() ? status : message(status, ", validation ", scored.rates));
     if (folder_ != nullptr && !valid.empty())
-      folder_->log(step_, {{"validation WER", rates.wer()}, {"validation CER", rates.cer()}});
-    const std::vector<Example>& shown = valid.empty() ? set_.examples() : valid;
-    const Example& sample = shown[Random(epoch).integer(0, std::ssize(shown) - 1)];
-    progress.print("  said:  " + sample.utterance.text);
-    progress.print("  heard: " + recognizer_.transcribe(sample.features));
+      folder_->log(
+          step_, {{"validation WER", scored.rates.wer()}, {"validation CER", scored.rates.cer()}});
+    const Transcript& sample =
+        scored.transcripts[random.integer(0, std::ssize(scored.transcripts) - 1)];
+    progress.print("  said:  " + sample.reference);
+    progress.print("  heard: " + sample.hypothesis);
+    if (sample.hypothesis.empty() && !sample.reference.empty() && epoch == epochs_)
+      progress.print(
+          "The model still writes only blanks: train it for more epochs, or check that the texts "
+          "match the audio.");
   }
 
-  const TrainingSet& set_;
+  TrainingSet set_;
   Recognizer& recognizer_;
   const TrainOptions& options_;
   int epochs_;
   int64_t steps_;
   optim::AdamW adamw_;
+  Parameter epoch_totals_;
+  TrainingStep step_function_{recognizer_.model(), adamw_, epoch_totals_};
   RunFolder* folder_ = nullptr;
   int64_t epoch_ = 1, batch_ = 0, step_ = 0;  // the last two count what has been done
-  Parameter epoch_loss_;
-  Compiled<Step> compiled_step_{{*this}, {.capacity = most_shapes}};
-  double seconds_heard_ = 0;  // by this process
+  double seconds_heard_ = 0;                  // by this process
+  int bad_in_a_row_ = 0;
 };
+
+void check(const TrainOptions& options) {
+  if (options.epochs < 0 || options.epochs > 1'000'000)
+    fail("cannot train for ", options.epochs, " epochs");
+  if (!(options.batch_seconds > 0 && options.batch_seconds <= 1e5 && options.max_seconds > 0 &&
+        options.hours > 0) ||
+      options.least_epochs < 1 || options.cache_mib < 0 || options.pieces < 0) {
+    fail(
+        "batch_seconds, max_seconds, hours and least_epochs must be above 0, and cache_mib and "
+        "pieces 0 or more");
+  }
+}
+
+void check_enough(const Survey& survey) {
+  const std::vector<std::string> texts = survey.texts();
+  const size_t all = survey.findings().size();
+  if (2 * texts.size() >= all && !std::ranges::all_of(texts, &std::string::empty)) return;
+  logging::info(survey.report());
+  if (2 * texts.size() < all || all == 0)
+    fail("only ", texts.size(), " of the ", all,
+         " utterances can be used, so training has not started; see the problems above");
+  fail("every transcript is empty, so there is nothing to learn");
+}
+
+// Returns whether most of it is new, so that the model must learn to write from the start.
+bool fit_alphabet(Recognizer& recognizer, const std::vector<std::string>& texts, int pieces) {
+  const Alphabet& old = recognizer.alphabet();
+  const std::vector<std::string> lacking = old.lacking(texts);
+  if (lacking.empty() && pieces == 0) return false;
+  std::vector<std::string> tokens = old.tokens();
+  tokens.insert(tokens.end(), lacking.begin(), lacking.end());
+  if (pieces == 0 && !old.piece_model().empty()) pieces = static_cast<int>(std::ssize(tokens));
+  if (pieces == 0)
+    logging::info("The model's alphabet gains: ",
+                  std::accumulate(lacking.begin(), lacking.end(), std::string()));
+  recognizer.set_alphabet(pieces > 0 ? Alphabet::learn_pieces(texts, pieces)
+                                     : Alphabet::of_tokens(tokens));
+  return pieces > 0 || 2 * lacking.size() > tokens.size();
+}
+
+Recognizer new_recognizer(const Survey& survey, const TrainOptions& options) {
+  RecognizerSettings settings{options.features, options.model,
+                              options.normalization.value_or(Normalization::standard)};
+  if (settings.features.sample_rate == 0)
+    settings.features.sample_rate = survey.suitable_sample_rate();
+  return {settings,
+          options.pieces > 0 ? Alphabet::learn_pieces(survey.texts(), options.pieces)
+                             : Alphabet(survey.texts()),
+          options.device};
+}
+
+Corpus readable(const Corpus& valid) {
+  Corpus kept;
+  const Survey survey(valid, Normalization::none);
+  for (const Finding& finding : survey.findings()) {
+    if (finding.is_usable()) kept.push_back(finding.utterance);
+    if (!finding.is_usable())
+      logging::warn(finding.utterance.origin, ": ", finding.problem, "; skipped");
+  }
+  if (kept.empty() && !valid.empty())
+    fail("none of the ", valid.size(), " validation utterances can be read");
+  return kept;
+}
 
 }  // namespace
 
-int default_epochs(double corpus_seconds) {
-  return static_cast<int>(std::clamp(std::round(40 * 3600 / corpus_seconds), 20.0, 200.0));
-}
-
 Recognizer train_recognizer(const Corpus& train, const Corpus& valid, const TrainOptions& options) {
-  if (options.epochs < 0 || options.epochs > 1'000'000)
-    fail("cannot train for ", options.epochs, " epochs");
-  // Before the audio is read, so that a folder that will not do is known at once.
+  check(options);
+  // Before the audio is read, so that a folder or a model that will not do is known at once.
+  std::optional<Recognizer> start;
+  if (!options.from.empty()) start = Recognizer::load(options.from, options.device);
   std::optional<RunFolder> folder;
   if (!options.folder.empty())
     folder.emplace(options.folder, options.resume, options.checkpoint_seconds);
-  const FeatureSettings features{.sample_rate = suitable_sample_rate(train)};
-  const TrainingSet set(train, features);
-  const auto kept = set.examples().size();
-  logging::info("Read ", kept, " utterances (", duration_text(set.seconds()), " at ",
-                features.sample_rate, " Hz), with ", set.alphabet().classes() - 1, " characters",
-                kept < train.size() ? message("; skipped ", train.size() - kept, ".") : ".");
-  std::vector<Example> held_out;
-  for_each_example(valid, features,
-                   [&](Example example) { held_out.push_back(std::move(example)); });
-  if (held_out.empty() && !valid.empty())
-    fail("none of the ", valid.size(), " validation utterances can be read");
+  const Normalization form = options.normalization.value_or(start ? start->settings().normalization
+                                                                  : Normalization::standard);
+  Survey survey(train, form, decoded_at_start);
+  check_enough(survey);
 
   manual_seed(options.seed);
-  Recognizer recognizer(features, set.alphabet(), options.model, options.device);
-  Trainer(set, recognizer, options).run(held_out, folder ? &*folder : nullptr);
+  const bool is_young = !start || fit_alphabet(*start, survey.texts(), options.pieces);
+  Recognizer recognizer = start ? *std::move(start) : new_recognizer(survey, options);
+  recognizer.set_normalization(form);
+  survey.check_lengths(recognizer, options.max_seconds);
+  check_enough(survey);
+  logging::info(survey.report());
+  if (is_young) {
+    logging::info(
+        "At first a model writes nothing, and its loss stays near 3 or more: blanks are CTC's "
+        "easiest guess. "
+        "That passes after some hundreds of steps, when it starts to find the letters.");
+  }
+  Trainer(survey, recognizer, options).run(readable(valid), folder ? &*folder : nullptr);
   return recognizer;
 }
 

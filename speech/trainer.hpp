@@ -1,12 +1,13 @@
 #pragma once
 
 #include <reel/speech/augment.hpp>
+#include <reel/speech/corpus.hpp>
 #include <reel/speech/recognizer.hpp>
 
 namespace reel::speech {
 
 struct TrainOptions {
-  /// 0 chooses from the size of the corpus: see `default_epochs`.
+  /// 0 is enough to hear `hours` of audio, but from `least_epochs` to 200.
   int epochs = 0;
   uint64_t seed = 0;
   Device device{};
@@ -20,13 +21,33 @@ struct TrainOptions {
   /// Goes on from the folder's checkpoint, if it has one. Otherwise a folder with a run is refused.
   bool resume = false;
   double checkpoint_seconds = 60;
+
+  /// A model folder to fine-tune, whose own `model` and `features` then count. It gains the
+  /// characters that it lacks.
+  std::filesystem::path from{};
+  /// A sample rate of 0 is chosen from the corpus.
+  FeatureSettings features{.sample_rate = 0};
+  /// By default `standard`, or that of the model that is fine-tuned.
+  std::optional<Normalization> normalization{};
+  /// The most SentencePiece tokens; 0 for characters.
+  int pieces = 0;
+  double hours = 40;
+  int least_epochs = 20;
+  /// A longer utterance is named and skipped.
+  double max_seconds = 120;
+  int cache_mib = 256;
+
+  /// "small", which is the defaults, or "conformer".
+  static TrainOptions preset(const std::string& name);
+  /// With `from`, and a recipe that suits that kind of model.
+  static TrainOptions fine_tuning(const std::filesystem::path& from);
+  /// Changes what a JSON file names. docs/speech.md lists the settings.
+  void read(const std::filesystem::path& path);
 };
 
-/// Enough to hear 40 hours, but from 20 to 200.
-int default_epochs(double corpus_seconds);
-
-/// Trains a recogniser from scratch, showing its progress on standard error. `valid`, which may be
-/// empty, is only scored: it has no effect on the weights.
+/// Trains a recogniser, showing the corpus's survey and then its progress on standard error.
+/// `valid`, which may be empty, is only scored: it has no effect on the weights. Throws if most of
+/// `train` cannot be used.
 Recognizer train_recognizer(const Corpus& train, const Corpus& valid,
                             const TrainOptions& options = {});
 

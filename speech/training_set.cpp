@@ -1,45 +1,22 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <reel/autograd/creation.hpp>
 #include <reel/core/files.hpp>
-#include <reel/reel.hpp>
-#include <reel/speech/decoding.hpp>
-#include <reel/speech/recognizer.hpp>
+#include <reel/core/log.hpp>
 #include <reel/speech/training_set.hpp>
+#include <reel/training/batching.hpp>
 
 namespace reel::speech {
 namespace {
 
-std::vector<Example> usable_examples(const Corpus& corpus, const FeatureSettings& settings) {
-  std::vector<Example> examples;
-  for_each_example(corpus, settings, [&](Example example) {
-    const Utterance& utterance = example.utterance;
-    const std::vector<int32_t> labels = Alphabet({utterance.text}).encode(utterance.text);
-    const int64_t frames = ConvModel::output_frames(example.features.frames);
-    if (frames >= frames_needed(labels)) return examples.push_back(std::move(example));
-    logging::warn(utterance.origin, ": ", utterance.audio.path, ": ", frames,
-                  " output frames cannot hold its ", labels.size(), " labels; skipped");
-  });
-  if (examples.empty()) fail("none of the ", corpus.size(), " utterances can be used for training");
-  return examples;
-}
-
-Alphabet alphabet_of(const std::vector<Example>& examples) {
-  std::vector<std::string> texts;
-  texts.reserve(examples.size());
-  for (const Example& example : examples) texts.push_back(example.utterance.text);
-  Alphabet alphabet(texts);
-  if (alphabet.classes() == 1) fail("every transcript is empty, so there is nothing to learn");
-  return alphabet;
-}
-
 // What goes between joined transcripts: nothing, for a language that is written without spaces.
-std::string separator_of(const std::vector<Example>& examples) {
+std::string separator_of(const std::vector<std::string>& texts) {
   int64_t spaces = 0;
   int64_t bytes = 0;
-  for (const Example& example : examples) {
-    spaces += std::ranges::count(example.utterance.text, ' ');
-    bytes += std::ssize(example.utterance.text);
+  for (const std::string& text : texts) {
+    spaces += std::ranges::count(text, ' ');
+    bytes += std::ssize(text);
   }
   return spaces * 100 > bytes ? " " : "";
 }
@@ -55,16 +32,34 @@ Batch Batch::to(Device device) const {
           target_lengths.to(device)};
 }
 
-TrainingSet::TrainingSet(const Corpus& corpus, const FeatureSettings& settings)
-    : frame_seconds_(settings.hop_ms / 1000.0),
-      examples_(usable_examples(corpus, settings)),
-      alphabet_(alphabet_of(examples_)),
-      separator_(separator_of(examples_)) {}
+Batch Batch::slice(int64_t first, int64_t end) const {
+  const auto part = [=](const Tensor& x) { return x.slice(0, first, end); };
+  return {part(features), part(frames), part(output_frames), part(targets), part(target_lengths)};
+}
 
-double TrainingSet::seconds() const {
-  double total = 0;
-  for (const Example& example : examples_) total += static_cast<double>(example.features.frames);
-  return total * frame_seconds_;
+TrainingSet::TrainingSet(const Survey& survey, const Recognizer& recognizer,
+                         const BatchSettings& settings)
+    : recognizer_(recognizer),
+      settings_(settings),
+      frame_seconds_(recognizer.settings().features.frame_seconds()),
+      separator_(separator_of(survey.texts())) {
+  settings.augment.check();
+  const FeatureSettings& features = recognizer.settings().features;
+  if (features.waveform)
+    settings_.augment = {
+        settings.augment.join_seconds, settings.augment.tempo, 0, 0, 0, 0, 0};  // it has no bands
+  for (const Finding& finding : survey.findings()) {
+    if (finding.is_usable())
+      items_.push_back({finding.utterance, features.frames_in(finding.seconds)});
+  }
+  kept_.resize(items_.size());
+}
+
+std::string TrainingSet::description() const {
+  uint64_t hash = fnv1a("");
+  for (const Item& item : items_)
+    hash = fnv1a(message(item.frames, " ", item.utterance.text, "\n"), hash);
+  return message(items_.size(), " utterances (hash ", hash, ")");
 }
 
 double TrainingSet::seconds(const BatchPlan& plan) const {
@@ -73,108 +68,166 @@ double TrainingSet::seconds(const BatchPlan& plan) const {
   return static_cast<double>(frames) * frame_seconds_;
 }
 
-std::string TrainingSet::description() const {
-  uint64_t hash = fnv1a("");
-  for (const Example& example : examples_)
-    hash = fnv1a(message(example.features.frames, " ", example.utterance.text, "\n"), hash);
-  return message(examples_.size(), " utterances (hash ", hash, ")");
+int64_t TrainingSet::cached_bytes() const {
+  const std::lock_guard lock(mutex_);
+  return cached_bytes_;
+}
+
+// Each epoch reads everything once, in any order, so what comes first is as good to keep as
+// anything.
+std::shared_ptr<const Features> TrainingSet::features_of(int64_t i) const {
+  std::unique_lock lock(mutex_);
+  if (kept_[i].features) return kept_[i].features;
+  lock.unlock();
+  const Utterance& utterance = items_[i].utterance;
+  const FeatureSettings& settings = recognizer_.settings().features;
+  try {
+    std::vector<float> samples;
+    AudioReader(utterance.audio, settings.sample_rate).append(samples);
+    const auto made = std::make_shared<const Features>(naming_errors(
+        utterance.audio.path, [&] { return speech::features_of(samples, settings); }));
+    if (std::abs(made->frames - items_[i].frames) > 2 + items_[i].frames / 20)
+      fail(utterance.audio.path, ": it is not as long as its header says");
+    const auto bytes = static_cast<int64_t>(made->values.capacity() * sizeof(float));
+    lock.lock();
+    if (!kept_[i].features && cached_bytes_ + bytes <= settings_.cache_bytes) {
+      kept_[i].features = made;
+      cached_bytes_ += bytes;
+    }
+    return made;
+  } catch (const Error& error) {
+    lock.lock();
+    if (!std::exchange(kept_[i].reported, true))
+      logging::warn(utterance.origin, ": ", error.what(), "; skipped");
+    return nullptr;
+  }
 }
 
 int64_t TrainingSet::frames_of(const Sample& sample) const {
   int64_t frames = 0;
-  for (const int64_t i : sample) frames += examples_[i].features.frames;
+  for (const int64_t i : sample) frames += items_[i].frames;
   return frames;
 }
 
 std::vector<int32_t> TrainingSet::labels_of(const Sample& sample) const {
   std::string text;
   for (const int64_t i : sample) {
-    const std::string& part = examples_[i].utterance.text;
+    const std::string& part = items_[i].utterance.text;
     text += text.empty() || part.empty() ? part : separator_ + part;
   }
-  return alphabet_.encode(text);
+  return recognizer_.alphabet().encode(text);
 }
 
-std::vector<TrainingSet::BatchPlan> TrainingSet::plan_epoch(double batch_seconds,
-                                                            const AugmentSettings& settings,
-                                                            Random& random) const {
-  std::vector<int64_t> order(examples_.size());
+// It has room for the slowest tempo.
+int64_t TrainingSet::bucket_of(int64_t frames) const {
+  return padded_frames(
+      std::max(scaled(frames, 1 + settings_.augment.tempo), recognizer_.model().reach()), 4);
+}
+
+// In frames, with their padding.
+double TrainingSet::bucket_budget() const {
+  return settings_.seconds * (1 + settings_.augment.tempo) * 1.1 / frame_seconds_;
+}
+
+std::vector<TrainingSet::BatchPlan> TrainingSet::plan_epoch(Random& random) const {
+  std::vector<int64_t> order(items_.size());
   std::iota(order.begin(), order.end(), 0);
   random.shuffle(order);
   std::vector<Sample> samples;
   std::vector<double> lengths;
   double target = 0;
   for (const int64_t i : order) {
-    const double seconds = static_cast<double>(examples_[i].features.frames) * frame_seconds_;
+    const double seconds = static_cast<double>(items_[i].frames) * frame_seconds_;
     if (samples.empty() || lengths.back() + seconds > target) {
       samples.emplace_back();
       lengths.push_back(0);
-      target = random.uniform(0, settings.join_seconds);
+      target = random.uniform(0, settings_.augment.join_seconds);
     }
     samples.back().push_back(i);
     lengths.back() += seconds;
   }
+  for (size_t i = 0; i < samples.size() && settings_.few_shapes; ++i)
+    lengths[i] = static_cast<double>(bucket_of(frames_of(samples[i])));
   std::vector<BatchPlan> plans;
-  for (const auto& batch : training::batch_by_length(lengths, batch_seconds, random)) {
+  for (const auto& batch : training::batch_by_length(
+           lengths, settings_.few_shapes ? bucket_budget() : settings_.seconds, random)) {
     plans.emplace_back();
     for (const int64_t i : batch) plans.back().push_back(std::move(samples[i]));
   }
   return plans;
 }
 
-// The factor on a batch's lengths. Speech is never made too fast for its text.
-double TrainingSet::draw_tempo(const BatchPlan& plan,
-                               const std::vector<std::vector<int32_t>>& labels, double most,
+// The frames of the longest sample, at a random tempo. Speech is never made too fast for its text.
+int64_t TrainingSet::stretched(const BatchPlan& plan,
+                               const std::vector<std::vector<int32_t>>& labels,
                                Random& random) const {
-  double tempo = 1 + most * random.uniform(-1, 1);
+  const AcousticModel& model = recognizer_.model();
+  double tempo = 1 + settings_.augment.tempo * random.uniform(-1, 1);
+  int64_t longest = 1;
   for (size_t i = 0; i < plan.size(); ++i) {
-    const Sample& sample = plan[i];
-    const int64_t needed = frames_needed(labels[i]) * ConvModel::stride + std::ssize(sample);
-    tempo = std::max(tempo, static_cast<double>(needed) / static_cast<double>(frames_of(sample)));
+    const int64_t needed =
+        frames_needed(labels[i]) * model.stride() + model.reach() - 1 + std::ssize(plan[i]);
+    const int64_t frames = std::max<int64_t>(frames_of(plan[i]), 1);
+    if (settings_.augment.tempo > 0 && !plan[i].empty())
+      tempo = std::max(tempo, static_cast<double>(needed) / static_cast<double>(frames));
+    longest = std::max(longest, frames);
   }
-  return tempo;
+  return scaled(longest, tempo);
 }
 
-Batch TrainingSet::make_batch(const BatchPlan& plan, const AugmentSettings& settings,
-                              Random& random) const {
+Batch TrainingSet::make_batch(const BatchPlan& given, Random& random) const {
+  const AcousticModel& model = recognizer_.model();
+  BatchPlan plan(given.size());
+  std::vector<std::shared_ptr<const Features>> heard;
   std::vector<std::vector<int32_t>> labels;
-  std::vector<int32_t> target_lengths;
   int64_t longest = 1;
-  for (const Sample& sample : plan) {
-    labels.push_back(labels_of(sample));
-    target_lengths.push_back(static_cast<int32_t>(labels.back().size()));
-    longest = std::max(longest, frames_of(sample));
+  for (size_t n = 0; n < given.size(); ++n) {
+    for (const int64_t i : given[n]) {
+      if (auto features = features_of(i)) {
+        heard.push_back(std::move(features));
+        plan[n].push_back(i);
+      }
+    }
+    labels.push_back(labels_of(plan[n]));
+    longest = std::max(longest, frames_of(plan[n]));
   }
-  // The tempo is nudged so that the longest sample fills the padded length.
-  const bool stretch = settings.tempo > 0;
-  const int64_t time = padded_frames(
-      stretch ? scaled(longest, draw_tempo(plan, labels, settings.tempo, random)) : longest);
-  const double tempo = stretch ? static_cast<double>(time) / static_cast<double>(longest) : 1;
+  int64_t filled = stretched(plan, labels, random);
+  int64_t time = padded_frames(std::max(filled, model.reach()));
+  int64_t count = std::ssize(plan);
+  if (settings_.few_shapes) {
+    time = std::max(bucket_of(longest), padded_frames(filled, 4));
+    count = std::max(count, static_cast<int64_t>(bucket_budget()) / time);
+  } else if (settings_.augment.tempo > 0) {
+    filled = time;  // so that no work goes on padding
+  }
+  const double tempo = static_cast<double>(filled) / static_cast<double>(longest);
 
-  const int64_t count = std::ssize(plan);
-  const int64_t bands = examples_[0].features.bands;
-  const int64_t most_labels =
-      round_up(std::ranges::max(target_lengths), 64);  // so that batches share few shapes
-  Features features(count * time, bands);
+  // A sample with more labels than this has no alignment, and is left empty.
+  const int64_t most_labels = model.output_frames(time);
+  Features features(count * time, recognizer_.settings().features.bands());
   std::vector<int32_t> targets(count * most_labels);
-  std::vector<int32_t> frames;
-  std::vector<int32_t> output_frames;
-  for (int64_t n = 0; n < count; ++n) {
+  std::vector<int32_t> frames(count);
+  std::vector<int32_t> output_frames(count);
+  std::vector<int32_t> target_lengths(count);
+  auto next = heard.begin();
+  for (size_t n = 0; n < plan.size(); ++n) {
     int64_t used = 0;
     for (const int64_t i : plan[n]) {
-      const Features& plain = examples_[i].features;
-      const int64_t length = std::min(scaled(plain.frames, tempo), time - used);
-      if (length == 0) break;
-      std::ranges::copy(augment(plain, length, settings, random).values,
-                        features.frame(n * time + used));
+      const Features& plain = **next++;
+      const int64_t length = std::min(scaled(items_[i].frames, tempo), time - used);
+      if (length > 0)
+        std::ranges::copy(augment(plain, length, settings_.augment, random).values,
+                          features.frame(static_cast<int64_t>(n) * time + used));
       used += length;
     }
-    frames.push_back(static_cast<int32_t>(used));
-    output_frames.push_back(static_cast<int32_t>(ConvModel::output_frames(used)));
-    std::ranges::copy(labels[n], targets.begin() + n * most_labels);
+    if (std::ssize(labels[n]) > most_labels) continue;
+    frames[n] = static_cast<int32_t>(used);
+    output_frames[n] = static_cast<int32_t>(model.output_frames(used));
+    target_lengths[n] = static_cast<int32_t>(labels[n].size());
+    std::ranges::copy(labels[n], targets.begin() + static_cast<int64_t>(n) * most_labels);
   }
-  return {tensor(features.values, {count, time, bands}), tensor(frames), tensor(output_frames),
-          tensor(targets, {count, most_labels}), tensor(target_lengths)};
+  return {tensor(features.values, {count, time, features.bands}), tensor(frames),
+          tensor(output_frames), tensor(targets, {count, most_labels}), tensor(target_lengths)};
 }
 
 }  // namespace reel::speech

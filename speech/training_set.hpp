@@ -1,9 +1,8 @@
 #pragma once
 
-#include <reel/autograd/tensor.hpp>
-#include <reel/speech/alphabet.hpp>
+#include <mutex>
 #include <reel/speech/augment.hpp>
-#include <reel/speech/examples.hpp>
+#include <reel/speech/survey.hpp>
 
 namespace reel::speech {
 
@@ -11,50 +10,79 @@ struct Batch {
   Tensor features;        // [batch, time, bands]
   Tensor frames;          // [batch]: each sample's input frames
   Tensor output_frames;   // [batch]: and the model's frames for those
-  Tensor targets;         // [batch, labels], with room for a multiple of 64
+  Tensor targets;         // [batch, labels]
   Tensor target_lengths;  // [batch]
 
   Batch to(Device device) const;
+  /// Some of its samples.
+  Batch slice(int64_t first, int64_t end) const;
 };
 
-/// A corpus's features, held in memory, and the batches that are made from them.
+struct BatchSettings {
+  /// Of audio in a batch, about.
+  double seconds = 24;
+  AugmentSettings augment{};
+  /// Features are kept up to this size. The rest are made again from the audio when they are
+  /// needed.
+  int64_t cache_bytes = int64_t{256} << 20;
+  /// Pads every batch to one of four lengths for each doubling, with a fixed number of samples for
+  /// each. A GPU records each shape, and makes plans for it.
+  bool few_shapes = false;
+};
+
+/// The usable utterances of a corpus, and the batches that are made from them.
 class TrainingSet {
  public:
-  /// Reads all the audio. An utterance that is unreadable, or too short for its text, is named in a
-  /// warning and skipped. Throws if none is left.
-  TrainingSet(const Corpus& corpus, const FeatureSettings& settings);
+  /// The survey's lengths have been checked for the recogniser, which must outlive this. It reads
+  /// no audio.
+  TrainingSet(const Survey& survey, const Recognizer& recognizer,
+              const BatchSettings& settings = {});
 
-  /// Of the utterances that were kept.
-  const Alphabet& alphabet() const { return alphabet_; }
-  const std::vector<Example>& examples() const { return examples_; }
-  double seconds() const;
+  int64_t size() const { return std::ssize(items_); }
+  const Utterance& utterance(int64_t i) const { return items_[i].utterance; }
   /// Its size, with a hash of its transcripts and lengths in their order.
   std::string description() const;
 
-  /// One sample of a batch: examples that are heard one after another.
+  /// One sample of a batch: utterances that are heard one after another.
   using Sample = std::vector<int64_t>;
   using BatchPlan = std::vector<Sample>;
 
   /// Before its tempo is changed.
   double seconds(const BatchPlan& plan) const;
+  /// An epoch, with each utterance once.
+  std::vector<BatchPlan> plan_epoch(Random& random) const;
+  /// On the CPU. Several threads may call it at once. An utterance that turns out to be unreadable
+  /// is named once, and left out.
+  Batch make_batch(const BatchPlan& plan, Random& random) const;
 
-  /// An epoch, with each example once, in batches of about `batch_seconds` of audio.
-  std::vector<BatchPlan> plan_epoch(double batch_seconds, const AugmentSettings& settings,
-                                    Random& random) const;
-
-  /// On the CPU. Several threads may call it at once.
-  Batch make_batch(const BatchPlan& plan, const AugmentSettings& settings, Random& random) const;
+  int64_t cached_bytes() const;
 
  private:
-  int64_t frames_of(const Sample& sample) const;
-  double draw_tempo(const BatchPlan& plan, const std::vector<std::vector<int32_t>>& labels,
-                    double most, Random& random) const;
-  std::vector<int32_t> labels_of(const Sample& sample) const;
+  struct Item {
+    Utterance utterance;
+    int64_t frames;
+  };
+  struct Kept {
+    std::shared_ptr<const Features> features;
+    bool reported = false;
+  };
 
+  std::shared_ptr<const Features> features_of(int64_t i) const;
+  int64_t frames_of(const Sample& sample) const;
+  std::vector<int32_t> labels_of(const Sample& sample) const;
+  int64_t stretched(const BatchPlan& plan, const std::vector<std::vector<int32_t>>& labels,
+                    Random& random) const;
+  int64_t bucket_of(int64_t frames) const;
+  double bucket_budget() const;
+
+  const Recognizer& recognizer_;
+  BatchSettings settings_;
   double frame_seconds_;
-  std::vector<Example> examples_;
-  Alphabet alphabet_;
+  std::vector<Item> items_;
   std::string separator_;
+  mutable std::mutex mutex_;
+  mutable std::vector<Kept> kept_;
+  mutable int64_t cached_bytes_ = 0;
 };
 
 }  // namespace reel::speech

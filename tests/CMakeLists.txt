@@ -15,7 +15,7 @@ target_compile_definitions(reel-tests PRIVATE DOCTEST_CONFIG_SUPER_FAST_ASSERTS
 reel_set_up(reel-tests)
 target_compile_options(reel-tests PRIVATE -Wno-unused-result)  # calls that are expected to throw
 if(TARGET reel-asr)
-  target_link_libraries(reel-tests PRIVATE reel::speech reel_prompts)
+  target_link_libraries(reel-tests PRIVATE reel::speech reel_prompts PkgConfig::reel_audio)
   add_dependencies(reel-tests reel-asr reel-example-gpt reel-example-mlp reel-example-custom-op reel-example-pinn)
 endif()
 
@@ -42,11 +42,16 @@ foreach(simd avx2 none)
   reel_add_test(cpu.simd-${simd} "REEL_TEST_DEVICE=cpu;REEL_SIMD=${simd}" ${framework})
 endforeach()
 
-# For pretrained/check.py, which needs Python and the models, so ctest does not run it.
+# For the scripts in pretrained/, which need Python and the models, so ctest does not run them.
 add_executable(reel-pretrained pretrained/main.cpp)
 target_link_libraries(reel-pretrained PRIVATE reel::reel)
 target_compile_options(reel-pretrained PRIVATE -O0)
 reel_set_up(reel-pretrained)
+if(TARGET reel_speech)
+  add_executable(reel-speech-logits pretrained/speech_logits.cpp)
+  target_link_libraries(reel-speech-logits PRIVATE reel::speech)
+  reel_set_up(reel-speech-logits)
+endif()
 
 # NVRTC needs no GPU, so generated kernels are compiled wherever the backend is built.
 if(TARGET reel_cuda)

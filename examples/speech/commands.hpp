@@ -2,27 +2,37 @@
 #pragma once
 
 #include <cstdint>
+#include <reel/speech/beam_search.hpp>
 #include <string>
 #include <vector>
 
 namespace asr {
 
+/// What is not given is empty, or 0.
 struct Arguments {
-  std::string model, corpus, valid;
-  std::vector<std::string> audio;
+  std::string model, corpus, out, normalization;
   std::string device = "auto";
   int threads = 0;
-  int epochs = 0;
+  bool json = false;
+
+  std::string valid, from, preset, settings;
+  int epochs = 0, pieces = 0;
   uint64_t seed = 0;
   bool resume = false;
   double save_every = 60;
-  int show = 0;
-  bool json = false;
+
+  std::vector<std::string> audio;
+  std::string lm, format, report;
+  reel::speech::BeamOptions beam;
+  int show = 0, order = 3;
 };
 
 // Each returns the exit status, or throws.
+int inspect(const Arguments& arguments);
 int train(const Arguments& arguments);
 int evaluate(const Arguments& arguments);
 int transcribe(const Arguments& arguments);
+int align(const Arguments& arguments);
+int lm(const Arguments& arguments);
 
 }  // namespace asr

@@ -7,50 +7,116 @@
 namespace {
 
 constexpr const char* examples = R"(Examples:
-  reel-asr train --train train.jsonl --valid dev.jsonl --out model
-  reel-asr train --train train.jsonl --valid dev.jsonl --out model --resume
-  reel-asr evaluate model test.jsonl
-  reel-asr transcribe model recording.wav
+  reel-asr inspect train.csv
+  reel-asr train --train train.csv --valid dev.csv --out model
+  reel-asr train --train train.csv --from wav2vec2-base-960h --out model
+  reel-asr lm train.csv --out words.arpa
+  reel-asr evaluate model test.csv --lm words.arpa --report report.html
+  reel-asr transcribe model recording.mp3 --format srt
 
-A corpus is a JSON Lines file, with lines such as
-  {"audio_filepath": "clips/a17.flac", "text": "turn left"})";
+A corpus is a CSV or TSV with a path column and a text column, a JSON Lines manifest, or a
+LibriSpeech, LJSpeech, Kaldi or Hugging Face folder. A model is one of our folders, or wav2vec2's.)";
+
+std::string not_empty(const std::string& path) { return path.empty() ? "it is empty" : ""; }
+
+void add_training(CLI::App& train, asr::Arguments& arguments) {
+  train.add_option("--train", arguments.corpus, "The corpus to learn from")->required();
+  train.add_option("--valid", arguments.valid, "A corpus to score along the way");
+  train.add_option("--out", arguments.out, "The folder for the model")
+      ->required()
+      ->check(not_empty);
+  CLI::Option* from =
+      train.add_option("--from", arguments.from, "A model to fine-tune")->check(not_empty);
+  train.add_option("--preset", arguments.preset, "small (the default), or conformer for a GPU")
+      ->excludes(from);
+  train.add_option("--settings", arguments.settings, "A JSON file that changes the recipe");
+  train
+      .add_option("--pieces", arguments.pieces,
+                  "Write up to this many SentencePiece tokens, not characters")
+      ->check(CLI::Range(1, 100'000));
+  train.add_option("--epochs", arguments.epochs, "Passes over the corpus (default: from its size)")
+      ->check(CLI::Range(1, 1'000'000));
+  train.add_option("--seed", arguments.seed, "The seed of all random numbers (default: 0)");
+  train.add_flag("--resume", arguments.resume,
+                 "Go on from the folder's checkpoint, with the same other flags");
+  train
+      .add_option("--save-every", arguments.save_every, "Seconds between checkpoints (default: 60)")
+      ->check(CLI::NonNegativeNumber);
+}
+
+void add_decoding(CLI::App& command, asr::Arguments& arguments) {
+  CLI::Option* lm = command.add_option(
+      "--lm", arguments.lm, "Search with this ARPA language model, which may be gzipped");
+  reel::speech::BeamOptions& beam = arguments.beam;
+  command.add_flag("--closed-vocabulary", beam.closed_vocabulary, "Write only its words")
+      ->needs(lm);
+  command.add_option("--beam", beam.width, "The prefixes to keep")
+      ->capture_default_str()
+      ->check(CLI::Range(1, 100'000))
+      ->needs(lm);
+  command.add_option("--lm-weight", beam.lm_weight, "Its weight")->capture_default_str()->needs(lm);
+  command.add_option("--word-bonus", beam.word_bonus, "Added to the score for each word")
+      ->capture_default_str()
+      ->needs(lm);
+}
+
+void add_word_output(CLI::App& command, asr::Arguments& arguments) {
+  CLI::Option* format = command.add_option(
+      "--format", arguments.format, "Words with times and confidences, as text, json, ctm or srt");
+  command.add_flag("--json", arguments.json, "The same as --format json")->excludes(format);
+  command.add_option("--out", arguments.out, "A folder, to get a file for each recording");
+}
 
 int run(int argc, char** argv) {
   asr::Arguments arguments;
   CLI::App app("Trains and uses CTC speech recognisers.", "reel-asr");
   app.footer(examples);
   app.require_subcommand(1);
+  int (*chosen)(const asr::Arguments&) = nullptr;
+  const auto add = [&](const char* name, const char* help, int (*command)(const asr::Arguments&)) {
+    return app.add_subcommand(name, help)->callback([&chosen, command] { chosen = command; });
+  };
 
-  CLI::App* train = app.add_subcommand("train", "Train a recogniser from scratch");
-  train->add_option("--train", arguments.corpus, "The corpus to learn from")->required();
-  train->add_option("--valid", arguments.valid, "A corpus to score along the way");
-  train->add_option("--out", arguments.model, "The folder for the model")
-      ->required()
-      ->check([](const std::string& path) { return path.empty() ? "it is empty" : ""; });
-  train->add_option("--epochs", arguments.epochs, "Passes over the corpus (default: from its size)")
-      ->check(CLI::Range(1, 1'000'000));
-  train->add_option("--seed", arguments.seed, "The seed of all random numbers (default: 0)");
-  train->add_flag("--resume", arguments.resume,
-                  "Go on from the folder's checkpoint, with the same other flags");
-  train
-      ->add_option("--save-every", arguments.save_every,
-                   "Seconds between checkpoints (default: 60)")
-      ->check(CLI::NonNegativeNumber);
+  CLI::App* inspect =
+      add("inspect", "Say what is in a corpus, and what is wrong with it", asr::inspect);
+  inspect->add_option("CORPUS", arguments.corpus, "A manifest or a folder")->required();
+  inspect->add_flag("--json", arguments.json, "Print a JSON object for each utterance");
 
-  CLI::App* evaluate = app.add_subcommand("evaluate", "Print word and character error rates");
-  evaluate->add_option("MODEL", arguments.model, "A model folder")->required();
-  evaluate->add_option("CORPUS", arguments.corpus, "The corpus to score")->required();
+  CLI::App* train = add("train", "Train a recogniser, or fine-tune one", asr::train);
+  add_training(*train, arguments);
+
+  CLI::App* evaluate = add("evaluate", "Print word and character error rates", asr::evaluate);
+  CLI::App* transcribe = add("transcribe", "Print what is said in audio files", asr::transcribe);
+  CLI::App* align =
+      add("align", "Find when each word of a corpus's transcripts is said", asr::align);
+  for (CLI::App* command : {evaluate, transcribe, align})
+    command->add_option("MODEL", arguments.model, "A model folder")->required();
+  for (CLI::App* command : {evaluate, align})
+    command->add_option("CORPUS", arguments.corpus, "A manifest or a folder")->required();
+  transcribe->add_option("AUDIO", arguments.audio, "With several, each line starts with its path")
+      ->required();
   CLI::Option* json = evaluate->add_flag("--json", arguments.json, "Print one JSON object");
   evaluate->add_option("--show", arguments.show, "Print this many transcripts too")
       ->check(CLI::Range(0, 1'000'000'000))
       ->excludes(json);
+  evaluate->add_option("--report", arguments.report, "Write an HTML page about the errors");
+  for (CLI::App* command : {evaluate, transcribe}) add_decoding(*command, arguments);
+  for (CLI::App* command : {transcribe, align}) add_word_output(*command, arguments);
 
-  CLI::App* transcribe = app.add_subcommand("transcribe", "Print what is said in audio files");
-  transcribe->add_option("MODEL", arguments.model, "A model folder")->required();
-  transcribe->add_option("AUDIO", arguments.audio, "With several, each line starts with its path")
+  CLI::App* lm = add("lm", "Build an n-gram language model", asr::lm);
+  lm->add_option("TEXT", arguments.corpus, "A corpus, or a text file with a sentence on each line")
       ->required();
+  lm->add_option("--out", arguments.out, "The ARPA file; with .gz it is compressed")
+      ->required()
+      ->check(not_empty);
+  lm->add_option("--order", arguments.order, "The words in an n-gram")->capture_default_str();
 
-  for (CLI::App* command : {train, evaluate, transcribe}) {
+  for (CLI::App* command : {inspect, train, lm}) {
+    command->add_option(
+        "--normalization", arguments.normalization,
+        "Of text: standard (lower case, no punctuation), upper, lower (with punctuation) or none");
+  }
+  for (CLI::App* command : {inspect, train, evaluate, transcribe, align, lm}) {
     command->add_option("--device", arguments.device, "auto (the default), cpu or cuda");
     command->add_option("--threads", arguments.threads, "CPU threads (default: all cores)")
         ->check(CLI::Range(1, 1024));
@@ -61,8 +127,7 @@ int run(int argc, char** argv) {
   } catch (const CLI::ParseError& error) {
     return app.exit(error);
   }
-  if (train->parsed()) return asr::train(arguments);
-  return evaluate->parsed() ? asr::evaluate(arguments) : asr::transcribe(arguments);
+  return chosen(arguments);
 }
 
 }  // namespace

@@ -137,6 +137,9 @@ TEST_CASE("reel-asr trains, evaluates and transcribes") {
   CHECK(training.out.empty());
   CHECK(training.says("train.jsonl:101: " + folder.path("absent.wav: cannot read")));
   CHECK(training.says("train0.wav: 3 output frames cannot hold its 6 labels; skipped"));
+  CHECK(training.says("100 usable utterances of 102"));
+  CHECK(training.says("At first a model writes nothing"));
+  CHECK(training.says("hours of audio a minute"));
   CHECK(training.says("epoch 40/40"));
   CHECK(training.says("validation WER"));
   CHECK(training.says("heard: "));
@@ -153,9 +156,93 @@ TEST_CASE("reel-asr trains, evaluates and transcribes") {
   CHECK(partly.out == folder.path("new.wav\t好aaé好é\n"));
   CHECK(partly.says("train.jsonl: cannot read it as audio"));
 
+  const auto timed = [](const Run& run) {
+    return nlohmann::json::parse(run.out).at("words").at(0);
+  };
+  const std::string one = folder.write("one.csv", "path,text\nnew.wav,好aaé好é\n");
+  for (const auto& word :
+       {timed(reel_asr(folder, {"transcribe", model, folder.path("new.wav"), "--json"})),
+        timed(reel_asr(folder, {"align", model, one, "--format", "json"}))}) {
+    CHECK(word.at("word") == "好aaé好é");
+    CHECK((word.at("start") < 0.3 && word.at("end") > 1.4 && word.at("confidence") > 0.5));
+  }
+  for (int i = 0; i < 2; ++i)
+    reel_asr(folder, {"align", model, one, "--format", "srt", "--out", folder.path("captions")});
+  CHECK(read_file(folder.path("captions/new.srt")) == read_file(folder.path("captions/new-2.srt")));
+  CHECK(nlohmann::json::parse(reel_asr(folder, {"inspect", one, "--json"}).out) ==
+        nlohmann::json{{"audio", folder.path("new.wav")}, {"text", "好aaé好é"}, {"duration", 1.8}});
+
+  const std::string lm = folder.path("words.arpa.gz");
+  reel_asr(folder, {"lm", folder.write("words.txt", "好aaé好a\n"), "--out", lm});
+  CHECK(reel_asr(folder,
+                 {"transcribe", model, folder.path("new.wav"), "--lm", lm, "--closed-vocabulary"})
+            .out == "好aaé好a\n");
+  CHECK(reel_asr(folder, {"lm", one, "--out", one}).says("it is one of the inputs"));
+
+  const std::string hostile =
+      folder.write("page.csv", "path,text\nnew.wav,<img src=x>a\n<script>.wav,a\n");
+  REQUIRE(
+      reel_asr(folder, {"evaluate", model, hostile, "--report", folder.path("page.html")}).status ==
+      0);
+  const std::string page = read_file(folder.path("page.html"));
+  for (const char* part : {"<del>&#60;img</del>", "<ins>好aaé好é</ins>", "&#60;script&#62;.wav",
+                           "data:image/png", "data:image/svg+xml"})
+    CHECK(page.find(part) != std::string::npos);
+  CHECK(page.find("<script") == std::string::npos);
+
+  // The same tones, with a new name for one.
+  std::string renamed = read_file(train);
+  for (size_t at = renamed.find("é"); at != std::string::npos; at = renamed.find("é"))
+    renamed.replace(at, 2, "ü");
+  CHECK(reel_asr(folder, {"train", "--train", folder.write("renamed.jsonl", renamed), "--from",
+                          model, "--out", folder.path("tuned"), "--epochs", "30"})
+            .says("The model's alphabet gains: ü"));
+  CHECK(reel_asr(folder, {"transcribe", folder.path("tuned"), folder.path("new.wav")}).out ==
+        "好aaü好ü\n");
+
   const Run again = reel_asr(folder, {"train", "--train", train, "--out", model});
   CHECK(again.status == 1);
   CHECK(again.says("already holds a model"));
+}
+
+TEST_CASE("a Conformer with pieces learns, and so does wav2vec2") {
+  const Folder folder;
+  const std::string train = folder.write("train.jsonl", corpus_of(folder, "train", 60));
+  const auto learn = [&](const std::string& name, const std::string& settings,
+                         std::vector<std::string> more) {
+    more.insert(more.begin(), {"train", "--train", train, "--out", folder.path(name), "--settings",
+                               folder.write("settings.json", settings)});
+    const Run run = reel_asr(folder, more);
+    INFO(run.err);
+    REQUIRE(run.status == 0);
+    return run.err;
+  };
+  learn("conformer",
+        R"({"epochs": 60, "lr": 0.005, "batch_seconds": 8, "augment": {"join_seconds": 0},
+                         "model": {"channels": 8, "width": 32, "blocks": 1, "heads": 2}})",
+        {"--preset", "conformer", "--pieces", "4"});
+  CHECK(nlohmann::json::parse(
+            reel_asr(folder, {"evaluate", folder.path("conformer"), train, "--json"}).out)
+            .at("cer") < 20);
+
+  // Its frozen convolutions are tiny and random, so it does not get as far as writing.
+  const std::string log = learn("wav2vec2", R"({"epochs": 8, "lr": 0.01, "batch_seconds": 6})",
+                                {"--from", test_file("golden/wav2vec2-layer")});
+  const auto loss_in = [&](const std::string& epoch) {
+    return std::stod(log.substr(log.rfind(epoch + ", loss ") + epoch.size() + 7));
+  };
+  CHECK(loss_in("8/8") < loss_in("1/8") / 10);
+}
+
+TEST_CASE("the batch behind a NaN is named") {
+  const Folder folder;
+  const Run run = reel_asr(
+      folder, {"train", "--train", folder.write("train.jsonl", corpus_of(folder, "train", 5)),
+               "--out", folder.path("model"), "--settings",
+               folder.write("settings.json", R"({"lr": 1e30, "epochs": 3})")});
+  CHECK(run.status == 1);
+  CHECK(run.says("step 2 gave NaN or infinity, and changed no weight. Its batch was:\n  " +
+                 folder.path("train.jsonl:")));
 }
 
 TEST_CASE("the same seed gives the same weights, and another seed others") {

@@ -49,7 +49,7 @@ TEST_CASE("audio at any rate is resampled") {
   for (const int rate : {8000, 11025, 16000, 44100, 48000}) {
     const std::string path = folder.write("tone.wav", wav_file(tone(440, 1, rate), rate));
     const std::vector<float> samples = read_audio({path}, 16000);
-    CHECK(sample_rate_of(path) == rate);
+    CHECK(AudioReader({path}).file_rate() == rate);
     REQUIRE(samples.size() == 16000);
     CHECK(close(part(samples, 1000, 14000), part(tone(440, 1, 16000), 1000, 14000), 1e-3));
   }

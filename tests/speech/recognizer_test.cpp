@@ -1,3 +1,5 @@
+#include <filesystem>
+#include <map>
 #include <reel/core/files.hpp>
 #include <reel/speech/speech.hpp>
 
@@ -9,100 +11,155 @@ using namespace reel::speech;
 
 namespace {
 
-constexpr ModelSettings tiny{.channels = 4, .width = 16, .blocks = 2};
+constexpr ConvSettings tiny{.channels = 4, .width = 16, .blocks = 2};
 
-Corpus hum_corpus(const Folder& folder, const std::vector<std::pair<double, std::string>>& items) {
-  Corpus corpus;
-  for (const auto& [seconds, text] : items) {
-    const std::string name = message(corpus.size(), ".wav");
-    corpus.push_back({{folder.write(name, wav_file(tone(300, seconds, 8000), 8000))}, text, name});
-  }
-  return corpus;
+std::string noise_file(const Folder& folder, int64_t samples, int rate) {
+  const Values values = random_values(samples, 1, -0.5, 0.5);
+  return folder.write("noise.wav", wav_file({values.begin(), values.end()}, rate));
+}
+
+void replace_in(const Folder& folder, const std::string& name, const std::string& from,
+                const std::string& to) {
+  std::string text = read_file(folder.path(name));
+  folder.write(name, text.replace(text.find(from), from.size(), to));
 }
 
 }  // namespace
 
 TEST_CASE("a sample's logits do not depend on its padding or its neighbours") {
-  ConvModel model(10, 5, tiny);
-  nn::move_to(model, device());
-  nn::set_training(model, false);
-  for (const int64_t frames : {1, 9, 10, 11, 12}) {
-    const Tensor alone = make(random_values(frames * 10, 1), {1, frames, 10});
-    const Tensor batch = cat(
-        {randn({1, 30, 10}, {.device = device()}), pad(alone, 1, 0, 30 - frames, not_a_number)});
-    const Tensor together = model(batch, integers({30, frames})).select(0, 1);
-    CHECK(close(together.slice(0, 0, (frames + 3) / 4), values_of(model(alone, integers({frames}))),
-                1e-5));
-  }
+  const auto check = [](AcousticModel& model, int64_t bands, int64_t longest,
+                        const std::vector<int64_t>& lengths) {
+    nn::move_to(model, device());
+    nn::set_training(model, false);
+    for (const int64_t frames : lengths) {
+      const Tensor alone = make(random_values(frames * bands, 1), {1, frames, bands});
+      const Tensor batch = cat({randn({1, longest, bands}, {.device = device()}),
+                                pad(alone, 1, 0, longest - frames, not_a_number)});
+      const Tensor together = model(batch, integers({longest, frames}))[1];
+      CHECK(close(together.slice(0, 0, model.output_frames(frames)),
+                  values_of(model(alone, integers({frames}))), 2e-5));
+    }
+  };
+  check(*make_model(10, 5, tiny), 10, 30, {1, 9, 10, 11, 12});
+  check(*make_model(10, 5, ConformerSettings{.channels = 4, .width = 16, .blocks = 2, .heads = 2}),
+        10, 30, {1, 9, 12});
+  for (const char* name : {"golden/wav2vec2-group", "golden/wav2vec2-layer"})
+    check(Recognizer::load(test_file(name)).model(), 1, 2000, {165, 1234});
 }
 
 TEST_CASE("the model's gradient matches finite differences") {
-  ConvModel model(4, 3, {.channels = 2, .width = 4, .blocks = 1, .dropout = 0});
-  nn::move_to(model, device());
-  nn::cast_to(model, DType::float64);
-  CHECK(gradcheck([&](const Tensor& x) { return model(x, integers({7})); },
+  const auto model =
+      make_model(4, 3, ConvSettings{.channels = 2, .width = 4, .blocks = 1, .dropout = 0});
+  nn::move_to(*model, device());
+  nn::cast_to(*model, DType::float64);
+  CHECK(gradcheck([&](const Tensor& x) { return (*model)(x, integers({7})); },
                   {make(random_values(36, 1), {1, 9, 4}, DType::float64)}));
+}
+
+TEST_CASE("wav2vec2 folders of both layouts give the logits of transformers") {
+  const Folder folder;
+  for (const bool group : {true, false}) {
+    const std::string source = test_file(group ? "golden/wav2vec2-group" : "golden/wav2vec2-layer");
+    std::map<std::string, Tensor> expected;
+    for (const auto& [name, tensor] : nn::load_safetensors(source + "/expected.safetensors"))
+      expected[name] = tensor;
+    std::string bytes = wav_file(std::vector<float>(expected["samples"].numel()), 16000);
+    bytes.replace(44, bytes.size(),
+                  reinterpret_cast<const char*>(expected["samples"].data<int16_t>()),
+                  bytes.size() - 44);
+    const AudioSource audio{folder.write("sound.wav", bytes)};
+
+    Recognizer recognizer = Recognizer::load(source, device());
+    // The second has its blank last.
+    const Values logits = values_of(
+        index_select(expected["logits"], 1, group ? arange(6) : tensor({5, 1, 2, 3, 4, 0})));
+    CHECK(close(recognizer.logits(audio), logits, 1e-4));
+    CHECK(recognizer.alphabet().decode({2, 1, 3, 2, 4, 5}) == (group ? "A B'" : "éb a"));
+    CHECK(recognizer.settings().normalization ==
+          (group ? Normalization::upper : Normalization::standard));
+    recognizer.save(folder.path("ours"));
+    CHECK(close(Recognizer::load(folder.path("ours"), device()).logits(audio), logits, 1e-4));
+    CHECK(recognizer.transcribe({noise_file(folder, 50, 16000)}).empty());  // shorter than a frame
+  }
+  std::filesystem::copy(test_file("golden/wav2vec2-group"), folder.path("other"));
+  std::filesystem::rename(folder.path("other/model.safetensors"),
+                          folder.path("other/pytorch_model.bin"));
+  CHECK(throws([&] { Recognizer::load(folder.path("other")); }, "download its model.safetensors"));
+  replace_in(folder, "other/config.json", "\"wav2vec2\"", "\"whisper\"");
+  CHECK(throws([&] { Recognizer::load(folder.path("other")); },
+               "config.json: it is a whisper model"));
+}
+
+TEST_CASE("a long recording is heard in windows, which join without a gap") {
+  const Folder folder;
+  // The same second over and over, so that each window has the level of the whole.
+  const Values second = random_values(8000, 1, -0.5, 0.5);
+  std::vector<float> samples;
+  for (int i = 0; i < 83; ++i) {
+    for (size_t k = 0; k < second.size(); ++k)
+      samples.push_back(static_cast<float>(second[k]) * static_cast<float>(k) / 8000);
+  }
+  const std::string path = folder.write("long.wav", wav_file(samples, 8000));
+  const Recognizer recognizer({{.sample_rate = 8000}, tiny}, Alphabet({"ab"}), device());
+  const Features features = features_of(read_audio({path}, 8000), recognizer.settings().features);
+  const Tensor whole = recognizer.model()(
+      tensor(features.values, {1, features.frames, 40}, device()), integers({features.frames}));
+  CHECK(close(recognizer.logits({path}), values_of(whole), 5e-3));
+}
+
+TEST_CASE("alignment keeps every word, and counts from the start of the file") {
+  const Folder folder;
+  const Recognizer recognizer({.model = tiny}, Alphabet({"a b"}), device());
+  const std::vector<Word> words =
+      recognizer.align({noise_file(folder, 48000, 16000), 1}, "Ab, 12 bça!");
+  CHECK(text_of(words) == "ab 12 bça");
+  CHECK((1 <= words[0].start && words[0].end == words[1].start && words[1].end == words[2].start &&
+         words[2].end <= 3.04));
+  CHECK(words[1].confidence == 0);
+}
+
+TEST_CASE("a new alphabet keeps the weights of the characters that it shares") {
+  const Folder folder;
+  const AudioSource audio{noise_file(folder, 4000, 16000)};
+  Recognizer recognizer({.model = tiny}, Alphabet({"bd"}), device());
+  const Tensor before = recognizer.logits(audio);
+  recognizer.set_alphabet(Alphabet({"abcd"}));
+  CHECK(close(recognizer.logits(audio).slice(1, 0, 5, 2), values_of(before), 1e-5));
 }
 
 TEST_CASE("a model folder holds all that a recogniser needs") {
   const Folder folder;
-  const Corpus corpus = hum_corpus(folder, {{1, ""}});
-  Recognizer saved({.sample_rate = 8000, .mels = 24}, Alphabet({"\"é\\ 好"}), tiny, device());
-  saved.save(folder.path("model"));
-  Recognizer loaded = Recognizer::load(folder.path("model"), device());
-  CHECK(loaded.features().sample_rate == 8000);
-  CHECK(loaded.alphabet().characters() == saved.alphabet().characters());
-  const Tensor x = randn({1, 20, 24}, {.device = device()});
-  CHECK(close(loaded.model()(x, integers({20})), values_of(saved.model()(x, integers({20})))));
-  CHECK(loaded.transcribe(corpus[0].audio) == saved.transcribe(corpus[0].audio));
-
+  const AudioSource audio{noise_file(folder, 8000, 8000)};
+  const std::vector<std::string> texts{"\"é\\ 好", "好 é"};
+  for (const Alphabet& alphabet : {Alphabet::learn_pieces(texts, 20), Alphabet(texts)}) {
+    Recognizer saved({{.sample_rate = 8000, .mels = 24}, tiny, Normalization::none}, alphabet,
+                     device());
+    saved.save(folder.path("model"));
+    const Recognizer loaded = Recognizer::load(folder.path("model"), device());
+    CHECK(loaded.settings().normalization == Normalization::none);
+    CHECK(loaded.alphabet().encode(texts[0]) == alphabet.encode(texts[0]));
+    CHECK(close(loaded.logits(audio), values_of(saved.logits(audio))));
+  }
   const std::string settings = read_file(folder.path("model/model.json"));
   const auto refused = [&](const std::string& from, const std::string& to,
                            const std::string& words) {
-    folder.write("model/model.json",
-                 std::string(settings).replace(settings.find(from), from.size(), to));
+    folder.write("model/model.json", settings);
+    replace_in(folder, "model/model.json", from, to);
     return throws([&] { Recognizer::load(folder.path("model")); }, words);
   };
-  CHECK(refused("\"format_version\": 1", "\"format_version\": 2",
-                "model.json: it has format version 2"));
+  CHECK(refused("\"format_version\": 2", "\"format_version\": 3",
+                "model.json: it has format version 3"));
   CHECK(refused("\"width\": 16", "\"width\": 32", "misshapen"));
   CHECK(refused("\"width\": 16", "\"width\": 1e30", "\"width\" cannot be"));
   CHECK(refused("\"blocks\": 2", "\"blocks\": 999999", "64 blocks"));
   CHECK(refused("\"mels\"", "\"other\"", "there is no \"mels\""));
   CHECK(refused("\"conv\"", "\"lstm\"", "which this Reel lacks"));
-  CHECK(refused("\"é\"", "\"éé\"", "single characters"));
+  CHECK(refused("\"é\"", "3", "a list of characters"));
   CHECK(throws([&] { Recognizer::load(folder.path("none")); }, "not a model folder"));
-}
 
-TEST_CASE("a training set drops what it cannot use") {
-  const Folder folder;
-  // 0.1 s is three output frames: enough for "ab" and "aa", but not for "aab".
-  Corpus corpus = hum_corpus(folder, {{0.1, "ab"}, {0.1, "aa"}, {0.1, "zzy"}, {0.1, ""}});
-  corpus.push_back({{folder.path("absent.wav")}, "q", "absent"});
-  const TrainingSet set(corpus, {.sample_rate = suitable_sample_rate(corpus)});
-  CHECK(suitable_sample_rate(corpus) == 8000);
-  CHECK(set.examples().size() == 3);
-  CHECK(set.alphabet().characters() == std::vector<std::string>{"a", "b"});
-  CHECK(throws([&] { TrainingSet({corpus[2]}, {}); }, "none of the 1 utterances"));
-  CHECK(throws([&] { TrainingSet({corpus[3]}, {}); }, "every transcript is empty"));
-}
-
-TEST_CASE("an epoch has every example once, and augmentation leaves room for each text") {
-  const Folder folder;
-  const TrainingSet set(
-      hum_corpus(folder, {{0.1, "a a"}, {0.2, "aa a"}, {0.5, "b"}, {0.1, "bb"}, {3, "ab"}}), {});
-  for (uint64_t seed = 0; seed < 30; ++seed) {
-    Random random(seed);
-    int64_t letters = 0;
-    for (const TrainingSet::BatchPlan& plan : set.plan_epoch(2, {}, random)) {
-      const Batch batch = set.make_batch(plan, {}, random);
-      letters += sum(batch.targets > 1).item<int64_t>();
-      const Tensor logits =
-          zeros({ConvModel::output_frames(batch.features.size(1)), plan.size(), 4});
-      CHECK(
-          losses::ctc_from_logits(logits, batch.targets, batch.output_frames, batch.target_lengths)
-              .item() < inf);
-    }
-    CHECK(letters == 10);
-  }
+  folder.write("model/model.json",
+               R"({"format_version": 1, "alphabet": [" ", "\"", "\\", "é", "好"],
+      "features": {"type": "log_mel", "sample_rate": 8000, "mels": 24, "window_ms": 25, "hop_ms": 10},
+      "model": {"type": "conv", "channels": 4, "width": 16, "blocks": 2, "kernel": 5, "dropout": 0.1}})");
+  CHECK(Recognizer::load(folder.path("model")).settings().normalization == Normalization::lower);
 }

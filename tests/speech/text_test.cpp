@@ -12,9 +12,26 @@ TEST_CASE("text is lower-cased, composed and evenly spaced") {
   CHECK(throws([] { normalize_text("caf\xe9"); }, "not UTF-8"));
 }
 
+TEST_CASE("each normal form") {
+  const std::string text = "“Don’t,” she said—'well-known' 5% 好，好。";
+  CHECK(normalize_text(text) == "don't she said well known 5% 好好");
+  CHECK(normalize_text(text, Normalization::upper) == "DON'T SHE SAID WELL KNOWN 5% 好好");
+  CHECK(normalize_text(" No,\u200b  Sir ", Normalization::lower) == "no, sir");
+  CHECK(normalize_text(text, Normalization::none) == text);
+}
+
+TEST_CASE("pieces of words are learned from a text, and spell any word of its characters") {
+  const Alphabet pieces =
+      Alphabet::learn_pieces(std::vector<std::string>(20, "the other mother, né"), 30);
+  CHECK(pieces.encode("the mother").size() < 6);
+  CHECK(pieces.decode(pieces.encode("né the home")) == "né the home");
+  CHECK(pieces.lacking({"a the"}) == std::vector<std::string>{"a"});
+  CHECK(throws([] { Alphabet::of_pieces("not a model"); }, "SentencePiece"));
+}
+
 TEST_CASE("an alphabet has the characters of its corpus") {
   const Alphabet alphabet({"да 好", "ad"});
-  CHECK(alphabet.characters() == std::vector<std::string>{" ", "a", "d", "а", "д", "好"});
+  CHECK(alphabet.tokens() == std::vector<std::string>{" ", "a", "d", "а", "д", "好"});
   CHECK(alphabet.classes() == 7);
   CHECK(alphabet.encode("好 д") == std::vector<int32_t>{6, 1, 5});
   CHECK(alphabet.decode({6, 1, 5}) == "好 д");
@@ -40,38 +57,8 @@ TEST_CASE("error rates count words and code points") {
   CHECK(ErrorRates().wer() == 0);
 }
 
-TEST_CASE("a manifest is read, however its lines end") {
-  const Folder folder;
-  for (const std::string end : {"\n", "\r\n", "\r"}) {
-    const Corpus corpus = read_corpus(folder.write(
-        "m.jsonl",
-        message(
-            "\xEF\xBB\xBF", R"({"audio_filepath": "a/b.wav", "text": "One", "duration": null})",
-            end, " ", end,
-            R"({"text": "", "audio_filepath": "/c.wav", "offset": 1.5, "duration": 2, "x": 1})")));
-    REQUIRE(corpus.size() == 2);
-    CHECK(corpus[0].audio.path.string() == folder.path("a/b.wav"));
-    CHECK(corpus[0].text == "one");
-    CHECK(!corpus[0].audio.duration);
-    CHECK(corpus[1].audio.path.string() == "/c.wav");
-    CHECK(corpus[1].audio.offset == 1.5);
-    CHECK(corpus[1].audio.duration == 2);
-    CHECK(corpus[1].origin == folder.path("m.jsonl:3"));
-  }
-}
-
-TEST_CASE("a bad manifest is refused, with its line") {
-  const Folder folder;
-  const auto refused = [&](const std::string& contents, const std::string& words) {
-    return throws([&] { read_corpus(folder.write("m.jsonl", contents)); }, words);
-  };
-  CHECK(refused("\n{\"audio_filepath\": \"a\"}", "m.jsonl:2: there is no \"text\""));
-  CHECK(refused(R"({"audio_filepath": "a", "text": 5})", "\"text\" must be a string, not 5"));
-  CHECK(refused(R"({"audio_filepath": "a", "text": "", "offset": -1})",
-                "\"offset\" must be a number of seconds"));
-  CHECK(refused(R"({"audio_filepath": "a\u0000b", "text": ""})", "is not a path"));
-  CHECK(refused("a.wav,hello", "m.jsonl:1: not valid JSON"));
-  CHECK(refused("[]", "expected a JSON object"));
-  CHECK(refused("\xFF\xFE{", "UTF-16"));
-  CHECK(refused("\n", "no utterances"));
+TEST_CASE("two transcripts' words are paired") {
+  using Pairs = std::vector<std::pair<std::string_view, std::string_view>>;
+  CHECK((word_differences("a b c d e", "b x d e f") ==
+         Pairs{{"a", ""}, {"b", "b"}, {"c", "x"}, {"d", "d"}, {"e", "e"}, {"", "f"}}));
 }

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <reel/autograd/tensor.hpp>
+#include <reel/speech/alphabet.hpp>
+#include <reel/speech/language_model.hpp>
+#include <reel/speech/text.hpp>
+
+namespace reel::speech {
+
+struct BeamOptions {
+  /// The prefixes that are kept from frame to frame.
+  int width = 64;
+  /// A transcript's score is log p(audio) + lm_weight * log p(words) + word_bonus * its words.
+  double lm_weight = 1, word_bonus = 1;
+  /// Writes only the language model's words.
+  bool closed_vocabulary = false;
+};
+
+/// CTC prefix beam search with a language model.
+class BeamSearch {
+ public:
+  /// The model's words are taken in that `form`. Throws if the alphabet can write none of them.
+  BeamSearch(LanguageModel model, const Alphabet& alphabet, Normalization form,
+             const BeamOptions& options = {});
+
+  /// The best labels for `logits` [time, classes]. Several threads may call it at once.
+  std::vector<int32_t> operator()(const Tensor& logits) const;
+
+ private:
+  class Search;
+  // The beginning of some words, spelled in bytes.
+  struct Spelling {
+    int32_t word = LanguageModel::none;  // that ends here
+    float outlook = -1e30F;              // the best score of any that begins so, without a history
+  };
+  static uint64_t key_of(int32_t spelling, char next) {
+    return uint64_t(spelling) << 8 | static_cast<unsigned char>(next);
+  }
+
+  LanguageModel model_;
+  BeamOptions options_;
+  std::vector<std::string> tokens_;  // by class
+  std::vector<Spelling> spellings_{1};
+  std::unordered_map<uint64_t, int32_t> longer_;
+};
+
+}  // namespace reel::speech

@@ -1,0 +1,20 @@
+// Splits delimited text into cells. Not a public header.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace reel::speech {
+
+struct TableRow {
+  int64_t line;
+  std::vector<std::string> cells;  // trimmed; at least one is not empty
+};
+
+/// A cell is quoted only if it is so in the way that a spreadsheet writes, with inner quotes
+/// doubled. Any other quote is text, as in Common Voice and LJSpeech, where they need not be
+/// balanced.
+std::vector<TableRow> split_cells(std::string_view text, char delimiter);
+
+}  // namespace reel::speech

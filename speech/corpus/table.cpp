@@ -1,0 +1,177 @@
+// CSV and TSV with a header, as Common Voice and Hugging Face have; and without one, as LJSpeech
+// has.
+#include <algorithm>
+#include <array>
+#include <reel/core/log.hpp>
+#include <reel/speech/corpus/cells.hpp>
+#include <reel/speech/corpus/readers.hpp>
+
+namespace reel::speech {
+namespace {
+
+using Rows = std::vector<TableRow>;
+
+constexpr std::string_view delimiters = "\t|;,";
+constexpr size_t most_title_rows = 20;
+constexpr size_t absent = SIZE_MAX;
+
+const std::string& cell_of(const TableRow& row, size_t column) {
+  static const std::string empty;
+  return column < row.cells.size() ? row.cells[column] : empty;
+}
+
+size_t used_cells(const TableRow& row) {
+  size_t count = row.cells.size();
+  while (row.cells[count - 1].empty()) --count;
+  return count;
+}
+
+struct Form {
+  char delimiter;
+  size_t first;  // the header's row, or else the first with an utterance
+  bool has_header;
+};
+
+bool is_header(const TableRow& row) {
+  const auto has = [&](Field::Kind kind) {
+    return std::ranges::any_of(
+        row.cells, [=](const std::string& name) { return Field::named(name).kind == kind; });
+  };
+  return has(Field::audio) && has(Field::text);
+}
+
+// The earliest row that is a header, or that names a recording. In a tie, the delimiter is the one
+// that text is least likely to hold.
+std::optional<Form> form_of(std::string_view text, const AudioFinder& finder) {
+  std::optional<Form> best;
+  int64_t best_line = INT64_MAX;
+  for (const char delimiter : delimiters) {
+    const Rows rows = split_cells(text.substr(0, 1 << 16), delimiter);
+    for (size_t i = 0; i < std::min(rows.size(), most_title_rows) && rows[i].line < best_line;
+         ++i) {
+      const std::vector<std::string>& cells = rows[i].cells;
+      const bool header = is_header(rows[i]);
+      if (!header &&
+          (cells.size() < 2 || cells[0].empty() ||
+           !(has_audio_extension(cells[0]) || finder.find(cells[0]) ||
+             (delimiter == '|' && used_cells(rows[i]) == 3 && words_of(cells[0]).size() == 1)))) {
+        continue;
+      }
+      best = {delimiter, i, header};
+      best_line = rows[i].line;
+    }
+  }
+  return best;
+}
+
+class Columns {
+ public:
+  Columns(const Rows& rows, const Form& form) : count_(rows[form.first].cells.size()) {
+    of_.fill(absent);
+    if (form.has_header) {
+      for (int kind = 0; kind < Field::other; ++kind)
+        choose(static_cast<Field::Kind>(kind), rows, form.first);
+      // Alone it only describes the file, and may not be in seconds.
+      if (of_[Field::offset] == absent) of_[Field::duration] = absent;
+      return;
+    }
+    // LJSpeech has the text twice, the second time with its numbers spelled out.
+    const bool is_ljspeech =
+        form.delimiter == '|' || !has_audio_extension(rows[form.first].cells[0]);
+    count_ = is_ljspeech ? 3 : 2;
+    of_[Field::audio] = 0;
+    of_[Field::text] = count_ - 1;
+    other_text_ = 1;
+    has_header_ = false;
+  }
+
+  // A note or a total, at the foot of a sheet, names no recording.
+  bool lists_audio(const TableRow& row, const AudioFinder& finder) const {
+    const std::string& name = cell_of(row, of_[Field::audio]);
+    return !name.empty() && (has_audio_extension(name) || finder.find(name) ||
+                             (!name.starts_with('#') && !text_of(row).empty()));
+  }
+
+  Utterance read(const TableRow& row, const AudioFinder& finder) const {
+    if (used_cells(row) > count_) {
+      fail("it has ", used_cells(row), " fields, not ", count_,
+           has_header_ ? "; put text that holds the delimiter in double quotes"
+                       : "; add a header that names the columns path and text");
+    }
+    if (row.cells.size() <= std::min(of_[Field::text], other_text_))
+      fail("it has no field for the text");
+    Utterance utterance;
+    utterance.audio.path = finder(cell_of(row, of_[Field::audio]));
+    utterance.text = normalize_text(text_of(row), Normalization::none);
+    set_stretch(utterance.audio, parse_seconds(cell_of(row, of_[Field::offset]), "start"),
+                parse_seconds(cell_of(row, of_[Field::duration]), "duration"),
+                parse_seconds(cell_of(row, of_[Field::end]), "end"));
+    return utterance;
+  }
+
+ private:
+  const std::string& text_of(const TableRow& row) const {
+    return cell_of(row, cell_of(row, of_[Field::text]).empty() ? other_text_ : of_[Field::text]);
+  }
+
+  void choose(Field::Kind kind, const Rows& rows, size_t header) {
+    const std::vector<std::string>& names = rows[header].cells;
+    size_t& chosen = of_[kind];
+    size_t rival = absent;
+    for (size_t i = 0; i < names.size(); ++i) {
+      const Field field = Field::named(names[i]);
+      if (field.kind != kind) continue;
+      const auto differs = [&](const TableRow& row) {
+        return row.line > rows[header].line && cell_of(row, i) != cell_of(row, chosen);
+      };
+      if (chosen == absent || field.rank < Field::named(names[chosen]).rank) {
+        chosen = i;
+        rival = absent;
+      } else if (field.rank == Field::named(names[chosen]).rank &&
+                 std::ranges::any_of(rows, differs)) {
+        rival = i;
+      }
+    }
+    if (rival != absent)
+      fail("the columns \"", names[chosen], "\" and \"", names[rival],
+           "\" could both be meant; rename or remove one");
+  }
+
+  std::array<size_t, Field::other> of_{};
+  size_t count_, other_text_ = absent;
+  bool has_header_ = true;
+};
+
+}  // namespace
+
+Corpus read_table(const std::filesystem::path& path, std::string_view text) {
+  const std::vector<Line> top = lines_of(text.substr(0, 4096));
+  if (top.empty()) return {};
+  const AudioFinder finder(path.parent_path());
+  const std::optional<Form> form = form_of(text, finder);
+  if (!form) {
+    fail(path, ":", top[0].number,
+         ": the format is not known: a table needs a header with a column such as path and one "
+         "such as text");
+  }
+  const Rows rows = split_cells(text, form->delimiter);
+  const auto origin_of = [&](const TableRow& row) { return message(path, ":", row.line); };
+  const Columns columns =
+      naming_errors(origin_of(rows[form->first]), [&] { return Columns(rows, *form); });
+  Corpus corpus;
+  for (size_t i = 0; i < rows.size(); ++i) {
+    const TableRow& row = rows[i];
+    if (i < form->first && (form->has_header || used_cells(row) < 2)) continue;  // a title
+    if (form->has_header && row.cells == rows[form->first].cells)
+      continue;  // lists that are joined repeat it
+    if (!columns.lists_audio(row, finder)) {
+      logging::warn(origin_of(row), ": the row names no recording; skipped");
+      continue;
+    }
+    corpus.push_back(naming_errors(origin_of(row), [&] { return columns.read(row, finder); }));
+    corpus.back().origin = origin_of(row);
+  }
+  return corpus;
+}
+
+}  // namespace reel::speech

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <reel/speech/corpus.hpp>
+#include <reel/speech/recognizer.hpp>
+#include <reel/speech/scoring.hpp>
+
+namespace reel::speech {
+
+struct Transcript {
+  Utterance utterance;
+  std::string reference, hypothesis;  // both in the model's normal form
+  ErrorRates rates;
+};
+
+struct Evaluation {
+  ErrorRates rates;
+  std::vector<Transcript> transcripts;  // of the utterances that were scored, in order
+  std::vector<std::string> skipped;     // why, for each that could not be read; each is logged too
+};
+
+/// Throws if no utterance can be read.
+Evaluation evaluate(const Recognizer& recognizer, const Corpus& corpus,
+                    const Decoder& decoder = {});
+
+/// Writes one HTML page that needs no other file: the scores, the training curves if `model_folder`
+/// has them, the worst utterances with their differences, and the spectrogram of the worst with its
+/// words.
+void write_report(const Evaluation& evaluation, const Recognizer& recognizer,
+                  const std::filesystem::path& model_folder, const std::filesystem::path& path,
+                  const Decoder& decoder = {});
+
+}  // namespace reel::speech

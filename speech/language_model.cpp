@@ -1,0 +1,157 @@
+#include <zlib.h>
+
+#include <algorithm>
+#include <charconv>
+#include <cmath>
+#include <cstring>
+#include <memory>
+#include <numbers>
+#include <reel/core/error.hpp>
+#include <reel/speech/language_model.hpp>
+#include <reel/speech/text.hpp>
+
+namespace reel::speech {
+namespace {
+
+constexpr auto ln10 = std::numbers::ln10_v<float>;
+
+template <class T>
+T number_of(std::string_view text) {
+  T value{};
+  const auto [end, problem] = std::from_chars(text.begin(), text.end(), value);
+  if (problem != std::errc() || end != text.end() || !(value < INFINITY))
+    fail("'", std::string(text.substr(0, 40)), "' is not a number");
+  return value;
+}
+
+// As a natural logarithm. Some tools write -inf where others write -99.
+float score_of(std::string_view text) { return std::max(number_of<float>(text), -99.F) * ln10; }
+
+}  // namespace
+
+class ArpaReader {
+ public:
+  ArpaReader(const std::filesystem::path& path, LanguageModel& model)
+      : file_(gzopen(path.c_str(), "rb"), gzclose), model_(model) {
+    if (!file_) fail(path, ": cannot read: ", std::strerror(errno));
+    try {
+      read();
+    } catch (const Error& error) {
+      fail(path, ":", number_, ": ", error.what());
+    }
+  }
+
+ private:
+  // The next line that is not blank.
+  std::string_view next(const char* expected) {
+    for (line_.clear(); trimmed(line_).empty(); ++number_) {
+      line_.clear();
+      std::array<char, 1024> part{};
+      while (!line_.ends_with('\n') && line_.size() < 1 << 16 &&
+             gzgets(file_.get(), part.data(), part.size()) != nullptr)
+        line_ += part.data();
+      if (line_.empty() && (gzeof(file_.get()) != 0 || part[0] == 0))
+        fail("it ends before ", expected);
+      if (line_.starts_with("\uFEFF")) line_.erase(0, 3);
+      if (line_.starts_with("mmap lm "))
+        fail("it is in KenLM's binary format; use the ARPA file that it was built from");
+    }
+    return trimmed(line_);
+  }
+
+  void read() {
+    while (next("the \\data\\ line of an ARPA file") != "\\data\\") {
+    }
+    std::vector<int64_t> counts;
+    std::string_view line;
+    for (line = next("its n-grams"); line.starts_with("ngram"); line = next("its n-grams"))
+      counts.push_back(number_of<int64_t>(trimmed(line.substr(line.find('=') + 1))));
+    if (counts.empty() || counts.size() > LanguageModel::max_order)
+      fail("its order is ", counts.size(), ", not 1 to ", LanguageModel::max_order);
+    model_.order_ = static_cast<int>(counts.size());
+    for (size_t n = 1; n <= counts.size(); ++n) {
+      if (line != message("\\", n, "-grams:")) fail("expected \\", n, "-grams:");
+      int64_t found = 0;
+      for (line = next("\\end\\"); !line.starts_with('\\'); line = next("\\end\\"), ++found)
+        add(words_of(line), n);
+      if (found != counts[n - 1])
+        fail("it has ", found, " ", n, "-grams, but its header says ", counts[n - 1]);
+    }
+    if (line != "\\end\\") fail("expected \\end\\");
+  }
+
+  void add(const std::vector<std::string_view>& fields, size_t n) {
+    if (fields.size() != n + 1 && fields.size() != n + 2)
+      fail("expected a score, ", n, " words, and perhaps a back-off");
+    const LanguageModel::Node values{score_of(fields[0]),
+                                     fields.size() > n + 1 ? score_of(fields.back()) : 0};
+    if (n == 1) {
+      code_points(fields[1]);  // throws unless it is UTF-8
+      if (!model_.numbers_.emplace(fields[1], model_.words_.size()).second)
+        fail("the word ", std::string(fields[1]), " is there twice");
+      model_.words_.emplace_back(fields[1]);
+      return model_.nodes_.push_back(values);
+    }
+    int32_t node = word_of(fields[n]);
+    for (size_t i = n - 1; i >= 1; --i) {
+      const auto [place, fresh] = model_.longer_.emplace(
+          LanguageModel::key_of(node, word_of(fields[i])), model_.nodes_.size());
+      if (fresh) model_.nodes_.push_back({NAN, 0});
+      node = place->second;
+    }
+    model_.nodes_[node] = values;
+  }
+
+  int32_t word_of(std::string_view text) const {
+    const int32_t word = model_.find(std::string(text));
+    if (word == LanguageModel::none)
+      fail("the word ", std::string(text), " is not among the 1-grams");
+    return word;
+  }
+
+  std::unique_ptr<gzFile_s, decltype(&gzclose)> file_;
+  LanguageModel& model_;
+  std::string line_;
+  int64_t number_ = 0;
+};
+
+LanguageModel::LanguageModel(const std::filesystem::path& path) {
+  const ArpaReader reader(path, *this);
+  unknown_ = std::max(find("<unk>"), find("<UNK>"));
+}
+
+int32_t LanguageModel::find(const std::string& word) const {
+  const auto found = numbers_.find(word);
+  return found != numbers_.end() ? found->second : none;
+}
+
+LanguageModel::History LanguageModel::after(const History& history, int32_t word) {
+  History result{word};
+  std::copy(history.begin(), history.end() - 1, result.begin() + 1);
+  return result;
+}
+
+int32_t LanguageModel::longer(int32_t node, int32_t earlier) const {
+  const auto found = node != none ? longer_.find(key_of(node, earlier)) : longer_.end();
+  return found != longer_.end() ? found->second : none;
+}
+
+// The longest n-gram that is there, and the back-offs of the histories that are longer than its
+// own.
+float LanguageModel::score(const History& history, int32_t word) const {
+  int32_t gram = word != none ? word : unknown_;
+  float result = gram != none ? nodes_[gram].score : -10 * ln10;
+  int32_t context = history[0];
+  for (int i = 0; i + 1 < order_ && history[i] != none; ++i) {
+    gram = longer(gram, history[i]);
+    if (i > 0) context = longer(context, history[i]);
+    if (gram != none && !std::isnan(nodes_[gram].score)) {
+      result = nodes_[gram].score;
+    } else if (context != none) {
+      result += nodes_[context].backoff;
+    }
+  }
+  return result;
+}
+
+}  // namespace reel::speech

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <array>
+#include <filesystem>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+namespace reel::speech {
+
+/// An n-gram model of words with back-off, as an ARPA file holds it.
+class LanguageModel {
+ public:
+  static constexpr int max_order = 6;
+  static constexpr int32_t none = -1;
+  /// The last words, the newest first, and then `none`.
+  using History = std::array<int32_t, max_order - 1>;
+
+  /// The file may be compressed with gzip. Errors name its line.
+  explicit LanguageModel(const std::filesystem::path& path);
+
+  int order() const { return order_; }
+  /// A word's number is its place here. Markers such as `<s>` are among them.
+  const std::vector<std::string>& words() const { return words_; }
+  /// `none` for a word that it lacks.
+  int32_t find(const std::string& word) const;
+
+  /// At the start of a sentence.
+  History start() const { return after(no_history(), find("<s>")); }
+  static History no_history() { return {none, none, none, none, none}; }
+  static History after(const History& history, int32_t word);
+  /// The natural logarithm of the probability. A word that is `none` is `<unk>`, or without that
+  /// has a probability of 1e-10.
+  float score(const History& history, int32_t word) const;
+
+ private:
+  friend class ArpaReader;
+  // An n-gram is reached from its last word, and then through each earlier one.
+  struct Node {
+    float score, backoff;  // the score is NaN for one that only leads to longer ones
+  };
+  static uint64_t key_of(int32_t node, int32_t earlier) {
+    return uint64_t(uint32_t(node)) << 32 | uint32_t(earlier);
+  }
+  int32_t longer(int32_t node, int32_t earlier) const;
+
+  int order_ = 0;
+  std::vector<std::string> words_;
+  std::unordered_map<std::string, int32_t> numbers_;
+  std::vector<Node> nodes_;  // the first are the words'
+  std::unordered_map<uint64_t, int32_t> longer_;
+  int32_t unknown_ = none;
+};
+
+/// Writes an ARPA file of the sentences' words, with interpolated modified Kneser-Ney smoothing
+/// (Chen and Goodman, 1998). A path that ends in .gz is compressed.
+void write_language_model(const std::vector<std::string>& sentences, int order,
+                          const std::filesystem::path& path);
+
+}  // namespace reel::speech

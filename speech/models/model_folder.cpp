@@ -1,0 +1,82 @@
+// A recogniser's own files. docs/formats.md describes them.
+#include <reel/core/files.hpp>
+#include <reel/nn/weights.hpp>
+#include <reel/speech/models/settings_json.hpp>
+
+namespace reel::speech {
+namespace {
+
+constexpr int format_version = 2;
+constexpr const char* settings_name = "model.json";
+constexpr const char* weights_name = "model.safetensors";
+constexpr const char* pieces_name = "pieces.model";
+
+bool has(const std::filesystem::path& folder, const char* name) {
+  std::error_code ignored;
+  return std::filesystem::exists(folder / name, ignored);
+}
+
+Alphabet read_alphabet(const Json& list, const std::filesystem::path& folder) {
+  if (list == pieces_name) return Alphabet::of_pieces(read_file(folder / pieces_name));
+  const auto is_string = [](const Json& item) { return item.is_string(); };
+  if (!list.is_array() || !std::all_of(list.begin(), list.end(), is_string))
+    fail("\"alphabet\" must be a list of characters, or \"", pieces_name, "\"");
+  return Alphabet::of_tokens(list.get<std::vector<std::string>>());
+}
+
+}  // namespace
+
+Recognizer Recognizer::load(const std::filesystem::path& folder, Device device) {
+  if (!has(folder, settings_name)) {
+    if (has(folder, "config.json")) return load_hugging_face(folder, device);
+    fail(folder, ": not a model folder: there is no ", settings_name, " or config.json in it");
+  }
+  const Json file = read_json_file(folder / settings_name);
+  Recognizer recognizer = naming_errors(folder / settings_name, [&] {
+    int version = 0;
+    read_value(member(file, "format_version"), "format_version", version);
+    if (version < 1 || version > format_version)
+      fail("it has format version ", version, ", but this Reel reads up to version ",
+           format_version);
+    RecognizerSettings settings;
+    read_settings(member(file, "features"), settings.features, Fields::all);
+    read_settings(member(file, "model"), settings.model, Fields::all);
+    std::string form = "lower";
+    if (version > 1) read_value(member(file, "normalization"), "normalization", form);
+    settings.normalization = parse_normalization(form);
+    return Recognizer(settings, read_alphabet(member(file, "alphabet"), folder), device);
+  });
+  nn::load(recognizer.model(), folder / weights_name);
+  return recognizer;
+}
+
+void Recognizer::save(const std::filesystem::path& folder) {
+  make_folder(folder);
+  for (const char* name : {settings_name, weights_name, pieces_name})
+    remove_partial_files(folder / name);
+  const std::string& pieces = alphabet_.piece_model();
+  const Json file{{"format_version", format_version},
+                  {"features", json_of(settings_.features)},
+                  {"model", json_of(settings_.model)},
+                  {"normalization", to_string(settings_.normalization)},
+                  {"alphabet", pieces.empty() ? Json(alphabet_.tokens()) : Json(pieces_name)}};
+  // The small files are written out first and renamed last, so a full disk leaves an old model
+  // whole.
+  AtomicFile settings(folder / settings_name);
+  settings.write(json_text(file, 2) + "\n");
+  settings.flush();
+  std::optional<AtomicFile> piece_file;
+  if (!pieces.empty()) {
+    piece_file.emplace(folder / pieces_name).write(pieces);
+    piece_file->flush();
+  }
+  nn::save(*model_, folder / weights_name);
+  if (piece_file) piece_file->commit();
+  settings.commit();
+}
+
+bool Recognizer::is_saved_in(const std::filesystem::path& folder) {
+  return has(folder, settings_name) || has(folder, weights_name) || has(folder, "config.json");
+}
+
+}  // namespace reel::speech

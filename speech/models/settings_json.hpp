@@ -1,0 +1,57 @@
+// Settings to and from JSON, by their lists of `fields`. Not a public header.
+#pragma once
+
+#include <nlohmann/json.hpp>
+#include <reel/core/json.hpp>
+#include <reel/speech/recognizer.hpp>
+
+namespace reel::speech {
+
+/// Errors name the file.
+Json read_json_file(const std::filesystem::path& path);
+const Json& member(const Json& object, const char* key);
+
+// Each throws, naming `key`, for a value of another kind.
+void read_value(const Json& value, const char* key, int& out);
+void read_value(const Json& value, const char* key, double& out);
+void read_value(const Json& value, const char* key, bool& out);
+void read_value(const Json& value, const char* key, std::string& out);
+void read_value(const Json& value, const char* key, std::vector<int>& out);
+
+enum class Fields {
+  all,      // of our own files
+  some,     // of a user's settings, in which one that is not known is a mistake
+  foreign,  // of another program's file, which may lack some and have others
+};
+
+/// Throws for a key that is not among `known`.
+void check_keys(const Json& object, const std::vector<std::string>& known);
+
+template <class Settings>
+void read_fields(const Json& object, Settings& settings, Fields which,
+                 std::vector<std::string> known = {"type"}) {
+  settings.fields([&](const char* key, auto& value) {
+    known.emplace_back(key);
+    if (which == Fields::all || object.contains(key)) read_value(member(object, key), key, value);
+  });
+  if (which == Fields::some) check_keys(object, known);
+}
+
+template <class Settings>
+Json fields_of(Settings settings) {
+  Json object = Json::object();
+  settings.fields([&](const char* key, const auto& value) { object[key] = value; });
+  return object;
+}
+
+// These have a "type" too. Without it, a user's settings keep the type that they have.
+void read_settings(const Json& object, FeatureSettings& settings, Fields which);
+void read_settings(const Json& object, ModelSettings& settings, Fields which);
+Json json_of(const FeatureSettings& settings);
+Json json_of(const ModelSettings& settings);
+
+/// A folder of Hugging Face's `Wav2Vec2ForCTC`, or of a model that was only pretrained and has no
+/// head.
+Recognizer load_hugging_face(const std::filesystem::path& folder, Device device);
+
+}  // namespace reel::speech

@@ -1,0 +1,192 @@
+// The weights have Hugging Face's names, except that the positional convolution's is not split into
+// a size and a direction.
+#include <algorithm>
+#include <reel/autograd/operations.hpp>
+#include <reel/nn/norms.hpp>
+#include <reel/nn/spatial.hpp>
+#include <reel/speech/model.hpp>
+
+namespace reel::speech {
+namespace {
+
+void check(int64_t bands, const Wav2Vec2Settings& s) {
+  const auto within = [](int64_t most) {
+    return [most](int value) { return value >= 1 && value <= most; };
+  };
+  if (bands != 1) fail("wav2vec2 hears the waveform, not ", bands, " bands");
+  if (s.feat_extract_norm != "group" && s.feat_extract_norm != "layer")
+    fail("\"feat_extract_norm\" is neither group nor layer");
+  const size_t layers = s.conv_dim.size();
+  if (layers < 1 || layers > 10 || s.conv_kernel.size() != layers ||
+      s.conv_stride.size() != layers || !std::ranges::all_of(s.conv_dim, within(2048)) ||
+      !std::ranges::all_of(s.conv_kernel, within(32)) ||
+      !std::ranges::all_of(s.conv_stride, within(8)) || !within(2048)(s.hidden_size) ||
+      !within(64)(s.num_hidden_layers) || !within(8192)(s.intermediate_size) ||
+      !within(512)(s.num_conv_pos_embeddings) || !within(s.hidden_size)(s.num_attention_heads) ||
+      s.hidden_size % s.num_attention_heads != 0 ||
+      !(s.hidden_dropout >= 0 && s.hidden_dropout < 1 && s.mask_time_prob >= 0 &&
+        s.mask_time_prob <= 1)) {
+    fail("the sizes of the wav2vec2 model do not agree, or are out of range");
+  }
+}
+
+struct WaveLayer {
+  WaveLayer(const Wav2Vec2Settings& s, size_t i)
+      : conv(i == 0 ? 1 : s.conv_dim[i - 1], s.conv_dim[i], s.conv_kernel[i],
+             {.bias = s.conv_bias}),
+        stride(s.conv_stride[i]) {
+    if (s.feat_extract_norm == "layer") layer_norm.emplace(s.conv_dim[i]);
+    if (s.feat_extract_norm == "group" && i == 0) group_norm.emplace(s.conv_dim[i], s.conv_dim[i]);
+  }
+
+  // As a product of windows, which needs no plan for each length.
+  Tensor operator()(Tensor x, Tensor& lengths) const {
+    const int64_t kernel = conv.weight.size(2);
+    lengths = relu(floor_divide(lengths - kernel, stride) + 1);
+    x = linear(x.unfold(1, kernel, stride).transpose(2, 3).flatten(2),
+               conv.weight.value().transpose(1, 2).flatten(1), conv.bias);
+    if (layer_norm) x = (*layer_norm)(x);
+    if (group_norm) x = (*group_norm)(x, lengths);
+    return gelu(std::move(x));
+  }
+
+  void visit(nn::Visitor& v) {
+    v("conv", conv);
+    v("layer_norm", layer_norm);
+    v("layer_norm", group_norm);
+  }
+
+  nn::Conv1d conv;
+  int64_t stride;
+  std::optional<nn::LayerNorm> layer_norm;
+  std::optional<nn::GroupNorm> group_norm;
+};
+
+struct Block {
+  explicit Block(const Wav2Vec2Settings& s)
+      : q(s.hidden_size, s.hidden_size),
+        k(s.hidden_size, s.hidden_size),
+        v(s.hidden_size, s.hidden_size),
+        out(s.hidden_size, s.hidden_size),
+        widen(s.hidden_size, s.intermediate_size),
+        narrow(s.intermediate_size, s.hidden_size),
+        norm(s.hidden_size, {s.layer_norm_eps}),
+        final_norm(s.hidden_size, {s.layer_norm_eps}),
+        drop{s.hidden_dropout},
+        heads(s.num_attention_heads),
+        norm_first(s.do_stable_layer_norm) {}
+
+  Tensor operator()(Tensor x, const Tensor& lengths) const {
+    const auto attend = [&](const Tensor& input) {
+      const auto split = [&](const nn::Linear& layer) {
+        return layer(input).unflatten(2, {heads, -1}).transpose(1, 2);
+      };
+      return drop(
+          out(scaled_dot_product_attention(split(q), split(k), split(v), {.lengths = lengths})
+                  .transpose(1, 2)
+                  .flatten(2)));
+    };
+    const auto feed = [&](const Tensor& input) { return drop(narrow(gelu(widen(input)))); };
+    x = norm_first ? x + attend(norm(x)) : norm(x + attend(x));
+    return norm_first ? x + feed(final_norm(x)) : final_norm(x + feed(x));
+  }
+
+  void visit(nn::Visitor& visitor) {
+    visitor("attention.q_proj", q);
+    visitor("attention.k_proj", k);
+    visitor("attention.v_proj", v);
+    visitor("attention.out_proj", out);
+    visitor("layer_norm", norm);
+    visitor("feed_forward.intermediate_dense", widen);
+    visitor("feed_forward.output_dense", narrow);
+    visitor("final_layer_norm", final_norm);
+    drop.visit(visitor);
+  }
+
+  nn::Linear q, k, v, out, widen, narrow;
+  nn::LayerNorm norm, final_norm;
+  nn::Dropout drop;
+  int64_t heads;
+  bool norm_first;
+};
+
+class Wav2Vec2 final : public AcousticModel {
+ public:
+  Wav2Vec2(int64_t classes, const Wav2Vec2Settings& s)
+      : settings_(s),
+        wave_norm_(s.conv_dim.back(), {s.layer_norm_eps}),
+        norm_(s.hidden_size, {s.layer_norm_eps}),
+        project_(s.conv_dim.back(), s.hidden_size),
+        head_(s.hidden_size, classes),
+        positions_(
+            s.hidden_size, s.hidden_size, s.num_conv_pos_embeddings,
+            {.padding = s.num_conv_pos_embeddings / 2, .groups = s.num_conv_pos_embedding_groups}),
+        masked_(zeros({s.hidden_size})),
+        drop_{s.hidden_dropout} {
+    for (size_t i = 0; i < s.conv_dim.size(); ++i) {
+      nn::freeze(wave_layers_.emplace_back(s, i));
+      reach_ += (s.conv_kernel[i] - 1) * stride_;
+      stride_ *= s.conv_stride[i];
+    }
+    for (int i = 0; i < s.num_hidden_layers; ++i) blocks_.emplace_back(s);
+  }
+
+  Tensor operator()(const Tensor& features, const Tensor& samples) const override {
+    if (features.rank() != 3 || features.size(1) < reach_)
+      fail("wav2vec2: the waveform is ", features.shape(), ", not [batch, ", reach_,
+           " samples or more, 1]");
+    Tensor lengths = samples;
+    Tensor x = zero_padding(features, lengths);
+    for (const WaveLayer& layer : wave_layers_) x = layer(std::move(x), lengths);
+    x = zero_padding(mask_runs(drop_(project_(wave_norm_(x)))), lengths);
+    x = x + gelu(positions_(x).slice(1, 0, x.size(1)));
+    x = drop_(settings_.do_stable_layer_norm ? x : norm_(x));
+    for (const Block& block : blocks_) x = block(std::move(x), lengths);
+    return head_(drop_(settings_.do_stable_layer_norm ? norm_(x) : x));
+  }
+
+  int64_t stride() const override { return stride_; }
+  int64_t reach() const override { return reach_; }
+  nn::Linear& head() override { return head_; }
+
+  void visit(nn::Visitor& v) override {
+    v("wav2vec2.feature_extractor.conv_layers", wave_layers_);
+    v("wav2vec2.feature_projection.layer_norm", wave_norm_);
+    v("wav2vec2.feature_projection.projection", project_);
+    v("wav2vec2.masked_spec_embed", masked_);
+    v("wav2vec2.encoder.pos_conv_embed.conv", positions_);
+    v("wav2vec2.encoder.layer_norm", norm_);
+    v("wav2vec2.encoder.layers", blocks_);
+    v("lm_head", head_);
+    drop_.visit(v);
+  }
+
+ private:
+  Tensor mask_runs(const Tensor& x) const {
+    constexpr int64_t run = 10;
+    if (!drop_.training || settings_.mask_time_prob == 0) return x;
+    const Tensor starts = rand({x.size(0), x.size(1) + run - 1}, {.device = x.device()}) <
+                          settings_.mask_time_prob / run;
+    return where(any(starts.unfold(1, run), 2, true), masked_, x);
+  }
+
+  Wav2Vec2Settings settings_;
+  std::vector<WaveLayer> wave_layers_;
+  nn::LayerNorm wave_norm_, norm_;
+  nn::Linear project_, head_;
+  nn::Conv1d positions_;
+  Parameter masked_;
+  std::vector<Block> blocks_;
+  nn::Dropout drop_;
+  int64_t stride_ = 1, reach_ = 1;
+};
+
+}  // namespace
+
+std::unique_ptr<AcousticModel> make_model(int64_t bands, int64_t classes,
+                                          const Wav2Vec2Settings& settings) {
+  check(bands, settings);
+  return std::make_unique<Wav2Vec2>(classes, settings);
+}
+
+}  // namespace reel::speech

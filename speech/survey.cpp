@@ -1,0 +1,191 @@
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <nlohmann/json.hpp>
+#include <reel/core/json.hpp>
+#include <reel/speech/survey.hpp>
+#include <reel/training/loader.hpp>
+#include <reel/training/progress.hpp>
+
+namespace reel::speech {
+namespace {
+
+using training::fixed_text;
+
+void examine(Finding& finding, bool decode) {
+  try {
+    AudioReader reader(finding.utterance.audio);
+    finding.sample_rate = reader.file_rate();
+    finding.seconds = reader.seconds(decode);
+    finding.warning = reader.warning();
+  } catch (const Error& error) {
+    finding.problem = error.what();
+  }
+}
+
+void examine_all(const std::vector<Finding*>& findings, bool decode) {
+  constexpr int64_t each = 32;
+  const auto work = [&](int64_t part) {
+    for (int64_t i = part * each; i < std::min((part + 1) * each, std::ssize(findings)); ++i)
+      examine(*findings[i], decode);
+    return part;
+  };
+  // More threads than cores, since they mostly wait for the disk.
+  training::Loader loader(
+      ceil_div(std::ssize(findings), each), work,
+      {.workers = std::max(num_threads(), 4), .prefetch = 4 * std::max(num_threads(), 4)});
+  while (loader.next()) {
+  }
+}
+
+std::string right_aligned(const std::string& text, size_t width) {
+  return std::string(width - std::min(width, text.size()), ' ') + text;
+}
+
+std::string histogram(const std::vector<const Finding*>& usable) {
+  constexpr std::array edges{0, 1, 2, 4, 6, 8, 12, 16, 20, 30, 60};
+  std::array<int64_t, edges.size()> counts{};
+  for (const Finding* finding : usable)
+    ++counts[std::ranges::upper_bound(edges, finding->seconds) - edges.begin() - 1];
+  const auto is_used = [](int64_t count) { return count > 0; };
+  std::string text = "Lengths:\n";
+  for (size_t i = std::ranges::find_if(counts, is_used) - counts.begin();
+       std::any_of(counts.begin() + i, counts.end(), is_used); ++i) {
+    text +=
+        message(right_aligned(i + 1 < edges.size() ? message(edges[i], " to ", edges[i + 1], " s")
+                                                   : message("over ", edges[i], " s"),
+                              12),
+                right_aligned(message(counts[i]), 8), counts[i] > 0 ? " " : "",
+                std::string(ceil_div(40 * counts[i], std::ranges::max(counts)), '#'), "\n");
+  }
+  return text;
+}
+
+std::string characters(const std::vector<const Finding*>& usable) {
+  struct Use {
+    int64_t count = 0;
+    const Finding* first = nullptr;
+  };
+  std::map<char32_t, Use> uses;
+  int64_t total = 0;
+  for (const Finding* finding : usable) {
+    for (const char32_t point : code_points(finding->utterance.text)) {
+      if (uses[point].count++ == 0) uses[point].first = finding;
+      ++total;
+    }
+  }
+  constexpr int most_listed = 40;
+  std::string all;
+  std::string rare;
+  int rare_count = 0;
+  bool has_digits = false;
+  for (const auto& [point, use] : uses) {
+    const std::string shown = point == ' ' ? "(space)" : utf8({&point, 1});
+    all += " " + shown;
+    has_digits = has_digits || (point >= '0' && point <= '9');
+    if (use.count < std::max<int64_t>(5, total / 50'000) && ++rare_count <= most_listed)
+      rare +=
+          message("  ", shown, "  ", use.count, use.count == 1 ? " time, at " : " times, first at ",
+                  use.first->utterance.origin, "\n");
+  }
+  return message(
+      "Alphabet of ", uses.size(), ":", all, "\n",
+      rare.empty() ? "" : "Rare characters, which a model will hardly learn:\n", rare,
+      rare_count > most_listed ? message("  and ", rare_count - most_listed, " more\n") : "",
+      has_digits ? "The text has digits. A model learns numbers better if they are spelled out.\n"
+                 : "");
+}
+
+std::string complaints(const std::vector<Finding>& findings) {
+  std::string text;
+  for (const Finding& finding : findings) {
+    const std::string& origin = finding.utterance.origin;
+    const std::string path = finding.utterance.audio.path;
+    if (!finding.is_usable()) text += message("  ", origin, ": ", finding.problem, "; skipped\n");
+    if (finding.is_usable() && !finding.warning.empty())
+      text += message("  ", origin, ": ", path, ": ", finding.warning, "\n");
+    if (finding.is_usable() && finding.utterance.text.empty())
+      text += message("  ", origin, ": ", path, ": its text is empty, so it is taken as silence\n");
+  }
+  return text.empty() ? "No problems.\n" : "Problems:\n" + text;
+}
+
+}  // namespace
+
+std::string Finding::json() const {
+  const AudioSource& audio = utterance.audio;
+  return message(R"({"audio": )", json_text(audio.path.string()), R"(, "text": )",
+                 json_text(utterance.text), R"(, "duration": )",
+                 seconds > 0 ? json_text(std::round(seconds * 1e6) / 1e6) : "null",
+                 audio.offset > 0 ? R"(, "offset": )" + json_text(audio.offset) : "",
+                 audio.channel ? message(R"(, "channel": )", *audio.channel + 1) : "",
+                 problem.empty() ? "" : R"(, "problem": )" + json_text(problem),
+                 warning.empty() ? "" : R"(, "warning": )" + json_text(warning), "}");
+}
+
+Survey::Survey(const Corpus& corpus, Normalization form, double decoded_seconds) : form_(form) {
+  for (const Utterance& utterance : corpus)
+    findings_.emplace_back(utterance).utterance.text = normalize_text(utterance.text, form);
+  std::vector<Finding*> chosen;
+  for (Finding& finding : findings_) chosen.push_back(&finding);
+  examine_all(chosen, false);
+  std::erase_if(chosen, [&](const Finding* finding) {
+    return !finding->is_usable() || (decoded_seconds -= finding->seconds) < 0;
+  });
+  examine_all(chosen, true);
+}
+
+void Survey::check_lengths(const Recognizer& recognizer, double most_seconds) {
+  for (Finding& finding : findings_) {
+    if (!finding.is_usable()) continue;
+    const std::vector<int32_t> labels = recognizer.alphabet().encode(finding.utterance.text);
+    const int64_t frames =
+        recognizer.model().output_frames(recognizer.settings().features.frames_in(finding.seconds));
+    const std::string path = finding.utterance.audio.path;
+    if (frames < frames_needed(labels))
+      finding.problem =
+          message(path, ": ", frames, " output frames cannot hold its ", labels.size(), " labels");
+    if (finding.seconds > most_seconds)
+      finding.problem = message(path, ": it lasts ", fixed_text(finding.seconds, 0),
+                                " s, and training takes up to ", most_seconds,
+                                " (max_seconds); `align` can find where to cut it");
+  }
+}
+
+std::vector<std::string> Survey::texts() const {
+  std::vector<std::string> texts;
+  for (const Finding& finding : findings_) {
+    if (finding.is_usable()) texts.push_back(finding.utterance.text);
+  }
+  return texts;
+}
+
+double Survey::seconds() const {
+  double total = 0;
+  for (const Finding& finding : findings_) total += finding.is_usable() ? finding.seconds : 0;
+  return total;
+}
+
+int Survey::suitable_sample_rate() const {
+  int64_t wide_less_narrow = 0;
+  for (const Finding& finding : findings_)
+    wide_less_narrow += finding.is_usable() ? (finding.sample_rate >= 16000 ? 1 : -1) : 0;
+  return wide_less_narrow >= 0 ? 16000 : 8000;
+}
+
+std::string Survey::report() const {
+  std::vector<const Finding*> usable;
+  std::map<int, int64_t> rates;
+  for (const Finding& finding : findings_) {
+    if (finding.is_usable()) ++rates[usable.emplace_back(&finding)->sample_rate];
+  }
+  std::string text =
+      message(usable.size(), " usable utterances of ", findings_.size(), ": ",
+              fixed_text(seconds() / 3600, 2), " hours (", training::duration_text(seconds()), ")");
+  for (const auto& [rate, count] : rates) text += message(", ", count, " at ", rate, " Hz");
+  text += message(".\nText: ", description_of(form_), " (--normalization ", form_, ").\n");
+  return text + (usable.empty() ? "" : histogram(usable) + characters(usable)) +
+         complaints(findings_);
+}
+
+}  // namespace reel::speech

@@ -1,0 +1,47 @@
+// What is in a corpus, and what is wrong with it.
+#pragma once
+
+#include <reel/speech/corpus.hpp>
+#include <reel/speech/recognizer.hpp>
+
+namespace reel::speech {
+
+struct Finding {
+  Utterance utterance;  // with its text normalised
+  double seconds = 0;
+  int sample_rate = 0;
+  std::string problem;  // why it cannot be used; empty if it can
+  std::string warning;
+
+  bool is_usable() const { return problem.empty(); }
+  /// One line, with its text, its length, and what is wrong.
+  std::string json() const;
+};
+
+class Survey {
+ public:
+  /// Opens each recording. It decodes them too, which finds damage, until it has heard
+  /// `decoded_seconds`; for the rest it goes by their headers.
+  Survey(const Corpus& corpus, Normalization form, double decoded_seconds = 1e300);
+
+  /// Marks the utterances that are too short for their text with that model, or longer than
+  /// `most_seconds`.
+  void check_lengths(const Recognizer& recognizer, double most_seconds);
+
+  const std::vector<Finding>& findings() const { return findings_; }
+  // Of the usable utterances:
+  std::vector<std::string> texts() const;
+  double seconds() const;
+  /// 16 kHz, or 8 kHz if most are below 16 kHz and so have nothing in the upper bands.
+  int suitable_sample_rate() const;
+
+  /// For people: the hours, the lengths, the characters, and each utterance that has something
+  /// wrong.
+  std::string report() const;
+
+ private:
+  Normalization form_;
+  std::vector<Finding> findings_;
+};
+
+}  // namespace reel::speech
