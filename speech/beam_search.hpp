@@ -11,7 +11,7 @@ struct BeamOptions {
   /// The prefixes that are kept from frame to frame.
   int width = 64;
   /// A transcript's score is log p(audio) + lm_weight * log p(words) + word_bonus * its words.
-  double lm_weight = 1, word_bonus = 1;
+  double lm_weight = 0.5, word_bonus = 1;
   /// Writes only the language model's words.
   bool closed_vocabulary = false;
 };

@@ -69,10 +69,12 @@ class Trainer {
     v.setting("corpus", set_.description());
     v.setting("seed", message(options_.seed));
     v.setting("epochs", message(epochs_));
-    v.setting("recipe", message(steps_, " steps, lr ", options_.lr, ", weight decay ",
-                                options_.weight_decay, ", augmentation ", augment.join_seconds, " ",
-                                augment.tempo, " ", augment.warp, " ", augment.shift, " ",
-                                augment.colour, " ", augment.band_mask, " ", augment.frame_mask));
+    v.setting("recipe", message("batches of ", options_.batch_seconds, " s for ",
+                                options_.device.is_cuda() ? "a GPU" : "the CPU", ", lr ",
+                                options_.lr, ", weight decay ", options_.weight_decay,
+                                ", augmentation ", augment.join_seconds, " ", augment.tempo, " ",
+                                augment.warp, " ", augment.shift, " ", augment.colour, " ",
+                                augment.band_mask, " ", augment.frame_mask));
     v("model", recognizer_.model());
     v("optimizer", adamw_);
     v("epoch", epoch_);
