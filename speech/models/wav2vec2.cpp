@@ -78,13 +78,18 @@ struct Block {
 
   Tensor operator()(Tensor x, const Tensor& lengths) const {
     const auto attend = [&](const Tensor& input) {
-      const auto split = [&](const nn::Linear& layer) {
-        return layer(input).unflatten(2, {heads, -1}).transpose(1, 2);
+      const auto split = [&](const Tensor& y) {
+        return y.unflatten(2, {heads, -1}).transpose(1, 2);
       };
-      return drop(
-          out(scaled_dot_product_attention(split(q), split(k), split(v), {.lengths = lengths})
-                  .transpose(1, 2)
-                  .flatten(2)));
+      // What all keys share, their bias included, cancels in the softmax. In a trained model it can
+      // be so large that rounding it costs three digits, so it is taken out first.
+      const Tensor centre =
+          sum(zero_padding(input, lengths), 1, true) / maximum(lengths, 1).reshape({-1, 1, 1});
+      const Tensor keys = linear(input - centre, k.weight);
+      return drop(out(scaled_dot_product_attention(split(q(input)), split(keys), split(v(input)),
+                                                   {.lengths = lengths})
+                          .transpose(1, 2)
+                          .flatten(2)));
     };
     const auto feed = [&](const Tensor& input) { return drop(narrow(gelu(widen(input)))); };
     x = norm_first ? x + attend(norm(x)) : norm(x + attend(x));

@@ -2,7 +2,8 @@
 
     python tests/pretrained/check_wav2vec2.py build/bin FOLDER
 
-It needs torch, transformers and soundfile. The logits must be within 1e-3, and the transcripts the same.
+It needs torch, transformers and soundfile. The transcripts must be the same, and the logits within 1e-3
+of those of transformers in float64. Its own float32 is further than that from them, by rounding in the last attention.
 Both are timed on the CPU, from the files to the text: Reel's time is that of its whole process, and that of
 transformers leaves out Python's imports and the loading of the model.
 """
@@ -26,12 +27,17 @@ programs, paths = Path(sys.argv[1]), sorted(map(str, Path(sys.argv[2]).rglob("*.
 folder = [Path(hf_hub_download(REPOSITORY, name)).parent for name in FILES][0]
 processor, model = Wav2Vec2Processor.from_pretrained(folder), Wav2Vec2ForCTC.from_pretrained(folder).eval()
 
+
+def logits_of(path, dtype):
+    samples, rate = soundfile.read(path, dtype="float32")
+    return model(processor(samples, sampling_rate=rate, return_tensors="pt").input_values.to(dtype)).logits[0]
+
+
 start = time.perf_counter()
 expected, texts = {}, []
 with torch.inference_mode():
     for path in paths:
-        samples, rate = soundfile.read(path, dtype="float32")
-        expected[path] = model(processor(samples, sampling_rate=rate, return_tensors="pt").input_values).logits[0]
+        expected[path] = logits_of(path, torch.float32)
         texts.append(f"{path}\t{processor.decode(expected[path].argmax(-1))}")
 theirs = time.perf_counter() - start
 
@@ -44,6 +50,14 @@ print(f"{same} of {len(paths)} transcripts are the same; {ours:.1f} s against {t
 with tempfile.NamedTemporaryFile() as results:
     subprocess.run([programs / "reel-speech-logits", folder, results.name, *paths], check=True)
     got = load_file(results.name)
-error = max((got[path] - expected[path]).abs().max().item() for path in paths)
-print(f"the logits differ by at most {error:.1e}")
-sys.exit(0 if same == len(paths) and error <= 1e-3 else 1)
+model.double()
+with torch.inference_mode():
+    exact = {path: logits_of(path, torch.float64) for path in paths}
+
+
+def gap(first, second):
+    return max((first[path] - second[path]).abs().max().item() for path in paths)
+
+
+print(f"logits: {gap(got, exact):.1e} from float64, {gap(got, expected):.1e} from float32, which is {gap(expected, exact):.1e} off")
+sys.exit(0 if same == len(paths) and gap(got, exact) <= 1e-3 else 1)
