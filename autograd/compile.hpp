@@ -49,7 +49,7 @@ struct Leaves {
       add_plain(value.size());
       for (auto& item : value) add(item);
     } else if constexpr (requires { std::tuple_size<T>::value; }) {
-      std::apply([this](auto&... items) { (add(items), ...); }, value);
+      std::apply([&](auto&... items) { (this->add(items), ...); }, value);
     } else {
       static_assert(sizeof(T) == 0,
                     "a compiled step takes and gives tensors, gradients, numbers and strings, and "

@@ -24,7 +24,7 @@ Unit training_step(Mode mode, Model built, const Tensor& inputs, const Labels& l
   nn::move_to(*model, inputs.device());
   const auto adamw =
       std::make_shared<optim::AdamW>(nn::parameters(*model), optim::AdamWOptions{.lr = 1e-4});
-  const auto step = [model, adamw, loss = labels.loss](const Tensor& x, const Tensors& y) {
+  auto step = [model, adamw, loss = labels.loss](const Tensor& x, const Tensors& y) {
     const Autocast precision(x.device().is_cuda() ? DType::bfloat16 : DType::float32);
     Tape tape;
     Tensor value = loss((*model)(x), y);

@@ -24,6 +24,7 @@ def clang_arguments(entry: dict[str, str], stubs: Path) -> list[str]:
     """The definitions and include folders of a command, with the flags that clang needs."""
     words = [w for w in shlex.split(entry["command"].replace("-isystem=", "-isystem ")) if w != "ccache"]
     arguments = ["clang++", "-std=c++20", "-Wall", "-Wextra", "-Wno-missing-field-initializers"]
+    arguments.append("-Wno-deprecated-declarations")  # clang finds one in libstdc++ 12's stable_sort; g++ checks ours
     for word, following in zip(words, [*words[1:], ""], strict=True):
         if word.startswith(("-D", "-I", "-Wno-unused")) or word == "-fopenmp":
             arguments.append(word)

@@ -64,13 +64,17 @@ Alphabet Alphabet::learn_pieces(const std::vector<std::string>& texts, int count
   Sentences sentences(texts);
   std::string model;
   const int64_t size = std::max<int64_t>(count, std::ssize(characters_of(texts)) + 1) + 1;
-  check(sentencepiece::SentencePieceTrainer::Train(
-      message(
-          "--vocab_size=", size,
-          " --hard_vocab_limit=false --character_coverage=1 --normalization_rule_name=identity "
-          "--unk_id=0",
-          " --bos_id=-1 --eos_id=-1 --max_sentence_length=65536 --num_threads=1 --minloglevel=2"),
-      &sentences, &model));
+  const std::unordered_map<std::string, std::string> flags{{"vocab_size", message(size)},
+                                                           {"hard_vocab_limit", "false"},
+                                                           {"character_coverage", "1"},
+                                                           {"normalization_rule_name", "identity"},
+                                                           {"unk_id", "0"},
+                                                           {"bos_id", "-1"},
+                                                           {"eos_id", "-1"},
+                                                           {"max_sentence_length", "65536"},
+                                                           {"num_threads", "1"},
+                                                           {"minloglevel", "2"}};
+  check(sentencepiece::SentencePieceTrainer::Train(flags, &sentences, &model));
   return of_pieces(std::move(model));
 }
 

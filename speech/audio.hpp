@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <memory>
 #include <optional>
+#include <string>
 #include <vector>
 
 namespace reel::speech {
@@ -15,6 +16,7 @@ struct AudioSource {
   double offset = 0;
   std::optional<double> duration{};  // clipped to the end of the file
   std::optional<int> channel{};      // from 0; by default the mean of all
+  std::string name{};                // of the recording, if its list gives one
 };
 
 /// One channel at a chosen rate, a piece at a time.

@@ -4,13 +4,14 @@
 #include <algorithm>
 #include <cmath>
 #include <deque>
+#include <limits>
 #include <reel/autograd/softmax.hpp>
 #include <reel/speech/beam_search.hpp>
 
 namespace reel::speech {
 namespace {
 
-constexpr double impossible = -INFINITY;
+constexpr double impossible = -std::numeric_limits<double>::infinity();
 constexpr int32_t unspelled = -1;  // a spelling that begins none of the model's words
 // The log-probability of each byte of a word that the model lacks.
 constexpr double unknown_byte = -2.5;

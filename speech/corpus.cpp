@@ -61,11 +61,14 @@ Corpus read_folder(const fs::path& folder) {
   fail(folder, ": it has ", found.size(), " lists (", names, "); name the one to use");
 }
 
-Corpus read_listing(const fs::path& path) {
-  const fs::path folder = path.has_parent_path() ? path.parent_path() : ".";
+bool is_kaldi_list(const fs::path& path) {
   const std::string name = path.filename();
-  if ((name == "wav.scp" || name == "text" || name == "segments") && is_file(folder / "wav.scp"))
-    return read_kaldi(folder);
+  return (name == "wav.scp" || name == "text" || name == "segments") &&
+         is_file(path.parent_path() / "wav.scp");
+}
+
+Corpus read_listing(const fs::path& path) {
+  if (is_kaldi_list(path)) return read_kaldi(path.has_parent_path() ? path.parent_path() : ".");
   if (is_transcript_list(path)) return read_librispeech(path);
   const std::string text = read_text(path);
   return looks_like_json(text) ? read_json_manifest(path, text) : read_table(path, text);
@@ -83,13 +86,18 @@ Corpus read_corpus(const fs::path& path) {
 std::vector<std::string> read_sentences(const fs::path& path) {
   std::vector<std::string> sentences;
   std::error_code problem;
-  if (fs::is_directory(path, problem) || is_manifest(path) || is_transcript_list(path) ||
-      is_file(path.parent_path() / "wav.scp")) {
+  const bool is_corpus = fs::is_directory(path, problem) || is_manifest(path) ||
+                         is_transcript_list(path) || is_kaldi_list(path);
+  const std::string text = is_corpus ? "" : read_text(path);
+  if (is_corpus || looks_like_json(text) || has_table_header(text)) {
     for (Utterance& utterance : read_corpus(path)) sentences.push_back(std::move(utterance.text));
     return sentences;
   }
-  const std::string text = read_text(path);
-  for (const Line& line : lines_of(text)) sentences.emplace_back(line.text);
+  for (const Line& line : lines_of(text)) {
+    const std::string_view words = line.text.substr(line.text.starts_with("<s>") ? 3 : 0);
+    sentences.emplace_back(
+        words.substr(0, words.find("</s>")));  // Sphinx has the utterance's name after it
+  }
   return sentences;
 }
 

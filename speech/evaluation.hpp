@@ -28,5 +28,7 @@ Evaluation evaluate(const Recognizer& recognizer, const Corpus& corpus,
 void write_report(const Evaluation& evaluation, const Recognizer& recognizer,
                   const std::filesystem::path& model_folder, const std::filesystem::path& path,
                   const Decoder& decoder = {});
+/// Whether `write_report` wrote that file.
+bool is_report(const std::filesystem::path& path);
 
 }  // namespace reel::speech

@@ -117,8 +117,8 @@ class Estimate {
     }
     Grams& singles = orders_[0];
     const bool has_unknown = singles[0].words[0] == unknown;
-    singles.insert(singles.begin() + (has_unknown ? 1 : 0), {{begin}});
-    if (!has_unknown) singles.insert(singles.begin(), {{unknown}});
+    singles.insert(singles.begin() + (has_unknown ? 1 : 0), Gram{Words{begin}});
+    if (!has_unknown) singles.insert(singles.begin(), Gram{Words{unknown}});
   }
 
   void smooth(int n) {

@@ -33,6 +33,8 @@ class ArpaReader {
  public:
   ArpaReader(const std::filesystem::path& path, LanguageModel& model)
       : file_(gzopen(path.c_str(), "rb"), gzclose), model_(model) {
+    if (std::error_code ignored; std::filesystem::is_directory(path, ignored))
+      fail(path, ": it is a folder");
     if (!file_) fail(path, ": cannot read: ", std::strerror(errno));
     try {
       read();

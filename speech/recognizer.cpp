@@ -43,7 +43,7 @@ Recognizer::Recognizer(const RecognizerSettings& settings, Alphabet alphabet, De
       device_(device) {
   nn::move_to(*model_, device);
   nn::set_training(*model_, false);
-  const auto forward = [model = model_.get()](const Tensor& features, const Tensor& lengths) {
+  auto forward = [model = model_.get()](const Tensor& features, const Tensor& lengths) {
     return (*model)(features, lengths);
   };
   compiled_ =

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <fstream>
 #include <reel/core/files.hpp>
 #include <reel/speech/evaluation.hpp>
 #include <reel/training/progress.hpp>
@@ -150,11 +151,18 @@ std::string picture_section(const Transcript& transcript, const Recognizer& reco
 
 }  // namespace
 
+bool is_report(const std::filesystem::path& path) {
+  std::string start(512, '\0');
+  std::ifstream(path).read(start.data(), std::ssize(start));
+  return start.find("<title>Speech recognition report</title>") != std::string::npos;
+}
+
 void write_report(const Evaluation& evaluation, const Recognizer& recognizer,
                   const std::filesystem::path& model_folder, const std::filesystem::path& path,
                   const Decoder& decoder) {
   if (evaluation.transcripts.empty()) fail("there is nothing to report");
   std::vector<const Transcript*> worst;
+  worst.reserve(evaluation.transcripts.size());
   for (const Transcript& transcript : evaluation.transcripts) worst.push_back(&transcript);
   std::ranges::stable_sort(worst, std::ranges::greater(), [](const Transcript* t) {
     return std::pair(t->rates.word_errors, t->rates.wer());

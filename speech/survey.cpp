@@ -127,6 +127,7 @@ Survey::Survey(const Corpus& corpus, Normalization form, double decoded_seconds)
   for (const Utterance& utterance : corpus)
     findings_.emplace_back(utterance).utterance.text = normalize_text(utterance.text, form);
   std::vector<Finding*> chosen;
+  chosen.reserve(findings_.size());
   for (Finding& finding : findings_) chosen.push_back(&finding);
   examine_all(chosen, false);
   std::erase_if(chosen, [&](const Finding* finding) {

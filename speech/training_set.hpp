@@ -53,7 +53,7 @@ class TrainingSet {
   std::vector<BatchPlan> plan_epoch(Random& random) const;
   /// On the CPU. Several threads may call it at once. An utterance that turns out to be unreadable
   /// is named once, and left out.
-  Batch make_batch(const BatchPlan& plan, Random& random) const;
+  Batch make_batch(const BatchPlan& given, Random& random) const;
 
   int64_t cached_bytes() const;
 

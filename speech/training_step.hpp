@@ -25,7 +25,7 @@ class TrainingStep {
   using Pair = std::pair<Tensor, Tensor>;
   struct Whole {
     TrainingStep& step;
-    Pair operator()(const std::vector<Tensor>& batch) const;
+    Pair operator()(const std::vector<Tensor>& parts) const;
   };
 
   Tensor add_gradients(const Batch& batch, const Tensor& labels, Gradients& total) const;

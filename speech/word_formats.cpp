@@ -19,8 +19,9 @@ std::string as_json(const AudioSource& audio, const std::vector<Word>& words) {
                 fixed_text(word.start, 3), R"(, "end": )", fixed_text(word.end, 3),
                 R"(, "confidence": )", fixed_text(word.confidence, 3), "}");
   }
-  return message(R"({"audio": )", json_text(audio.path.string()), R"(, "text": )",
-                 json_text(text_of(words)), R"(, "words": [)", list, "]}\n");
+  return message(R"({"audio": )", json_text(audio.path.string()),
+                 audio.channel ? message(R"(, "channel": )", *audio.channel + 1) : "",
+                 R"(, "text": )", json_text(text_of(words)), R"(, "words": [)", list, "]}\n");
 }
 
 std::string clock_text(double seconds) {
@@ -75,11 +76,33 @@ WordFormat parse_word_format(std::string_view name) {
   return static_cast<WordFormat>(found - names.begin());
 }
 
+std::vector<Word> as_written(const std::vector<Word>& words, const std::string& text,
+                             Normalization form) {
+  std::vector<Word> result;
+  std::string opening;  // punctuation before the first word
+  size_t next = 0;
+  for (const std::string_view written : words_of(text)) {
+    const std::string plain = normalize_text(written, form);
+    const size_t count = words_of(plain).size();
+    if (next + count > words.size()) return words;
+    if (count == 0) {
+      (result.empty() ? opening : result.back().text).append(" ").append(written);
+      continue;
+    }
+    result.push_back({std::string(written), words[next].start, words[next + count - 1].end,
+                      words[next].confidence});
+    next += count;
+  }
+  if (!result.empty() && !opening.empty())
+    result[0].text = opening.substr(1) + " " + result[0].text;
+  return result;
+}
+
 std::string format_words(const AudioSource& audio, const std::vector<Word>& words,
                          WordFormat format) {
   if (format == WordFormat::json) return as_json(audio, words);
   if (format == WordFormat::srt) return as_srt(words);
-  std::string name = audio.path.stem();
+  std::string name = audio.name.empty() ? audio.path.stem().string() : audio.name;
   std::ranges::replace_if(name, [](unsigned char c) { return c <= ' ' || c == ';'; }, '_');
   std::string text;
   for (const auto& [word, start, end, confidence] : words) {

@@ -3,19 +3,25 @@
 
 #include <reel/speech/audio.hpp>
 #include <reel/speech/decoding.hpp>
+#include <reel/speech/text.hpp>
 
 namespace reel::speech {
 
 enum class WordFormat {
   text,  // a line a word: its start, end, confidence and text, with tabs between
   json,  // one line, with `audio`, `text` and `words`
-  ctm,   // NIST's: a line a word, with the file's stem, channel, start, duration, text and
-         // confidence
-  srt,   // subtitles
+  ctm,   // NIST's: a line a word, with the recording's name or stem, channel, start, duration, text
+        // and confidence
+  srt,  // subtitles
 };
 
 /// Throws for another name.
 WordFormat parse_word_format(std::string_view name);
+
+/// Aligned words with the case and punctuation that they have in `text`, whose normal `form` they
+/// are.
+std::vector<Word> as_written(const std::vector<Word>& words, const std::string& text,
+                             Normalization form);
 
 /// Each line is ended.
 std::string format_words(const AudioSource& audio, const std::vector<Word>& words,

@@ -25,13 +25,14 @@ struct Sequences {
     T raw[Count];
     if (first >= 0 && first + Count <= frames) {
 #pragma unroll
-      for (int i = 0; i < Count; ++i) raw[i] = from[(first + i) * channels];
+      for (int i = 0; i < Count; ++i) raw[i] = from[int{(first + i) * channels}];
 #pragma unroll
       for (int i = 0; i < Count; ++i) values[i] = raw[i];
       return;
     }
 #pragma unroll
-    for (int i = 0; i < Count; ++i) raw[i] = from[min(max(first + i, 0), frames - 1) * channels];
+    for (int i = 0; i < Count; ++i)
+      raw[i] = from[int{min(max(first + i, 0), frames - 1) * channels}];
 #pragma unroll
     for (int i = 0; i < Count; ++i)
       values[i] = first + i >= 0 && first + i < frames ? static_cast<float>(raw[i]) : 0;
@@ -142,7 +143,8 @@ __global__ void join_groups(const __grid_constant__ Work<T> work, int groups,
 }
 
 int groups_of(const call::Convolution& call) {
-  return std::min<int64_t>(32, ceil_div(call.y.size(0) * ceil_div(call.y.size(1), run), 2 * warps));
+  return static_cast<int>(std::min<int64_t>(
+      32, ceil_div(call.y.size(0) * ceil_div(call.y.size(1), run), int64_t{2} * warps)));
 }
 
 template <class T>
@@ -161,7 +163,7 @@ void convolve_as(const call::Convolution& call) {
                      adjoint ? kernel - 1 - padding : padding,
                      adjoint};
   if (call.pass != Pass::weight_gradient)
-    return launch(gpu, slide<T>, work.strips() * ceil_div(work.batch * work.runs(), warps),
+    return launch(gpu, slide<T>, work.strips() * ceil_div(int64_t{work.batch} * work.runs(), warps),
                   block_threads, work);
   const int groups = groups_of(call);
   auto* partial = call.workspace.data<float>();

@@ -11,6 +11,13 @@ inline constexpr int warp_size = 32;
 inline constexpr unsigned all_lanes = 0xffffffff;
 inline constexpr int block_threads = 256;
 
+/// Of those that the kernels are compiled for: 900 for sm_90.
+#ifdef __CUDA_ARCH_LIST__
+inline constexpr int oldest_architecture = std::min({__CUDA_ARCH_LIST__});
+#else
+inline constexpr int oldest_architecture = 0;
+#endif
+
 /// Every kernel calls this first. On Hopper and later, a kernel is set up while the one before it
 /// still runs, which hides most of the gap between them; this is where it waits for that one's end.
 __device__ __forceinline__ void await_turn() {
@@ -30,11 +37,7 @@ void launch(const Context& gpu, void (*kernel)(Parameters...), int64_t blocks, i
   if (blocks == 0) return;
   if (blocks > INT32_MAX)
     fail("an operation needs ", blocks, " blocks, more than a GPU can launch");
-#ifdef __CUDA_ARCH_LIST__
-  constexpr bool awaits_turn = std::min({__CUDA_ARCH_LIST__}) >= 900;
-#else
-  constexpr bool awaits_turn = false;
-#endif
+  constexpr bool awaits_turn = oldest_architecture >= 900;
   cudaLaunchAttribute early{cudaLaunchAttributeProgrammaticStreamSerialization};
   early.val.programmaticStreamSerializationAllowed = awaits_turn && start == Start::early ? 1 : 0;
   const cudaLaunchConfig_t config{dim3(blocks), dim3(threads), 0, gpu.stream, &early, 1};

@@ -81,7 +81,7 @@ __device__ void prefetch(const void* place) {
 template <class T>
 __device__ void multiply_add(float (&c)[4], unsigned a0, unsigned a1, unsigned a2, unsigned a3,
                              unsigned b0, unsigned b1) {
-#if __CUDA_ARCH__ >= 800
+#if !defined(__CUDA_ARCH__) || __CUDA_ARCH__ >= 800
 #define REEL_MMA(type)                                                       \
   asm("mma.sync.aligned.m16n8k16.row.col.f32." type "." type                 \
       ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
@@ -336,9 +336,8 @@ void run_as(const call::Lstm& call) {
 bool is_supported(const call::Lstm& call) {
   const Context& gpu = context(call.weight.device());
   const int64_t hidden = call.weight.size(2);
-  return std::min({__CUDA_ARCH_LIST__}) >= 800 && size_of(call.weight.dtype()) == 2 &&
-         hidden % 8 == 0 && hidden <= most_hidden &&
-         ceil_div(hidden, units_for(hidden)) <= gpu.multiprocessors;
+  return oldest_architecture >= 800 && size_of(call.weight.dtype()) == 2 && hidden % 8 == 0 &&
+         hidden <= most_hidden && ceil_div(hidden, units_for(hidden)) <= gpu.multiprocessors;
 }
 
 }  // namespace

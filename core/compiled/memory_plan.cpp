@@ -81,6 +81,7 @@ int64_t lay_out(std::deque<Span>& all, bool overlaps) {
   constexpr size_t most_packed = 4096;  // packing is quadratic
   constexpr int64_t least_packed = 256 << 10;
   std::vector<Span*> large;
+  large.reserve(all.size());
   for (Span& span : all) large.push_back(&span);
   std::ranges::stable_sort(large, std::ranges::greater(), &Span::bytes);
   const size_t count = std::min<size_t>(

@@ -30,13 +30,22 @@ Decoder decoder_for(const Recognizer& recognizer, const Arguments& arguments) {
                     recognizer.settings().normalization, arguments.beam);
 }
 
-// Before the work, and so that no input is written over.
-void check_output(const fs::path& path, std::initializer_list<std::string> inputs) {
+// Before the work. A file that is there is replaced only if it is an earlier output of the same
+// kind.
+void check_output(const fs::path& path, const char* kind, const std::function<bool()>& is_of_kind) {
   std::error_code ignored;
   if (!fs::is_directory(folder_of(path), ignored)) fail(path, ": its folder is not there");
-  if (std::ranges::any_of(
-          inputs, [&](const std::string& input) { return fs::equivalent(path, input, ignored); }))
-    fail(path, ": it is one of the inputs; choose another name");
+  if (!fs::exists(path, ignored)) return;
+  if (!fs::is_regular_file(path, ignored) || (!fs::is_empty(path, ignored) && !is_of_kind()))
+    fail(path, ": it is there already, and is not ", kind, "; choose another name");
+}
+
+bool is_language_model(const fs::path& path) {
+  try {
+    return LanguageModel(path).order() > 0;
+  } catch (const Error&) {
+    return false;
+  }
 }
 
 // Prints each result as it comes, or gathers a file for each recording. One that fails is named,
@@ -59,14 +68,21 @@ class Results {
     }
   }
 
-  void add(const AudioSource& audio, const std::vector<Word>& words, bool one_of_several) {
+  bool are_subtitles() const { return format_ == WordFormat::srt; }
+
+  void add(AudioSource audio, const std::vector<Word>& words, bool one_of_several) {
+    const std::string stem = audio.name.empty() ? audio.path.stem().string() : audio.name;
+    audio.name = stem;
+    for (int copy = 2; paths_.emplace(audio.name, audio.path).first->second != audio.path; ++copy)
+      audio.name = message(stem, "-", copy);
     if (folder_.empty() && format_ != WordFormat::srt) {
       if (one_of_several && format_ == WordFormat::text)
         std::cout << "# " << audio.path.string() << '\n';
       std::cout << format_words(audio, words, format_) << std::flush;
       return;
     }
-    const auto [place, fresh] = places_.emplace(audio.path, recordings_.size());
+    const auto [place, fresh] =
+        places_.emplace(std::pair(audio.name, audio.channel), recordings_.size());
     if (fresh) recordings_.emplace_back(audio, std::vector<Word>());
     std::vector<Word>& all = recordings_[place->second].second;
     all.insert(all.end(), words.begin(), words.end());
@@ -81,7 +97,7 @@ class Results {
       if (folder_.empty()) {
         std::cout << text;
       } else {
-        write_file(unused_name(audio.path.stem()), text);
+        write_file(unused_name(fs::path(audio.name).filename()), text);
       }
     }
     return status_;
@@ -101,7 +117,8 @@ class Results {
   WordFormat format_;
   fs::path folder_;
   std::vector<std::pair<AudioSource, std::vector<Word>>> recordings_;
-  std::map<fs::path, size_t> places_;
+  std::map<std::pair<std::string, std::optional<int>>, size_t> places_;
+  std::map<std::string, fs::path> paths_;  // by name
   int status_ = 0;
 };
 
@@ -140,7 +157,8 @@ int train(const Arguments& arguments) {
 }
 
 int evaluate(const Arguments& arguments) {
-  if (!arguments.report.empty()) check_output(arguments.report, {arguments.corpus, arguments.lm});
+  if (!arguments.report.empty())
+    check_output(arguments.report, "a report", [&] { return is_report(arguments.report); });
   const auto recognizer = Recognizer::load(arguments.model, set_up(arguments));
   const Decoder decoder = decoder_for(recognizer, arguments);
   const Evaluation evaluation =
@@ -185,16 +203,19 @@ int align(const Arguments& arguments) {
   Results results(arguments);
   const auto recognizer = Recognizer::load(arguments.model, set_up(arguments));
   const Corpus corpus = read_corpus(arguments.corpus);
-  for (const Utterance& utterance : corpus)
+  for (const Utterance& utterance : corpus) {
     results.attempt(utterance.origin, [&] {
-      results.add(utterance.audio, recognizer.align(utterance.audio, utterance.text),
-                  corpus.size() > 1);
+      std::vector<Word> words = recognizer.align(utterance.audio, utterance.text);
+      if (results.are_subtitles())
+        words = as_written(words, utterance.text, recognizer.settings().normalization);
+      results.add(utterance.audio, words, corpus.size() > 1);
     });
+  }
   return results.finish();
 }
 
 int lm(const Arguments& arguments) {
-  check_output(arguments.out, {arguments.corpus});
+  check_output(arguments.out, "a language model", [&] { return is_language_model(arguments.out); });
   std::vector<std::string> sentences = read_sentences(arguments.corpus);
   for (std::string& sentence : sentences) sentence = normalize_text(sentence, form_of(arguments));
   write_language_model(sentences, arguments.order, arguments.out);

@@ -28,7 +28,10 @@ class AudioDecoder {
 /// Chooses by the first bytes. For a format that we lack, the error has a command that converts it.
 std::unique_ptr<AudioDecoder> open_audio(const std::filesystem::path& path);
 
-std::unique_ptr<AudioDecoder> open_mp3(const std::filesystem::path& path);
+/// The warning for it.
+std::string cut_short(int64_t promised, int64_t found);
+
+std::unique_ptr<AudioDecoder> open_mp3(const std::filesystem::path& path, bool states_length);
 std::unique_ptr<AudioDecoder> open_with_sndfile(const std::filesystem::path& path);
 
 }  // namespace reel::speech

@@ -10,7 +10,7 @@ namespace {
 
 class Mp3 final : public AudioDecoder {
  public:
-  explicit Mp3(const std::filesystem::path& path) {
+  Mp3(const std::filesystem::path& path, bool states_length) {
     if (!handle_) fail("cannot start the MP3 decoder");
     mpg123_param(get(), MPG123_ADD_FLAGS, MPG123_QUIET | MPG123_FORCE_FLOAT | MPG123_GAPLESS, 0);
     mpg123_param(get(), MPG123_PREFRAMES, 32,
@@ -24,7 +24,9 @@ class Mp3 final : public AudioDecoder {
     // Joined files may change their format on the way; they are converted to the first.
     mpg123_format_none(get());
     mpg123_format(get(), rate, channels, MPG123_ENC_FLOAT_32);
+    const int64_t promised = states_length ? mpg123_length(get()) : 0;
     if (mpg123_scan(get()) == MPG123_OK && mpg123_length(get()) >= 0) frames = mpg123_length(get());
+    if (frames && *frames < promised - rate / 5) warning = cut_short(promised, *frames);
   }
 
   int64_t read(float* samples, int64_t count) override {
@@ -53,8 +55,8 @@ class Mp3 final : public AudioDecoder {
 
 }  // namespace
 
-std::unique_ptr<AudioDecoder> open_mp3(const std::filesystem::path& path) {
-  return std::make_unique<Mp3>(path);
+std::unique_ptr<AudioDecoder> open_mp3(const std::filesystem::path& path, bool states_length) {
+  return std::make_unique<Mp3>(path, states_length);
 }
 
 }  // namespace reel::speech

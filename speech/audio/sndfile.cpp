@@ -24,12 +24,14 @@ class Sndfile final : public AudioDecoder {
   }
 
   int64_t read(float* samples, int64_t count) override {
-    const int64_t got = sf_readf_float(file_.get(), samples, count);
-    if (sf_error(file_.get()) != SF_ERR_NO_ERROR) fail("it is damaged: ", sf_strerror(file_.get()));
+    if (position_ == frames) return 0;  // what follows, such as a tag, would look like damage
+    const int64_t got = sf_readf_float(file_.get(), samples,
+                                       std::min(count, frames.value_or(INT64_MAX) - position_));
     position_ += got;
+    if (sf_error(file_.get()) != SF_ERR_NO_ERROR && position_ != frames)
+      fail("it is damaged: ", sf_strerror(file_.get()));
     if (got == 0 && position_ < frames.value_or(0) - rate / 10)
-      warning = message("it is cut short: its header promises ", frames.value_or(0),
-                        " samples, but ", position_, " are there");
+      warning = cut_short(frames.value_or(0), position_);
     return got;
   }
 

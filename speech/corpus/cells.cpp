@@ -12,10 +12,11 @@ bool spans_rows(std::string_view inside, char delimiter) {
   const size_t end = inside.find('\n');
   if (end == none) return false;
   if (delimiter == '\t' || delimiter == '|') return inside.find(delimiter) != none;
-  for (size_t at = end; at != none;) {
-    const size_t next = inside.find_first_of(std::string{delimiter, '\n'}, at + 1);
-    if (has_audio_extension(inside.substr(at + 1, next - at - 1))) return true;
-    at = next;
+  for (size_t at = 0; at <= inside.size();) {
+    const size_t next =
+        std::min(inside.find_first_of(std::string{delimiter, '\n'}, at), inside.size());
+    if (has_audio_extension(inside.substr(at, next - at))) return true;
+    at = next + 1;
   }
   return false;
 }
@@ -57,6 +58,7 @@ std::vector<TableRow> split_cells(std::string_view text, char delimiter) {
         cell = text.substr(0, length);
       }
       line += std::ranges::count(cell, '\n');
+      row.may_hide_rows = row.may_hide_rows || cell.find(delimiter, cell.find('\n')) != none;
       row.cells.emplace_back(trimmed(cell));
       more = text.substr(length).starts_with(delimiter);
       text.remove_prefix(std::min(length + 1, text.size()));

@@ -10,6 +10,7 @@ namespace reel::speech {
 struct TableRow {
   int64_t line;
   std::vector<std::string> cells;  // trimmed; at least one is not empty
+  bool may_hide_rows = false;      // a later line of a cell has the delimiter
 };
 
 /// A cell is quoted only if it is so in the way that a spreadsheet writes, with inner quotes

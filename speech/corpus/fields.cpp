@@ -26,15 +26,17 @@ constexpr Names known_names[] = {
     {{Field::text, 0}, "text sentence transcript transcription"},
     {{Field::text, 1}, "normalizedtext normalisedtext normalizedtranscription"},
     {{Field::text, 2}, "wrd words label utterance caption"},
-    {{Field::offset, 0}, "offset start starttime begin"},
+    {{Field::offset, 0}, "offset start starttime begin begintime"},
     {{Field::duration, 0}, "duration"},
-    {{Field::end, 0}, "end endtime"}};
+    {{Field::end, 0}, "end endtime stop stoptime"}};
 
 }  // namespace
 
 Field Field::named(std::string_view name) {
   std::string plain = ascii_lower(trimmed(name));
-  if (plain.ends_with("(s)")) plain.resize(plain.size() - 3);
+  for (const std::string_view unit : {"(s)", "_s", "sec", "secs", "seconds"}) {
+    if (plain.ends_with(unit)) plain.resize(plain.size() - unit.size());
+  }
   std::erase_if(plain, [](char c) { return c == ' ' || c == '_' || c == '-' || c == '#'; });
   for (const auto& [field, list] : known_names) {
     if (std::ranges::count(words_of(list), plain) > 0) return field;
@@ -63,6 +65,7 @@ std::optional<double> parse_seconds(std::string_view text, std::string_view what
 
 void set_stretch(AudioSource& audio, std::optional<double> offset, std::optional<double> duration,
                  std::optional<double> end) {
+  if (end && !offset) fail("it has an end, but no start");
   if (end && *end <= offset.value_or(0))
     fail("it ends at ", *end, " s, which is not after its start, ", offset.value_or(0), " s");
   audio.offset += offset.value_or(0);
@@ -81,11 +84,13 @@ bool has_audio_extension(std::string_view name) {
                              [&](const char* extension) { return plain.ends_with(extension); });
 }
 
-AudioFinder::AudioFinder(const fs::path& folder) : folders_{folder}, usual_(folder) {
+AudioFinder::AudioFinder(const fs::path& folder, bool is_in_recipe)
+    : folders_{folder}, usual_(folder), is_in_recipe_(is_in_recipe) {
   std::error_code ignored;
   for (const char* name : {"clips", "wavs"}) {
     if (fs::is_directory(folder / name, ignored)) usual_ = folders_.emplace_back(folder / name);
   }
+  own_ = folders_.size();
   const fs::path above = fs::weakly_canonical(folder / ".", ignored).parent_path();
   folders_.insert(folders_.end(), {"", above, above.parent_path()});
 }
@@ -94,14 +99,20 @@ std::optional<fs::path> AudioFinder::find(std::string_view name) const {
   std::string given(trimmed(name));
   if (given.empty() || given.find('\0') != std::string::npos)
     fail("the audio's name is not a path");
-  if (is_file(folders_[0] / given)) return folders_[0] / given;
+
   std::ranges::replace(given, '\\', '/');
-  std::vector<std::string> spellings{given, unicode_form(given), unicode_form(given, false)};
+  std::vector<std::string> spellings{std::string(trimmed(name)), given, unicode_form(given),
+                                     unicode_form(given, false)};
   for (size_t i = 0; i < 6 && !has_audio_extension(given); ++i)
     spellings.push_back(given + audio_extensions[i]);
-  for (const fs::path& folder : folders_) {
+  // Elsewhere, a file of the same name may be another recording.
+  const bool is_bare = given.find('/') == std::string::npos && !is_in_recipe_;
+  const size_t count = has_found_own_ ? own_ : (is_bare ? own_ + 1 : folders_.size());
+  for (size_t i = 0; i < count; ++i) {
     for (const std::string& spelling : spellings) {
-      if (is_file(folder / spelling)) return folder / spelling;
+      if (!is_file(folders_[i] / spelling)) continue;
+      has_found_own_ = has_found_own_ || (i < own_ && !spelling.starts_with('/'));
+      return folders_[i] / spelling;
     }
   }
   return std::nullopt;

@@ -20,9 +20,9 @@ size_t object_end(std::string_view text) {
       ++i;
     } else if (text[i] == '"') {
       quoted = !quoted;
-    } else if (!quoted && (text[i] == '{' || text[i] == '}') &&
-               (depth += text[i] == '{' ? 1 : -1) == 0) {
-      return i + 1;
+    } else if (!quoted && (text[i] == '{' || text[i] == '}')) {
+      depth += text[i] == '{' ? 1 : -1;
+      if (depth == 0) return i + 1;
     }
   }
   return text.size();
@@ -96,7 +96,10 @@ bool looks_like_json(std::string_view text) {
   for (size_t i = 0; i < std::min<size_t>(lines.size(), 5); ++i) {
     const std::string_view line =
         trimmed(lines[i].text.substr(lines[i].text.starts_with('[') ? 1 : 0));
-    if (line.starts_with('{') || (i == 0 && (line.empty() || line == "]"))) return true;
+    const std::string_view inside = trimmed(line.substr(line.empty() ? 0 : 1));
+    const bool opens =
+        line.starts_with('{') && (inside.empty() || inside.find_first_of("\"'") == 0);
+    if (opens || (i == 0 && (line.empty() || line == "]"))) return true;
   }
   return false;
 }
@@ -117,8 +120,8 @@ Corpus read_json_manifest(const std::filesystem::path& path, std::string_view te
     const bool is_object = text.starts_with('{');
     const std::string_view part = take(is_object ? object_end(text) : text.find('\n'));
     const bool is_title = corpus.empty() && part.find('}') == std::string_view::npos;
-    if (!is_object &&
-        (is_title || part.starts_with('#') || part.starts_with("//") || trimmed(part).empty()))
+    if (!is_object && (is_title || part.starts_with('#') || part.starts_with("//") ||
+                       part.starts_with("```") || trimmed(part).empty()))
       continue;
     corpus.push_back(naming_errors(origin, [&] { return utterance_of(Row(part), finder); }));
     corpus.back().origin = origin;

@@ -12,21 +12,23 @@ namespace {
 namespace fs = std::filesystem;
 using Words = std::vector<std::string>;
 
-// As a shell would split it, with no expansion.
-Words shell_words(std::string_view command) {
-  Words words;
+// The commands of a pipeline, as a shell would split them, with no expansion.
+std::vector<Words> shell_words(std::string_view command) {
+  std::vector<Words> stages(1);
   bool between = true;
   char quote = 0;
   for (size_t i = 0; i < command.size(); ++i) {
     const char c = command[i];
-    if (quote == 0 && (c == ' ' || c == '\t')) {
+    Words& words = stages.back();
+    if (quote == 0 && (c == ' ' || c == '\t' || c == '|')) {
+      if (c == '|') stages.emplace_back();
       between = true;
       continue;
     }
     if (std::exchange(between, false)) words.emplace_back();
     if (c == quote || (quote == 0 && (c == '"' || c == '\''))) {
       quote = quote == 0 ? c : '\0';
-    } else if (quote == 0 && std::string_view("|;&<>$`").find(c) != std::string_view::npos) {
+    } else if (quote == 0 && std::string_view(";&<>$`").find(c) != std::string_view::npos) {
       fail(
           "Reel runs no command, and this one is more than a conversion: list the audio file "
           "itself");
@@ -34,7 +36,7 @@ Words shell_words(std::string_view command) {
       words.back() += c == '\\' && quote == 0 && i + 1 < command.size() ? command[++i] : c;
     }
   }
-  return words;
+  return stages;
 }
 
 int channel_of(const std::string& number) {
@@ -47,7 +49,9 @@ int channel_of(const std::string& number) {
 // too.
 class Conversion {
  public:
-  explicit Conversion(Words words) : words_(std::move(words)) {}
+  // A later stage of a pipeline goes on from the `earlier` ones' source.
+  Conversion(Words words, AudioSource earlier)
+      : words_(std::move(words)), audio_(std::move(earlier)) {}
 
   AudioSource source(const AudioFinder& finder) {
     const std::string program = words_.empty() ? "" : fs::path(next()).filename().string();
@@ -55,20 +59,28 @@ class Conversion {
         {"flac", "-o"},
         {"cat", ""},
         {"sph2pipe", "-f -c -t"},
-        {"sox", "-t -r -b -e -c --type --rate --bits --encoding --channels"},
+        {"sox", "-t -r -b -e -c -v --type --rate --bits --encoding --channels"},
         {"ffmpeg", "-f -ar -ac -ab -acodec -c:a -v -loglevel"}};
     if (!valued.contains(program))
       fail(
           "Reel runs no command, and knows only what flac, sox, sph2pipe, ffmpeg and cat would "
           "read, not '",
           program, "'");
+    const bool is_piped = !audio_.path.empty();
     Words files;
     while (at_ < words_.size()) {
-      const std::string word = next();
+      std::string word = next();
+      if (word.size() > 2 && program != "ffmpeg" &&
+          std::ranges::count(words_of(valued.at(program)), word.substr(0, 2)) > 0) {
+        words_[--at_] = word.substr(2);  // -c2
+        word.resize(2);
+      }
       if (std::ranges::count(words_of(valued.at(program)), word) > 0) {
         const std::string value = next();
         if (program == "sph2pipe" && word == "-c") audio_.channel = channel_of(value);
         if (program == "sph2pipe" && word == "-t") set_times(value);
+      } else if (program == "sox" && word == "-" && files.empty() && is_piped) {
+        files.push_back(word);
       } else if (program == "sox" && files.size() == 1 && word == "-") {
         read_effects();
       } else if (word.starts_with("--skip") || word.starts_with("--until") || word == "-ss" ||
@@ -79,11 +91,11 @@ class Conversion {
         files.push_back(word);
       }
     }
-    if (files.size() != 1)
+    if (is_piped ? files != Words{"-"} : files.size() != 1)
       fail(
           "Reel runs no command, and cannot tell which one file this reads: list the audio file "
           "itself");
-    audio_.path = finder(files[0]);
+    if (!is_piped) audio_.path = finder(files[0]);
     return audio_;
   }
 
@@ -95,7 +107,7 @@ class Conversion {
 
   void set_times(const std::string& range) {
     const size_t colon = std::min(range.find(':'), range.size());
-    set_stretch(audio_, parse_seconds(range.substr(0, colon), "-t"), {},
+    set_stretch(audio_, parse_seconds(range.substr(0, colon), "-t").value_or(0), {},
                 parse_seconds(range.substr(std::min(colon + 1, range.size())), "-t"));
   }
 
@@ -145,13 +157,17 @@ void for_each_entry(const fs::path& path, const Use& use) {
 }  // namespace
 
 Corpus read_kaldi(const fs::path& folder) {
-  const AudioFinder finder(folder);
+  const AudioFinder finder(folder, true);
   std::map<std::string, AudioSource> sources;
   for_each_entry(folder / "wav.scp", [&](const std::string& name, std::string_view entry,
                                          const std::string&) {
-    sources[name] = entry.ends_with('|')
-                        ? Conversion(shell_words(entry.substr(0, entry.size() - 1))).source(finder)
-                        : AudioSource{finder(entry)};
+    AudioSource audio;
+    if (!entry.ends_with('|')) audio.path = finder(entry);
+    for (const Words& stage : entry.ends_with('|') ? shell_words(entry.substr(0, entry.size() - 1))
+                                                   : std::vector<Words>())
+      audio = Conversion(stage, audio).source(finder);
+    audio.name = name;
+    sources[name] = audio;
   });
   const bool segmented = is_file(folder / "segments");
   if (segmented) {
@@ -164,6 +180,7 @@ Corpus read_kaldi(const fs::path& folder) {
       const auto recording = recordings.find(std::string(fields[0]));
       if (recording == recordings.end())
         fail("the recording ", std::string(fields[0]), " is not in wav.scp");
+      if (fields[1] == fields[2]) return;  // its transcript is then named, and skipped
       AudioSource& audio = sources[name] = recording->second;
       const bool to_the_end = fields[2] == "-1" || fields[2].starts_with("-1.");
       set_stretch(audio, parse_seconds(fields[1], "start"), {},
@@ -177,8 +194,8 @@ Corpus read_kaldi(const fs::path& folder) {
                                       const std::string& origin) {
     const auto source = sources.extract(name);
     if (source.empty())
-      return logging::warn(origin, ": ", name, " is not in ", segmented ? "segments" : "wav.scp",
-                           "; skipped");
+      return logging::warn(origin, ": ", name, " has no audio in ",
+                           segmented ? "segments" : "wav.scp", "; skipped");
     corpus.push_back({source.mapped(), normalize_text(text, Normalization::none), origin});
   });
   if (!sources.empty())

@@ -8,6 +8,7 @@
 namespace reel::speech {
 
 bool looks_like_json(std::string_view text);
+bool has_table_header(std::string_view text);
 Corpus read_json_manifest(const std::filesystem::path& path, std::string_view text);
 Corpus read_table(const std::filesystem::path& path, std::string_view text);
 Corpus read_kaldi(const std::filesystem::path& folder);
@@ -45,12 +46,13 @@ void set_stretch(AudioSource& audio, std::optional<double> offset, std::optional
 bool is_file(const std::filesystem::path& path);
 bool has_audio_extension(std::string_view name);
 
-/// Finds the files that a list names. A relative name is looked for in the list's folder, then in
-/// its `clips` and `wavs`, in the working folder, and in the folders above the list's. It may have
-/// backslashes, decomposed accents or no extension.
+/// Finds the files that a list names. A relative name is looked for in the list's folder, and in
+/// its `clips` and `wavs`. Until one is found there, it is also looked for in the working folder
+/// and, if it has a folder in it or the list is a Kaldi recipe's, in the two above the list's. It
+/// may have backslashes, decomposed accents or no extension.
 class AudioFinder {
  public:
-  explicit AudioFinder(const std::filesystem::path& folder);
+  explicit AudioFinder(const std::filesystem::path& folder, bool is_in_recipe = false);
 
   std::optional<std::filesystem::path> find(std::string_view name) const;
   /// Where it ought to be, if it is nowhere.
@@ -59,6 +61,9 @@ class AudioFinder {
  private:
   std::vector<std::filesystem::path> folders_;
   std::filesystem::path usual_;
+  size_t own_ = 0;  // of the folders
+  bool is_in_recipe_;
+  mutable bool has_found_own_ = false;
 };
 
 }  // namespace reel::speech

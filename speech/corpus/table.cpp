@@ -32,12 +32,20 @@ struct Form {
   bool has_header;
 };
 
-bool is_header(const TableRow& row) {
-  const auto has = [&](Field::Kind kind) {
-    return std::ranges::any_of(
-        row.cells, [=](const std::string& name) { return Field::named(name).kind == kind; });
-  };
-  return has(Field::audio) && has(Field::text);
+bool names(const TableRow& row, Field::Kind kind) {
+  return std::ranges::any_of(
+      row.cells, [=](const std::string& name) { return Field::named(name).kind == kind; });
+}
+
+bool is_header(const TableRow& row) { return names(row, Field::audio) && names(row, Field::text); }
+
+// LJSpeech's form is known even if its audio is not there.
+bool is_utterance(const TableRow& row, char delimiter, const AudioFinder& finder) {
+  const std::string& first = row.cells[0];
+  if (row.cells.size() < 2 || first.empty()) return false;
+  return has_audio_extension(first) || finder.find(first) ||
+         (delimiter == '|' && used_cells(row) == 3 && words_of(first).size() == 1 &&
+          !names(row, Field::text));
 }
 
 // The earliest row that is a header, or that names a recording. In a tie, the delimiter is the one
@@ -49,14 +57,8 @@ std::optional<Form> form_of(std::string_view text, const AudioFinder& finder) {
     const Rows rows = split_cells(text.substr(0, 1 << 16), delimiter);
     for (size_t i = 0; i < std::min(rows.size(), most_title_rows) && rows[i].line < best_line;
          ++i) {
-      const std::vector<std::string>& cells = rows[i].cells;
       const bool header = is_header(rows[i]);
-      if (!header &&
-          (cells.size() < 2 || cells[0].empty() ||
-           !(has_audio_extension(cells[0]) || finder.find(cells[0]) ||
-             (delimiter == '|' && used_cells(rows[i]) == 3 && words_of(cells[0]).size() == 1)))) {
-        continue;
-      }
+      if (!header && !is_utterance(rows[i], delimiter, finder)) continue;
       best = {delimiter, i, header};
       best_line = rows[i].line;
     }
@@ -64,23 +66,41 @@ std::optional<Form> form_of(std::string_view text, const AudioFinder& finder) {
   return best;
 }
 
+// Whether the third cell is mostly a number, or one word after several.
+bool has_label_third(const Rows& rows) {
+  const auto is_label = [](const TableRow& row) {
+    const std::string& third = cell_of(row, 2);
+    return third.find_first_not_of("0123456789.,") == std::string::npos ||
+           (words_of(third).size() == 1 && words_of(cell_of(row, 1)).size() > 1);
+  };
+  const auto has_third = [](const TableRow& row) { return !cell_of(row, 2).empty(); };
+  return 2 * std::ranges::count_if(
+                 rows, [&](const TableRow& row) { return has_third(row) && is_label(row); }) >
+         std::ranges::count_if(rows, has_third);
+}
+
 class Columns {
  public:
-  Columns(const Rows& rows, const Form& form) : count_(rows[form.first].cells.size()) {
+  Columns(const Rows& rows, const Form& form, const AudioFinder& finder)
+      : count_(rows[form.first].cells.size()) {
     of_.fill(absent);
     if (form.has_header) {
       for (int kind = 0; kind < Field::other; ++kind)
         choose(static_cast<Field::Kind>(kind), rows, form.first);
+      if (of_[Field::end] != absent && of_[Field::offset] == absent)
+        fail("there is a column for the end, but none for the start; name it start");
       // Alone it only describes the file, and may not be in seconds.
       if (of_[Field::offset] == absent) of_[Field::duration] = absent;
       return;
     }
-    // LJSpeech has the text twice, the second time with its numbers spelled out.
-    const bool is_ljspeech =
-        form.delimiter == '|' || !has_audio_extension(rows[form.first].cells[0]);
-    count_ = is_ljspeech ? 3 : 2;
+    // LJSpeech has the text twice, the second time with its numbers spelled out. Lists for speech
+    // synthesis look alike, but may have a speaker there.
+    const std::string& name = rows[form.first].cells[0];
+    const bool is_in_wavs =
+        !has_audio_extension(name) && finder(name).parent_path().filename() == "wavs";
+    count_ = form.delimiter == '|' || is_in_wavs ? 3 : 2;
     of_[Field::audio] = 0;
-    of_[Field::text] = count_ - 1;
+    of_[Field::text] = count_ == 3 && !has_label_third(rows) ? 2 : 1;
     other_text_ = 1;
     has_header_ = false;
   }
@@ -115,25 +135,25 @@ class Columns {
   }
 
   void choose(Field::Kind kind, const Rows& rows, size_t header) {
-    const std::vector<std::string>& names = rows[header].cells;
+    const std::vector<std::string>& heads = rows[header].cells;
     size_t& chosen = of_[kind];
     size_t rival = absent;
-    for (size_t i = 0; i < names.size(); ++i) {
-      const Field field = Field::named(names[i]);
+    for (size_t i = 0; i < heads.size(); ++i) {
+      const Field field = Field::named(heads[i]);
       if (field.kind != kind) continue;
       const auto differs = [&](const TableRow& row) {
         return row.line > rows[header].line && cell_of(row, i) != cell_of(row, chosen);
       };
-      if (chosen == absent || field.rank < Field::named(names[chosen]).rank) {
+      if (chosen == absent || field.rank < Field::named(heads[chosen]).rank) {
         chosen = i;
         rival = absent;
-      } else if (field.rank == Field::named(names[chosen]).rank &&
+      } else if (field.rank == Field::named(heads[chosen]).rank &&
                  std::ranges::any_of(rows, differs)) {
         rival = i;
       }
     }
     if (rival != absent)
-      fail("the columns \"", names[chosen], "\" and \"", names[rival],
+      fail("the columns \"", heads[chosen], "\" and \"", heads[rival],
            "\" could both be meant; rename or remove one");
   }
 
@@ -143,6 +163,13 @@ class Columns {
 };
 
 }  // namespace
+
+bool has_table_header(std::string_view text) {
+  return std::ranges::any_of(delimiters, [&](char delimiter) {
+    const Rows rows = split_cells(text.substr(0, 4096), delimiter);
+    return !rows.empty() && is_header(rows[0]);
+  });
+}
 
 Corpus read_table(const std::filesystem::path& path, std::string_view text) {
   const std::vector<Line> top = lines_of(text.substr(0, 4096));
@@ -157,17 +184,24 @@ Corpus read_table(const std::filesystem::path& path, std::string_view text) {
   const Rows rows = split_cells(text, form->delimiter);
   const auto origin_of = [&](const TableRow& row) { return message(path, ":", row.line); };
   const Columns columns =
-      naming_errors(origin_of(rows[form->first]), [&] { return Columns(rows, *form); });
+      naming_errors(origin_of(rows[form->first]), [&] { return Columns(rows, *form, finder); });
   Corpus corpus;
   for (size_t i = 0; i < rows.size(); ++i) {
     const TableRow& row = rows[i];
-    if (i < form->first && (form->has_header || used_cells(row) < 2)) continue;  // a title
-    if (form->has_header && row.cells == rows[form->first].cells)
-      continue;  // lists that are joined repeat it
+    if (i < form->first && !form->has_header && used_cells(row) > 1) {
+      if (names(row, Field::audio))
+        fail(origin_of(row), ": the header has no column for the text; name it text");
+      logging::warn(origin_of(row), ": the row names no recording, and is taken as a heading");
+    }
+    // Lists that are joined repeat the header.
+    if (i < form->first || (form->has_header && row.cells == rows[form->first].cells)) continue;
     if (!columns.lists_audio(row, finder)) {
       logging::warn(origin_of(row), ": the row names no recording; skipped");
       continue;
     }
+    if (row.may_hide_rows)
+      logging::warn(origin_of(row),
+                    ": a quoted cell runs over several lines; if those are rows, close its quote");
     corpus.push_back(naming_errors(origin_of(row), [&] { return columns.read(row, finder); }));
     corpus.back().origin = origin_of(row);
   }

@@ -338,7 +338,7 @@ TEST_CASE("recordings share their working memory, and other threads go on meanwh
   done = true;
   other.join();
   CHECK(wrong == 0);
-  CHECK(memory_use(device()).live - before <= 2 * 8 * width * 4 + 4096);
+  CHECK(memory_use(device()).live - before <= width * 2 * 8 * 4 + 4096);
 }
 
 TEST_CASE(

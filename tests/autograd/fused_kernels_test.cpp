@@ -117,7 +117,7 @@ TEST_CASE("fused normalisation") {
 TEST_CASE("an outlier costs batch normalisation no accuracy") {
   const Tensor x = select_scatter(100 + sample({200'000, 2}, 1, 1.0 / 128), 0, 0, 0);
   const Tensor variance = batch_norm(x, make({1, 1}), make({0, 0})).variance;
-  CHECK(close(variance / var(x.to(DType::float64), {.axes = 0}), {1, 1}, 1e-5));
+  CHECK(close(variance / var(x.to(DType::float64), 0), {1, 1}, 1e-5));
 }
 
 TEST_CASE("depthwise convolution") {

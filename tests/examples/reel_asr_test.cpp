@@ -177,7 +177,9 @@ TEST_CASE("reel-asr trains, evaluates and transcribes") {
   CHECK(reel_asr(folder,
                  {"transcribe", model, folder.path("new.wav"), "--lm", lm, "--closed-vocabulary"})
             .out == "好aaé好a\n");
-  CHECK(reel_asr(folder, {"lm", one, "--out", one}).says("it is one of the inputs"));
+  CHECK(reel_asr(folder, {"lm", one, "--out", one}).says("is not a language model"));
+  CHECK(reel_asr(folder, {"evaluate", model, one, "--report", model + "/model.safetensors"})
+            .says("is not a report"));
 
   const std::string hostile =
       folder.write("page.csv", "path,text\nnew.wav,<img src=x>a\n<script>.wav,a\n");

@@ -102,6 +102,31 @@ TEST_CASE("a WAV that is cut short gets a warning, but not one that was written 
   }
 }
 
+TEST_CASE(
+    "other files that are cut short or joined get a warning, and a tag at the end does no harm") {
+  const Folder folder;
+  const auto warning_for = [&](const std::string& bytes) {
+    AudioReader reader({folder.write("sound", bytes)});
+    reader.seconds(true);
+    return reader.warning();
+  };
+  const Values values = random_values(160'000, 1, -0.5, 0.5);
+  const std::vector<float> noise(values.begin(), values.end());
+  constexpr int opus = SF_FORMAT_OGG | SF_FORMAT_OPUS;
+  for (const int format :
+       {SF_FORMAT_RF64 | SF_FORMAT_PCM_16, SF_FORMAT_NIST | SF_FORMAT_PCM_16, mp3, opus}) {
+    INFO(format);
+    const std::string bytes = encoded(folder, noise, format, 16000);
+    CHECK(warning_for(bytes).empty());
+    CHECK(warning_for(bytes.substr(0, bytes.size() / 2)).find("cut short") != std::string::npos);
+  }
+  CHECK(warning_for(encoded(folder, noise, opus, 16000) + encoded(folder, noise, opus, 16000))
+            .find("joined") != std::string::npos);
+  CHECK(warning_for(encoded(folder, noise, flac, 16000) + "TAG" + std::string(125, ' ')).empty());
+  CHECK(throws([&] { warning_for(wav_file(noise, 16000).replace(40, 4, 4, '\0')); },
+               "convert it with: ffmpeg"));
+}
+
 TEST_CASE("a format that is not read is named, with a command that converts it") {
   const Folder folder;
   const std::string m4a = folder.write("it's $a.wav", std::string("\0\0\0\x20", 4) + "ftypM4A ");

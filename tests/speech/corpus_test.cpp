@@ -139,6 +139,23 @@ TEST_CASE("LJSpeech gives its third field, and Hugging Face's folders their meta
   CHECK(files.read("hf/train") == "hf/train/a.flac=say \"hi\"");
 }
 
+TEST_CASE("what only looks like another format is not taken for it") {
+  const Files files{"a.wav", "b.wav", "x/y/c.wav"};
+  CHECK(files.read("list.txt", "a.wav|hello there|0\nb.wav|bye now|alice\n") ==
+        "a.wav=hello there / b.wav=bye now");
+  CHECK(files.refuses("m.csv", "a,hello, there\n", "it has 3 fields, not 2"));
+  CHECK(files.read("m.tsv", "text\tpath\n{noise} two\ta.wav\n") == "a.wav={noise} two");
+  CHECK(files.read("m.csv", "text,path\n\"one,a.wav\ntwo\",b.wav\n") ==
+        "a.wav=\"one / b.wav=two\"");
+  CHECK(files.read("m.csv", "path,begin_time,stop_sec,text\na.wav,1,3,x") == "a.wav@1+2=x");
+  CHECK(files.refuses("m.csv", "path,from,end,text\na.wav,1,3,x", "none for the start"));
+  CHECK(files.read("x/y/m.csv", "path,text\na.wav,1\nc.wav,2\n") == "x/y/a.wav=1 / x/y/c.wav=2");
+  CHECK(read_sentences(files.put("s.txt", "<s>one two</s> (a1)\n\nthree\n")) ==
+        std::vector<std::string>{"one two", "three"});
+  CHECK(read_sentences(files.put("s.txt", "path,text\na.wav,one\n")) ==
+        std::vector<std::string>{"one"});
+}
+
 TEST_CASE("LibriSpeech's folders") {
   const Files files{"dev/1/2/1-2-0.flac", "dev/3/4/3-4-0.flac", "dev/1/2/._1-2.trans.txt"};
   files.put("dev/3/4/3-4.trans.txt", "3-4-0 THREE FOUR\n");
@@ -161,6 +178,9 @@ TEST_CASE("Kaldi's commands are understood, and never run") {
   CHECK(entry("sox -t sph c.sph -r 16000 -b 16 -t wav - remix 1 trim 2 =5 rate -h 8k |") ==
         "c.sph@2+3#0=one");
   CHECK(entry("ffmpeg -v 8 -i a\\ b.flac -f wav -ar 16000 - |") == "a b.flac=one");
+  CHECK(entry("sph2pipe -f wav -c2 -t1:3 c.sph | sox -v 0.5 -t wav - -r16000 -t wav - |") ==
+        "c.sph@1+2#1=one");
+  CHECK(read_corpus(files.path("data/train"))[0].audio.name == "u");
   for (const std::string& command : std::vector<std::string>{
            "touch " + files.path("ran") + " |", "flac -cd c.sph; touch " + files.path("ran") + " |",
            "sox c.sph -t wav - speed 0.9 |", "sox -m c.sph d.wav -t wav - |"}) {
@@ -198,6 +218,8 @@ TEST_CASE("a list that is bad or ambiguous is refused, with its line") {
                       "m.csv:1: the columns \"text\" and \"sentence\" could both be meant"));
   CHECK(files.refuses("m.csv", "a.wav,speaker,one\n",
                       "m.csv:1: it has 3 fields, not 2; add a header"));
+  CHECK(files.refuses("m.csv", "path,speaker\na.wav,anna\n",
+                      "m.csv:1: the header has no column for the text"));
   CHECK(files.refuses("m.csv", "name,age\nx,3\n", "m.csv:1: the format is not known"));
   CHECK(files.refuses("m.csv", "path,text\na.wav,\xEF\xF0\xE8\xE2\xE5\xF2\n",
                       "m.csv:2: it is not UTF-8"));

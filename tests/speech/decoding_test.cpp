@@ -180,6 +180,8 @@ TEST_CASE("words have the times of their frames, in each format") {
       format_words({"\"x"}, {words[0]}, WordFormat::json) ==
       R"({"audio": "\"x", "text": "ab", "words": [{"word": "ab", "start": 0.500, "end": 2.500, "confidence": 0.800}]})"
       "\n");
+  CHECK(format_words({"x"}, as_written(words, "— Ab-<B !", Normalization::standard),
+                     WordFormat::text) == "0.50\t6.50\t0.800\t— Ab-<B !\n");
   const Word forced = timed_words(logits, alphabet.encode("ab <a"), alphabet, 0.5)[1];
   CHECK(close(Values{forced.start, forced.end, forced.confidence},
               {5.5, 6.5, std::sqrt(0.8 * 0.05)}, 1e-6));
