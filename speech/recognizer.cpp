@@ -78,14 +78,16 @@ Tensor Recognizer::logits(const AudioSource& audio) const {
   };
   const int64_t margin = frames_in(context);
   const int64_t kept = frames_in(window - 2 * context);
-  const int64_t most = std::max(frames_in(longest_whole), kept + 2 * margin + 1) * frame_samples;
+  const int64_t window_samples = (kept + 2 * margin) * frame_samples;
+  const int64_t whole_samples = std::max(frames_in(longest_whole) * frame_samples, window_samples);
   AudioReader reader(audio, settings_.features.sample_rate);
   std::vector<float> samples;
   std::vector<Tensor> parts;
   for (bool last = false; !last;) {
-    reader.append(samples, most - std::ssize(samples));
-    last = std::ssize(samples) < most;
-    const int64_t count = last ? std::ssize(samples) : (kept + 2 * margin) * frame_samples;
+    const int64_t most = parts.empty() ? whole_samples : window_samples;
+    reader.append(samples, most + 1 - std::ssize(samples));
+    last = std::ssize(samples) <= most;
+    const int64_t count = last ? std::ssize(samples) : window_samples;
     const Tensor heard =
         naming_errors(audio.path, [&] { return hear({samples.begin(), samples.begin() + count}); });
     parts.push_back(

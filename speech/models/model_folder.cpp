@@ -28,8 +28,11 @@ Alphabet read_alphabet(const Json& list, const std::filesystem::path& folder) {
 
 Recognizer Recognizer::load(const std::filesystem::path& folder, Device device) {
   if (!has(folder, settings_name)) {
-    if (has(folder, "config.json")) return load_hugging_face(folder, device);
-    fail(folder, ": not a model folder: there is no ", settings_name, " or config.json in it");
+    if (!has(folder, "config.json"))
+      fail(folder, ": not a model folder: there is no ", settings_name, " or config.json in it");
+    Recognizer recognizer = load_hugging_face(folder, device);
+    empty_cache(Device::cpu());  // it holds the file's tensors, which are as large as the model
+    return recognizer;
   }
   const Json file = read_json_file(folder / settings_name);
   Recognizer recognizer = naming_errors(folder / settings_name, [&] {
@@ -47,6 +50,7 @@ Recognizer Recognizer::load(const std::filesystem::path& folder, Device device) 
     return Recognizer(settings, read_alphabet(member(file, "alphabet"), folder), device);
   });
   nn::load(recognizer.model(), folder / weights_name);
+  empty_cache(Device::cpu());
   return recognizer;
 }
 

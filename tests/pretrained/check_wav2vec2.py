@@ -2,8 +2,8 @@
 
     python tests/pretrained/check_wav2vec2.py build/bin FOLDER
 
-It needs torch, transformers and soundfile. The transcripts must be the same, and the logits within 1e-3
-of those of transformers in float64. Its own float32 is further than that from them, by rounding in the last attention.
+It needs torch, transformers and soundfile. The transcripts must be the same, and with both in float64 the logits
+must be within 1e-3. The gaps in float32 are printed: there transformers is further than that from its own float64.
 Both are timed on the CPU, from the files to the text: Reel's time is that of its whole process, and that of
 transformers leaves out Python's imports and the loading of the model.
 """
@@ -47,9 +47,14 @@ ours = time.perf_counter() - start
 same = sum(a.split() == b.split() for a, b in zip(printed.splitlines(), texts, strict=True))
 print(f"{same} of {len(paths)} transcripts are the same; {ours:.1f} s against {theirs:.1f} s", flush=True)
 
-with tempfile.NamedTemporaryFile() as results:
-    subprocess.run([programs / "reel-speech-logits", folder, results.name, *paths], check=True)
-    got = load_file(results.name)
+
+def our_logits(dtype):
+    with tempfile.NamedTemporaryFile() as results:
+        subprocess.run([programs / "reel-speech-logits", folder, dtype, results.name, *paths], check=True)
+        return load_file(results.name)
+
+
+single, double = our_logits("float32"), our_logits("float64")
 model.double()
 with torch.inference_mode():
     exact = {path: logits_of(path, torch.float64) for path in paths}
@@ -59,5 +64,6 @@ def gap(first, second):
     return max((first[path] - second[path]).abs().max().item() for path in paths)
 
 
-print(f"logits: {gap(got, exact):.1e} from float64, {gap(got, expected):.1e} from float32, which is {gap(expected, exact):.1e} off")
-sys.exit(0 if same == len(paths) and gap(got, exact) <= 1e-3 else 1)
+print(f"the logits differ by {gap(double, exact):.1e} in float64, and by {gap(single, expected):.1e} in float32")
+print(f"from float64, our float32 is {gap(single, exact):.1e} off, and theirs {gap(expected, exact):.1e}")
+sys.exit(0 if same == len(paths) and gap(double, exact) <= 1e-3 else 1)

@@ -4,11 +4,13 @@
 #include <reel/speech/recognizer.hpp>
 
 int main(int argc, char** argv) try {
-  if (argc < 4) reel::fail("usage: reel-speech-logits MODEL RESULTS AUDIO...");
-  const auto recognizer = reel::speech::Recognizer::load(argv[1]);
+  if (argc < 5) reel::fail("usage: reel-speech-logits MODEL float32|float64 RESULTS AUDIO...");
+  auto recognizer = reel::speech::Recognizer::load(argv[1]);
+  if (std::string(argv[2]) == "float64")
+    reel::nn::cast_to(recognizer.model(), reel::DType::float64);
   std::vector<reel::nn::NamedTensor> results;
-  for (int i = 3; i < argc; ++i) results.push_back({argv[i], recognizer.logits({argv[i]})});
-  reel::nn::save_safetensors(results, argv[2]);
+  for (int i = 4; i < argc; ++i) results.push_back({argv[i], recognizer.logits({argv[i]})});
+  reel::nn::save_safetensors(results, argv[3]);
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';
   return 1;
