@@ -11,8 +11,8 @@ enum class WordFormat {
   text,  // a line a word: its start, end, confidence and text, with tabs between
   json,  // one line, with `audio`, `text` and `words`
   ctm,   // NIST's: a line a word, with the recording's name or stem, channel, start, duration, text
-        // and confidence
-  srt,  // subtitles
+         // and confidence
+  srt,   // subtitles
 };
 
 /// Throws for another name.
