@@ -79,15 +79,14 @@ class Conversion {
         const std::string value = next();
         if (program == "sph2pipe" && word == "-c") audio_.channel = channel_of(value);
         if (program == "sph2pipe" && word == "-t") set_times(value);
-      } else if (program == "sox" && word == "-" && files.empty() && is_piped) {
-        files.push_back(word);
       } else if (program == "sox" && files.size() == 1 && word == "-") {
         read_effects();
       } else if (word.starts_with("--skip") || word.starts_with("--until") || word == "-ss" ||
                  word == "-t" || word == "-to" || word == "-af") {
         fail("Reel runs no command, and cannot follow the option ", word,
              "; list stretches in segments");
-      } else if (!word.starts_with('-') && word != "pipe:1" && word != "/dev/stdout") {
+      } else if ((program == "sox" && word == "-" && files.empty() && is_piped) ||
+                 (!word.starts_with('-') && word != "pipe:1" && word != "/dev/stdout")) {
         files.push_back(word);
       }
     }
