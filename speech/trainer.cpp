@@ -277,9 +277,11 @@ Corpus readable(const Corpus& valid) {
   Corpus kept;
   const Survey survey(valid, Normalization::none);
   for (const Finding& finding : survey.findings()) {
-    if (finding.is_usable()) kept.push_back(finding.utterance);
-    if (!finding.is_usable())
+    if (finding.is_usable()) {
+      kept.push_back(finding.utterance);
+    } else {
       logging::warn(finding.utterance.origin, ": ", finding.problem, "; skipped");
+    }
   }
   if (kept.empty() && !valid.empty())
     fail("none of the ", valid.size(), " validation utterances can be read");

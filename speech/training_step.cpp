@@ -47,12 +47,13 @@ TrainingStep::Pair TrainingStep::Whole::operator()(const std::vector<Tensor>& pa
 TrainingStep::Pair TrainingStep::in_parts(const Batch& batch) {
   const int64_t count = batch.features.size(0);
   const int64_t each = batch.features.numel() / count;
+  const Tensor labels = labels_in(batch);
   Gradients gradients;
   Tensor loss = zeros({}, {.device = batch.features.device()});
   for (int64_t first = 0; first < count;) {
     const int64_t size = std::clamp<int64_t>(too_large_ / 2 / each, 1, count - first);
     try {
-      loss = loss + add_gradients(batch.slice(first, first + size), labels_in(batch), gradients);
+      loss = loss + add_gradients(batch.slice(first, first + size), labels, gradients);
       first += size;
     } catch (const OutOfMemory&) {
       if (size == 1) throw;

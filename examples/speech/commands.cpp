@@ -217,10 +217,11 @@ int align(const Arguments& arguments) {
 int lm(const Arguments& arguments) {
   check_output(arguments.out, "a language model", [&] { return is_language_model(arguments.out); });
   std::vector<std::string> sentences = read_sentences(arguments.corpus);
-  for (std::string& sentence : sentences) sentence = normalize_text(sentence, form_of(arguments));
+  const Normalization form = form_of(arguments);
+  for (std::string& sentence : sentences) sentence = normalize_text(sentence, form);
   write_language_model(sentences, arguments.order, arguments.out);
   logging::info("The ", arguments.order, "-gram model of ", sentences.size(), " sentences (",
-                description_of(form_of(arguments)), ") is in ", arguments.out);
+                description_of(form), ") is in ", arguments.out);
   return 0;
 }
 

@@ -66,16 +66,19 @@ class Conversion {
           "Reel runs no command, and knows only what flac, sox, sph2pipe, ffmpeg and cat would "
           "read, not '",
           program, "'");
+    const std::vector<std::string_view> options = words_of(valued.at(program));
+    const auto takes_value = [&](const std::string& word) {
+      return std::ranges::count(options, word) > 0;
+    };
     const bool is_piped = !audio_.path.empty();
     Words files;
     while (at_ < words_.size()) {
       std::string word = next();
-      if (word.size() > 2 && program != "ffmpeg" &&
-          std::ranges::count(words_of(valued.at(program)), word.substr(0, 2)) > 0) {
+      if (word.size() > 2 && program != "ffmpeg" && takes_value(word.substr(0, 2))) {
         words_[--at_] = word.substr(2);  // -c2
         word.resize(2);
       }
-      if (std::ranges::count(words_of(valued.at(program)), word) > 0) {
+      if (takes_value(word)) {
         const std::string value = next();
         if (program == "sph2pipe" && word == "-c") audio_.channel = channel_of(value);
         if (program == "sph2pipe" && word == "-t") set_times(value);
