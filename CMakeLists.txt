@@ -3,6 +3,8 @@ project(reel VERSION 0.1.0 LANGUAGES CXX)
 
 set(REEL_CUDA AUTO CACHE STRING "Build the CUDA backend: ON, OFF, or AUTO (with a toolkit and a GPU)")
 set_property(CACHE REEL_CUDA PROPERTY STRINGS AUTO ON OFF)
+set(REEL_MPI AUTO CACHE STRING "Build the MPI library: ON, OFF, or AUTO (where MPI is found)")
+set_property(CACHE REEL_MPI PROPERTY STRINGS AUTO ON OFF)
 option(REEL_SPEECH "Build the speech library and reel-asr" ON)
 option(REEL_TESTS "Build the tests and the benchmark" ${PROJECT_IS_TOP_LEVEL})
 option(REEL_WERROR "Treat warnings as errors" OFF)
@@ -23,6 +25,7 @@ reel_link_headers(reel.hpp ${framework_folders} backends speech)
 add_subdirectory(backends/cpu)
 
 reel_sources(framework_sources ${framework_folders})
+list(FILTER framework_sources EXCLUDE REGEX "/training/mpi/[^/]*$")
 add_library(reel SHARED ${framework_sources} $<TARGET_OBJECTS:reel_cpu>)
 add_library(reel::reel ALIAS reel)
 target_link_libraries(reel PRIVATE reel_cpu spdlog::spdlog nlohmann_json::nlohmann_json
@@ -35,6 +38,12 @@ if(REEL_WITH_CUDA)
   add_subdirectory(backends/cuda)
 else()
   file(REMOVE "${PROJECT_BINARY_DIR}/lib/libreel_cuda.so")  # an earlier build's would be loaded
+endif()
+
+if(REEL_WITH_MPI)
+  add_subdirectory(training/mpi)
+else()
+  file(REMOVE "${PROJECT_BINARY_DIR}/lib/libreel_mpi.so")
 endif()
 
 if(REEL_SPEECH)

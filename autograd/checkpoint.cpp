@@ -78,6 +78,11 @@ void detail::Segment::finish(std::function<void()> again) {
   node->first_slot = first_slot_;
   node->outputs = current_recording->slots - first_slot_;
   node->replay = std::move(replay_);
+  for (size_t i = first_node_; i < current_recording->nodes.size(); ++i) {
+    std::ranges::copy_if(
+        current_recording->nodes[i]->edges, std::back_inserter(node->edges),
+        [](const Node::Edge& edge) { return edge.link.source == Link::parameter; });
+  }
   current_recording->nodes.resize(first_node_);
   if (node->outputs > 0) current_recording->nodes.push_back(std::move(node));
 }

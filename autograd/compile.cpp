@@ -91,9 +91,10 @@ void flag_changed(const void* flag) {
 
 void Leaves::add(Gradients& gradients) {
   add_plain(gradients.items_.size());
-  for (auto& [link, gradient] : gradients.items_) {
+  for (auto& [link, gradient, presence] : gradients.items_) {
     add_plain(link.source <= Link::parameter ? link : Link());
     add(gradient);
+    add(presence);
   }
 }
 

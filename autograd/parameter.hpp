@@ -23,6 +23,8 @@ class Parameter {
   /// Another handle on the same weight.
   Parameter share() const { return *this; }
   bool is_same(const Parameter& other) const { return state_ == other.state_; }
+  /// A number that its handles share with no other weight's.
+  int64_t identity() const { return defined() ? state_->identity : -1; }
 
   /// The current value. It is a view: after an update, using it throws.
   Tensor value() const;

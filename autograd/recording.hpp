@@ -49,7 +49,8 @@ struct Node {
   std::vector<Edge> edges;
   std::vector<Tensor> saved_inputs, saved_outputs;
   BackwardFunction backward;
-  std::unique_ptr<Replay> replay;  // only for a checkpoint, whose outputs are all of its slots
+  // Only for a checkpoint, whose outputs are all of its slots and whose edges are to parameters.
+  std::unique_ptr<Replay> replay;
   int64_t first_slot = 0, outputs = 0;
   bool watched = false;
 };

@@ -1,12 +1,12 @@
 #include <algorithm>
 #include <atomic>
 #include <optional>
-#include <reel/autograd/arithmetic.hpp>
 #include <reel/autograd/autocast.hpp>
 #include <reel/autograd/creation.hpp>
 #include <reel/autograd/recording.hpp>
 #include <reel/autograd/tape.hpp>
 #include <reel/core/watchers.hpp>
+#include <unordered_map>
 
 namespace reel {
 namespace {
@@ -38,11 +38,50 @@ class Attribution {
   const char* outer_;
 };
 
+// Hands each hooked parameter's gradient over once the walk has passed its earliest use.
+class Hooks {
+ public:
+  Hooks(const BackwardOptions& options, const Nodes& nodes, int64_t first, GradientSums& sums)
+      : options_(options), sums_(sums) {
+    if (options.hooked.empty()) return;
+    if (!options.hook) fail("backward: there are `hooked` parameters, but no `hook`");
+    std::unordered_map<int64_t, int64_t> earliest;
+    for (int64_t i = first; i < std::ssize(nodes); ++i) {
+      for (const Node::Edge& edge : nodes[i]->edges) {
+        if (edge.link.source == Link::parameter) earliest.try_emplace(edge.link.slot, i);
+      }
+    }
+    for (size_t i = 0; i < options.hooked.size(); ++i) {
+      const Link link = options.hooked[i].link();
+      if (link.source != Link::parameter && link.source != Link::frozen)
+        fail("backward: hooked[", i, "] is not a Parameter");
+      const auto use = earliest.find(link.slot);
+      waiting_.emplace_back(use != earliest.end() ? use->second : std::ssize(nodes), i);
+    }
+    std::ranges::sort(waiting_);
+  }
+
+  /// The nodes from this one on are done.
+  void reach(int64_t node) {
+    for (; !waiting_.empty() && waiting_.back().first >= node; waiting_.pop_back()) {
+      const size_t i = waiting_.back().second;
+      auto sum = sums_.parameters().extract(options_.hooked[i].link().slot);
+      options_.hook(i, sum.empty() ? Tensor() : std::move(sum.mapped()));
+    }
+  }
+
+ private:
+  const BackwardOptions& options_;
+  GradientSums& sums_;
+  std::vector<std::pair<int64_t, size_t>> waiting_;  // a node, and a place in `hooked`
+};
+
 // One backward pass.
 struct Walk {
   uint64_t recording_number;
   GradientSums& sums;
-  std::vector<std::pair<Link, Tensor>>& watched;
+  Hooks& hooks;
+  std::vector<std::pair<Link, Tensor>> watched{};
 
   // `nodes` may grow meanwhile, if the backward is itself recorded.
   void run(Nodes& nodes, int64_t first, int64_t end, bool consume, bool inside_checkpoint = false) {
@@ -65,64 +104,12 @@ struct Walk {
         run(again, 0, std::ssize(again), true, true);
       }
       if (consume) nodes[i].reset();
+      if (!inside_checkpoint) hooks.reach(i);
     }
   }
 };
 
 }  // namespace
-
-const Gradients::Item* Gradients::find_item(const Tensor& x) const {
-  const auto item = std::ranges::lower_bound(items_, x.link(), {}, &Item::first);
-  return item != items_.end() && item->first == x.link() ? &*item : nullptr;
-}
-
-const Tensor* Gradients::find(const Tensor& x) const {
-  const Item* item = find_item(x);
-  return item != nullptr && item->second.defined() ? &item->second : nullptr;
-}
-
-Tensor Gradients::operator[](const Tensor& x) const {
-  if (const Tensor* gradient = find(x)) return *gradient;
-  const uint64_t source = x.link().source;
-  if (source != Link::parameter && source != Link::frozen && find_item(x) == nullptr) {
-    fail("gradients: the tensor of shape ", x.shape(),
-         " is not a Parameter and was not watched; use x = tape.watch(x) before computing with it");
-  }
-  return zeros_like(x);
-}
-
-Gradients& Gradients::operator+=(const Gradients& more) {
-  std::vector<Item> merged = items_;
-  for (const auto& [link, gradient] : more.items_) {
-    auto item = std::ranges::lower_bound(merged, link, {}, &Item::first);
-    if (item == merged.end() || item->first != link) item = merged.emplace(item, link, Tensor());
-    if (!gradient.defined()) continue;
-    item->second = item->second.defined() ? item->second + gradient : gradient;
-  }
-  items_ = std::move(merged);
-  return *this;
-}
-
-Gradients& Gradients::operator*=(const Operand& factor) {
-  if (factor.tensor.rank() != 0)
-    fail("gradients: the factor is ", factor.tensor.shape(), ", not a scalar");
-  transform([&](Tensor gradient) {
-    const DType type = gradient.dtype();
-    if (factor.is_number) return std::move(gradient) * factor;
-    return (std::move(gradient) * factor.tensor.to(lane_of(type))).to(type);
-  });
-  return *this;
-}
-
-Gradients& Gradients::operator/=(const Operand& divisor) {
-  return *this *= divisor.is_number ? Operand(1 / divisor.number.value()) : 1 / divisor;
-}
-
-void Gradients::transform(const std::function<Tensor(Tensor)>& change) {
-  for (auto& [link, gradient] : items_) {
-    if (gradient.defined()) gradient = change(gradient);
-  }
-}
 
 Tape::Tape() {
   static std::atomic<uint64_t> next_number{Link::parameter + 1};
@@ -179,6 +166,7 @@ Gradients Tape::backward(const Tensor& output, const BackwardOptions& options) {
   const auto end = std::ssize(recording->nodes);
   const bool nested = recording->open.size() > 1;
   sums.add(output.link(), first_gradient(output, options.upstream));
+  Hooks hooks(options, recording->nodes, first_node_, sums);
 
   // From here saved values are freed, so the tape is finished even if a backward throws. An
   // enclosing tape still needs the nodes, and records what their backwards compute.
@@ -192,12 +180,14 @@ Gradients Tape::backward(const Tensor& output, const BackwardOptions& options) {
   Gradients gradients;
   const Autocast off(DType::float32);  // each backward runs in the types of its forward
   const Unobserved unobserved;         // a backward's own steps may pass through NaN unharmed
-  Walk{recording->number, sums, gradients.items_}.run(consume ? owned : recording->nodes,
-                                                      first_node_, end, consume);
-  for (auto& [identity, gradient] : sums.parameters()) {
-    gradients.items_.emplace_back(Link{Link::parameter, identity}, std::move(gradient));
-  }
-  std::ranges::sort(gradients.items_, {}, &Gradients::Item::first);
+  Walk walk{recording->number, sums, hooks};
+  hooks.reach(end);
+  walk.run(consume ? owned : recording->nodes, first_node_, end, consume);
+  for (auto& [link, gradient] : walk.watched)
+    gradients.items_.push_back({link, std::move(gradient)});
+  for (auto& [identity, gradient] : sums.parameters())
+    gradients.items_.push_back({{Link::parameter, identity}, std::move(gradient)});
+  std::ranges::sort(gradients.items_, {}, &Gradients::Item::link);
   return gradients;
 }
 

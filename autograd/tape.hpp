@@ -22,6 +22,14 @@ class Gradients {
   /// Null if there is no gradient for `x`.
   const Tensor* find(const Tensor& x) const;
 
+  /// Gives x that gradient, which has its shape. x is a parameter or a watched tensor.
+  ///
+  /// `presence`, a scalar on its device, is for a gradient that may not exist, when only the device
+  /// knows. Where it is 0 the gradient is zeros, and optimizers leave x alone.
+  void set(const Tensor& x, Tensor gradient, Tensor presence = {});
+  /// Not defined if it is known whether x has a gradient.
+  Tensor presence(const Tensor& x) const;
+
   /// Accumulates the gradients of another backward. A new `Gradients` has none.
   Gradients& operator+=(const Gradients& more);
   /// By a number or a scalar tensor.
@@ -33,17 +41,26 @@ class Gradients {
  private:
   friend class Tape;
   friend struct detail::Leaves;
-  using Item = std::pair<Link, Tensor>;
+  struct Item {
+    Link link;
+    Tensor gradient, presence;
+  };
   const Item* find_item(const Tensor& x) const;
+  Item& item_for(Link link);
 
   std::vector<Item> items_;  // ordered by link
 };
 
 struct BackwardOptions {
   /// The gradient of the output, which it needs unless it has one element.
-  Tensor upstream;
+  Tensor upstream{};
   /// Keeps the tape and its saved values for another `backward`.
   bool keep = false;
+  /// Parameters whose gradients go to `hook` instead of the result. `hook(i, gradient)` is called
+  /// once for each, as soon as the rest of the backward cannot add to it. The gradient is not
+  /// defined if there is none.
+  std::vector<Tensor> hooked{};
+  std::function<void(size_t, Tensor)> hook{};
 };
 
 /// Records this thread's operations from its construction until `backward` or its destruction.

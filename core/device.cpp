@@ -3,10 +3,20 @@
 #include <atomic>
 #include <charconv>
 #include <reel/core/device.hpp>
+#include <reel/core/launch.hpp>
 #include <reel/core/log.hpp>
 #include <reel/core/table.hpp>
 
 namespace reel {
+namespace {
+
+// Ranks on one machine take its GPUs in turn.
+Device own_gpu() {
+  const int gpus = cuda_device_count();
+  return Device::cuda(gpus > 0 ? launch().value_or(Launch()).local_rank % gpus : 0);
+}
+
+}  // namespace
 
 int cuda_device_count() { return cuda_backend().devices; }
 
@@ -23,7 +33,7 @@ Device Device::cuda(int index) {
 }
 
 Device Device::best() {
-  if (cuda_device_count() > 0) return cuda();
+  if (cuda_device_count() > 0) return own_gpu();
   logging::debug("using the CPU: ", cuda_backend().missing);
   return cpu();
 }
@@ -31,7 +41,7 @@ Device Device::best() {
 Device Device::parse(std::string_view name) {
   if (name == "auto") return best();
   if (name == "cpu") return cpu();
-  if (name == "cuda") return cuda();
+  if (name == "cuda") return own_gpu();
   if (name.starts_with("cuda:")) {
     int index = 0;
     const char* end = name.data() + name.size();

@@ -13,9 +13,10 @@ class Device {
   static Device cpu() { return {}; }
   /// Throws, saying what is missing, unless that GPU can be used.
   static Device cuda(int index = 0);
-  /// The first GPU if there is one, and otherwise the CPU.
+  /// A GPU if there is one, and otherwise the CPU. It is the first, unless `mpirun` or `srun` has
+  /// started several processes on this machine, which take its GPUs in turn.
   static Device best();
-  /// From "cpu", "cuda", "cuda:1" or "auto".
+  /// From "cpu", "cuda", "cuda:1" or "auto". "cuda" is the GPU that `best` would take.
   static Device parse(std::string_view name);
 
   bool is_cpu() const { return index_ < 0; }

@@ -43,6 +43,12 @@ void set_level(Level level) { logger().set_level(to_spdlog(level)); }
 
 bool enabled(Level level) { return logger().should_log(to_spdlog(level)); }
 
+void set_prefix(const std::string& prefix) {
+  std::string pattern;
+  for (const char c : prefix) pattern.append(c == '%' ? 2 : 1, c);
+  logger().set_pattern(pattern + "%v");
+}
+
 void write(Level level, const std::string& line) {
   const std::array prefixes{"debug: ", "", "warning: ", "error: ", ""};
   const std::string whole = prefixes[static_cast<size_t>(level)] + line;

@@ -10,6 +10,8 @@ enum class Level { debug, info, warn, error, off };
 
 void set_level(Level level);
 bool enabled(Level level);
+/// Text that goes in front of each line, such as a rank.
+void set_prefix(const std::string& prefix);
 void write(Level level, const std::string& line);
 
 template <class... Parts>

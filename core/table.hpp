@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <reel/core/calls.hpp>
+#include <reel/core/collective.hpp>
 #include <reel/core/ctc_calls.hpp>
 #include <reel/core/error.hpp>
 #include <reel/core/fault.hpp>
@@ -52,7 +53,8 @@ struct Entry {
   X(AdamW, "adamw")                        \
   X(CtcRecursions, "ctc")                  \
   X(CtcGradient, "ctc")                    \
-  X(CtcAlign, "ctc_align")
+  X(CtcAlign, "ctc_align")                 \
+  X(Collective, "exchange")
 
 template <class Unused, class... Calls>
 struct Entries : Entry<Calls>... {
@@ -92,6 +94,8 @@ struct Table : Entries<void REEL_CALLS(REEL_CALL)> {
   // For a profile, on a GPU: a place in the device's work, and the time between two that are past.
   std::shared_ptr<void> (*mark)(Device) = nullptr;
   double (*seconds_between)(void* earlier, void* later) = nullptr;
+  // On a GPU: what links it to the other ranks' GPUs, or null. The first call is a collective.
+  void* (*connect)(Device, Transport&) = nullptr;
   Fault (*take_fault)(Device) = nullptr;
   int32_t* (*fault_flag)(Device) = nullptr;
 };

@@ -15,7 +15,7 @@ void Visitor::operator()(const std::string& name, Parameter& parameter) {
   if (!parameter.defined()) return;
   std::string path = claimed(inventory_, prefix_ + name);
   const auto [place, fresh] =
-      inventory_.item_of_identity.emplace(parameter.value().link().slot, inventory_.items.size());
+      inventory_.item_of_identity.emplace(parameter.identity(), inventory_.items.size());
   if (fresh) inventory_.items.push_back({{}, parameter.share()});
   inventory_.items[place->second].names.push_back(std::move(path));
 }

@@ -41,7 +41,7 @@ class Optimizer::State {
     for (const Group& group : groups.list()) {
       for (const Parameter& parameter : group.parameters.list()) {
         if (!parameter.defined() || parameter.is_buffer()) continue;
-        const auto [seen, fresh] = group_of.emplace(parameter.value().link().slot, &group);
+        const auto [seen, fresh] = group_of.emplace(parameter.identity(), &group);
         if (seen->second != &group)
           fail(rule.name, ": a parameter of ", parameter.shape(), " is in two groups");
         if (!fresh) continue;
@@ -77,7 +77,7 @@ class Optimizer::State {
       present_on_device_ = tensor(present, device).array();
       present_ = present;
     }
-    update.factors = advance(sum_squares(update, device), loss_scale);
+    update.factors = advance(sum_squares(update, device), loss_scale, presence_in(gradients));
     for (const Update::Item& item : update.items) members_[item.column].parameter.begin_update();
     rule.update(update);
   }
@@ -143,8 +143,20 @@ class Optimizer::State {
     return item;
   }
 
+  // Whether each member has a gradient.
+  Array presence_in(const Gradients& gradients) const {
+    Array present = present_on_device_;
+    for (int64_t i = 0; i < std::ssize(members_); ++i) {
+      const Tensor presence = gradients.presence(members_[i].parameter);
+      if (!presence.defined()) continue;
+      if (&present.buffer() == &present_on_device_.buffer()) present = present.clone();
+      copy_into(present.select(0, i), presence.array());
+    }
+    return present;
+  }
+
   // Counts the step unless it is skipped, and returns `Update::factors`.
-  Array advance(const Array& squares, const Tensor& loss_scale) {
+  Array advance(const Array& squares, const Tensor& loss_scale, const Array& present) {
     const Device device = squares.device();
     const Tensor scheduled =
         rule.schedule.is_always_one() ? Tensor() : rule.schedule(steps.value().clone());
@@ -165,8 +177,7 @@ class Optimizer::State {
     whole.run();
 
     Map each(rule.name);
-    const Expr applies =
-        each.read(shared.select(0, Update::applies)) * each.read(present_on_device_);
+    const Expr applies = each.read(shared.select(0, Update::applies)) * each.read(present);
     const Expr before = each.read(counts_.array());
     const Expr lr = each.read(settings_.select(1, 0));
     std::vector<Expr> rows =

@@ -3,7 +3,9 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <reel/autograd/creation.hpp>
 #include <reel/core/files.hpp>
+#include <reel/nn/safetensors.hpp>
 #include <reel/speech/run_folder.hpp>
 
 namespace reel::speech {
@@ -26,7 +28,12 @@ RunFolder::Lock::Lock(const std::filesystem::path& folder) {
 RunFolder::Lock::~Lock() { close(descriptor); }
 
 RunFolder::RunFolder(std::filesystem::path path, bool resume, double checkpoint_seconds)
-    : path_(std::move(path)), checkpoint_seconds_(checkpoint_seconds), lock_(path_) {
+    : path_(std::move(path)), checkpoint_seconds_(checkpoint_seconds) {
+  group_.on_first([&] { claim(resume); });
+}
+
+void RunFolder::claim(bool resume) {
+  lock_.emplace(path_);
   std::error_code ignored;
   const bool has_run = std::filesystem::exists(path_ / checkpoint_name, ignored);
   if (Recognizer::is_saved_in(path_) && !(resume && has_run)) {
@@ -40,6 +47,16 @@ RunFolder::RunFolder(std::filesystem::path path, bool resume, double checkpoint_
   }
   if (has_run && !resume)
     fail(path_, ": it already holds a run; go on with --resume, or choose another folder");
+}
+
+std::string RunFolder::saved_setting(const std::string& name) const {
+  std::string text;
+  group_.on_first([&] {
+    std::error_code ignored;
+    if (std::filesystem::exists(path_ / checkpoint_name, ignored))
+      text = nn::SafetensorsFile(path_ / checkpoint_name).metadata("setting." + name).value_or("");
+  });
+  return group_.broadcast(text);
 }
 
 void RunFolder::begin(nn::ModuleRef run) {
@@ -62,11 +79,14 @@ void RunFolder::after_step(int64_t step, const std::vector<training::Metric>& va
 void RunFolder::finish(Recognizer& recognizer) {
   // The model's settings are the last file to appear. With those, the run was finished before.
   std::error_code ignored;
-  if (std::filesystem::exists(path_ / "model.json", ignored)) return;
+  const bool is_finished = std::filesystem::exists(path_ / "model.json", ignored);
+  if (group_.broadcast(tensor(is_finished)).item<bool>()) return;
   checkpoint_->save();
-  remove_partial_files(path_ / "curves.svg");
-  metrics_->plot(path_ / "curves.svg");
-  recognizer.save(path_);
+  group_.on_first([&] {
+    remove_partial_files(path_ / "curves.svg");
+    metrics_->plot(path_ / "curves.svg");
+    recognizer.save(path_);
+  });
 }
 
 }  // namespace reel::speech

@@ -5,11 +5,12 @@
 #include <reel/speech/recognizer.hpp>
 #include <reel/training/checkpoint.hpp>
 #include <reel/training/metrics.hpp>
+#include <reel/training/process_group.hpp>
 
 namespace reel::speech {
 
-/// Holds a run's checkpoint, metrics and curves, and in the end its model. One process at a time
-/// has it.
+/// Holds a run's checkpoint, metrics and curves, and in the end its model. One job at a time has
+/// it, through its first rank. Every rank makes the same calls.
 class RunFolder {
  public:
   /// Throws if the folder cannot be written, or holds something that this run would overwrite.
@@ -17,6 +18,8 @@ class RunFolder {
   RunFolder(const RunFolder&) = delete;
   RunFolder& operator=(const RunFolder&) = delete;
 
+  /// The text of one of the checkpoint's settings, or an empty one if there is none.
+  std::string saved_setting(const std::string& name) const;
   /// Loads `run` from the checkpoint, or saves the first one.
   void begin(nn::ModuleRef run);
   void log(int64_t step, const std::vector<training::Metric>& values);
@@ -33,9 +36,12 @@ class RunFolder {
     int descriptor;
   };
 
+  void claim(bool resume);
+
   std::filesystem::path path_;
   double checkpoint_seconds_;
-  Lock lock_;
+  training::ProcessGroup group_ = training::ProcessGroup::current();
+  std::optional<Lock> lock_;
   // Made by `begin`, so that until then Ctrl-C acts at once and nothing is left behind.
   std::unique_ptr<training::Metrics> metrics_;
   std::unique_ptr<training::Checkpoint> checkpoint_;

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <charconv>
 #include <cmath>
 #include <deque>
 #include <numeric>
@@ -25,12 +26,27 @@ Random random_for(uint64_t seed, int epoch, int64_t batch = -1) {
   return Random(seed, (static_cast<uint64_t>(epoch) << 32) + batch + 1);
 }
 
+int64_t total(const training::ProcessGroup& group, int64_t own) {
+  return group.all_reduce(tensor(own)).item<int64_t>();
+}
+
+// A run keeps the batches that were planned for the ranks that began it, so any number can go on.
+int planned_ranks(const RunFolder* folder) {
+  const std::string saved = folder != nullptr ? folder->saved_setting("planned ranks") : "";
+  int ranks = 0;
+  std::from_chars(saved.data(), saved.data() + saved.size(), ranks);
+  return ranks > 0 && ranks < 1'000'000 ? ranks : training::ProcessGroup::current().size();
+}
+
 class Trainer {
  public:
-  Trainer(const Survey& survey, Recognizer& recognizer, const TrainOptions& options)
-      : set_(survey, recognizer,
+  Trainer(const Survey& survey, Recognizer& recognizer, const TrainOptions& options,
+          RunFolder* folder)
+      : folder_(folder),
+        planned_ranks_(planned_ranks(folder)),
+        set_(survey, recognizer,
              {options.batch_seconds, options.augment, int64_t{options.cache_mib} << 20,
-              options.device.is_cuda()}),
+              options.device.is_cuda(), planned_ranks_}),
         recognizer_(recognizer),
         options_(options),
         epochs_(options.epochs > 0
@@ -42,14 +58,15 @@ class Trainer {
         adamw_(nn::parameters(recognizer.model()), optimizer_options()),
         epoch_totals_(Parameter::buffer(zeros({2}, {DType::float64, options.device}))) {}
 
-  void run(const Corpus& valid, RunFolder* folder) {
-    folder_ = folder;
+  /// `valid` is this rank's part.
+  void run(const Corpus& valid) {
+    if (group_.size() > 1) group_.broadcast_state(*this);  // which compares corpora and recipes too
     if (folder_ != nullptr) folder_->begin(*this);
     training::Progress progress(steps_ - step_);
     progress.print(
         message(step_ > 0 ? message("Resuming at step ", step_, ": training ") : "Training ",
-                nn::parameter_count(recognizer_.model()), " weights on ", options_.device, " for ",
-                epochs_, " epochs (", steps_, " steps)."));
+                nn::parameter_count(recognizer_.model()), " weights on ", place(), " for ", epochs_,
+                " epochs (", steps_, " steps)."));
     while (epoch_ <= epochs_) {
       const auto epoch = static_cast<int>(epoch_);
       const std::string status =
@@ -68,6 +85,7 @@ class Trainer {
     const AugmentSettings& augment = options_.augment;
     v.setting("corpus", set_.description());
     v.setting("seed", message(options_.seed));
+    v.setting("planned ranks", message(planned_ranks_));
     v.setting("epochs", message(epochs_));
     v.setting("recipe", message("batches of ", options_.batch_seconds, " s for ",
                                 options_.device.is_cuda() ? "a GPU" : "the CPU", ", lr ",
@@ -90,6 +108,13 @@ class Trainer {
     const TrainingSet::BatchPlan* plan;
     Readback norm;
   };
+
+  std::string place() const {
+    if (group_.size() == 1) return to_string(options_.device);
+    return message(group_.size(), " ranks (the first on ", options_.device, " with ", num_threads(),
+                   num_threads() == 1 ? " thread" : " threads", "; each takes about ",
+                   fixed_text(options_.batch_seconds / group_.size(), 0), " s of batch_seconds)");
+  }
 
   std::vector<TrainingSet::BatchPlan> plan(int epoch) const {
     Random random = random_for(options_.seed, epoch);
@@ -128,7 +153,7 @@ class Trainer {
       if (bad_in_a_row_ == most_in_a_row)
         fail("training has diverged: ", most_in_a_row,
              " steps in a row gave NaN or infinity; try a smaller lr");
-      if (bad_in_a_row_ == 1)
+      if (bad_in_a_row_ == 1 && group_.is_first())
         logging::warn(
             "step ", first.step,
             " gave NaN or infinity, and changed no weight. Its batch was:", names_in(*first.plan));
@@ -143,7 +168,7 @@ class Trainer {
       fail("the checkpoint stands at batch ", batch_, " of ", plans.size());
     const auto make = [&, first = batch_](int64_t i) {
       Random random = random_for(options_.seed, epoch, first + i);
-      return set_.make_batch(plans[first + i], random);
+      return set_.make_batch(plans[first + i], random, group_);
     };
     // A GPU takes batches faster than one thread makes them; on the CPU, training needs the cores.
     const int workers =
@@ -177,28 +202,53 @@ class Trainer {
     try {
       return step_function_(batch.to(options_.device));
     } catch (const OutOfMemory& error) {
+      if (group_.size() > 1) throw;  // the others cannot take the step without this one
       logging::warn(error.what(), ", even for one sample, so step ", step_,
                     " is skipped. Its batch was:", names_in(plan));
       return {};
     }
   }
 
+  // Scores every rank's part, and keeps the transcripts of this one's.
+  Evaluation score(const Corpus& own) const {
+    Evaluation scored;
+    std::string problem;
+    try {
+      if (!own.empty()) scored = evaluate(recognizer_, own);
+    } catch (const Error& error) {
+      problem = error.what();
+    }
+    for (const std::string& each : group_.all_gather(problem)) {
+      if (!each.empty()) fail(each);
+    }
+    ErrorRates& rates = scored.rates;
+    const std::vector<int64_t> sums =
+        group_
+            .all_reduce(tensor(std::vector{rates.word_errors, rates.words, rates.character_errors,
+                                           rates.characters}))
+            .to_vector<int64_t>();
+    rates = {sums[0], sums[1], sums[2], sums[3]};
+    return scored;
+  }
+
   // Scores the validation set, and shows one of its transcripts, or else one from training.
   void report(training::Progress& progress, const std::string& status, const Corpus& valid,
               int epoch) {
     Random random(epoch);
+    const bool validates = total(group_, std::ssize(valid)) > 0;
     Evaluation scored;
     try {
-      scored = evaluate(
-          recognizer_,
-          valid.empty() ? Corpus{set_.utterance(random.integer(0, set_.size() - 1))} : valid);
+      scored = score(
+          validates ? valid
+                    : group_.shard(Corpus{set_.utterance(random.integer(0, set_.size() - 1))}));
     } catch (const Error& error) {
       return progress.print(message(status, "; cannot score: ", error.what()));
     }
-    progress.print(valid.empty() ? status : message(status, ", validation ", scored.rates));
-    if (folder_ != nullptr && !valid.empty())
+    progress.print(validates ? message(status, ", validation ", scored.rates) : status);
+    if (folder_ != nullptr && validates)
       folder_->log(
           step_, {{"validation WER", scored.rates.wer()}, {"validation CER", scored.rates.cer()}});
+    if (scored.transcripts.empty()) return;
     const Transcript& sample =
         scored.transcripts[random.integer(0, std::ssize(scored.transcripts) - 1)];
     progress.print("  said:  " + sample.reference);
@@ -209,17 +259,20 @@ class Trainer {
           "match the audio.");
   }
 
+  RunFolder* folder_;
+  int planned_ranks_;
   TrainingSet set_;
   Recognizer& recognizer_;
+  training::DataParallel parallel_{recognizer_.model()};
+  training::ProcessGroup group_ = parallel_.group();
   const TrainOptions& options_;
   int epochs_;
   int64_t steps_;
   optim::AdamW adamw_;
   Parameter epoch_totals_;
-  TrainingStep step_function_{recognizer_.model(), adamw_, epoch_totals_};
-  RunFolder* folder_ = nullptr;
+  TrainingStep step_function_{recognizer_.model(), parallel_, adamw_, epoch_totals_};
   int64_t epoch_ = 1, batch_ = 0, step_ = 0;  // the last two count what has been done
-  double seconds_heard_ = 0;                  // by this process
+  double seconds_heard_ = 0;                  // since this process began
   int bad_in_a_row_ = 0;
 };
 
@@ -273,9 +326,9 @@ Recognizer new_recognizer(const Survey& survey, const TrainOptions& options) {
           options.device};
 }
 
-Corpus readable(const Corpus& valid) {
+Corpus readable_part(const Corpus& valid, const training::ProcessGroup& group) {
   Corpus kept;
-  const Survey survey(valid, Normalization::none);
+  const Survey survey(group.shard(valid), Normalization::none);
   for (const Finding& finding : survey.findings()) {
     if (finding.is_usable()) {
       kept.push_back(finding.utterance);
@@ -283,7 +336,7 @@ Corpus readable(const Corpus& valid) {
       logging::warn(finding.utterance.origin, ": ", finding.problem, "; skipped");
     }
   }
-  if (kept.empty() && !valid.empty())
+  if (total(group, std::ssize(kept)) == 0 && !valid.empty())
     fail("none of the ", valid.size(), " validation utterances can be read");
   return kept;
 }
@@ -291,6 +344,7 @@ Corpus readable(const Corpus& valid) {
 }  // namespace
 
 Recognizer train_recognizer(const Corpus& train, const Corpus& valid, const TrainOptions& options) {
+  const auto group = training::ProcessGroup::join();
   check(options);
   // Before the audio is read, so that a folder or a model that will not do is known at once.
   std::optional<Recognizer> start;
@@ -316,7 +370,8 @@ Recognizer train_recognizer(const Corpus& train, const Corpus& valid, const Trai
         "easiest guess. "
         "That passes after some hundreds of steps, when it starts to find the letters.");
   }
-  Trainer(survey, recognizer, options).run(readable(valid), folder ? &*folder : nullptr);
+  Trainer(survey, recognizer, options, folder ? &*folder : nullptr)
+      .run(readable_part(valid, group));
   return recognizer;
 }
 

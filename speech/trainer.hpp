@@ -11,6 +11,7 @@ struct TrainOptions {
   int epochs = 0;
   uint64_t seed = 0;
   Device device{};
+  /// Of all ranks together.
   double batch_seconds = 24;
   double lr = 8e-3;
   double weight_decay = 0.1;
@@ -47,7 +48,8 @@ struct TrainOptions {
 
 /// Trains a recogniser, showing the corpus's survey and then its progress on standard error.
 /// `valid`, which may be empty, is only scored: it has no effect on the weights. Throws if most of
-/// `train` cannot be used.
+/// `train` cannot be used. Under `mpirun` or `srun` the ranks share the work, and all get the
+/// model.
 Recognizer train_recognizer(const Corpus& train, const Corpus& valid,
                             const TrainOptions& options = {});
 

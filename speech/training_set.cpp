@@ -150,7 +150,8 @@ std::vector<TrainingSet::BatchPlan> TrainingSet::plan_epoch(Random& random) cons
     lengths[i] = static_cast<double>(bucket_of(frames_of(samples[i])));
   std::vector<BatchPlan> plans;
   for (const auto& batch : training::batch_by_length(
-           lengths, settings_.few_shapes ? bucket_budget() : settings_.seconds, random)) {
+           lengths, settings_.few_shapes ? bucket_budget() : settings_.seconds, random,
+           settings_.ranks)) {
     plans.emplace_back();
     for (const int64_t i : batch) plans.back().push_back(std::move(samples[i]));
   }
@@ -175,7 +176,9 @@ int64_t TrainingSet::stretched(const BatchPlan& plan,
   return scaled(longest, tempo);
 }
 
-Batch TrainingSet::make_batch(const BatchPlan& given, Random& random) const {
+Batch TrainingSet::make_batch(const BatchPlan& whole, Random& random,
+                              const training::ProcessGroup& group) const {
+  const BatchPlan given = group.shard(whole);
   const AcousticModel& model = recognizer_.model();
   BatchPlan plan(given.size());
   std::vector<std::shared_ptr<const Features>> heard;
@@ -193,10 +196,14 @@ Batch TrainingSet::make_batch(const BatchPlan& given, Random& random) const {
   }
   int64_t filled = stretched(plan, labels, random);
   int64_t time = padded_frames(std::max(filled, model.reach()));
-  int64_t count = std::ssize(plan);
+  int64_t count = std::max<int64_t>(std::ssize(plan), 1);
+  // The ranks have drawn the same tempo, so that their parts take the same time.
+  if (!group.is_first()) random = Random(random.bits(), group.rank());
   if (settings_.few_shapes) {
     time = std::max(bucket_of(longest), padded_frames(filled, 4));
-    count = std::max(count, static_cast<int64_t>(bucket_budget()) / time);
+    const auto budget = static_cast<int64_t>(bucket_budget()) + (settings_.ranks - 1) * time / 2;
+    count =
+        std::max(count, ceil_div(budget / time / settings_.ranks * settings_.ranks, group.size()));
   } else if (settings_.augment.tempo > 0) {
     filled = time;  // so that no work goes on padding
   }

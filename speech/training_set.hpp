@@ -3,6 +3,7 @@
 #include <mutex>
 #include <reel/speech/augment.hpp>
 #include <reel/speech/survey.hpp>
+#include <reel/training/process_group.hpp>
 
 namespace reel::speech {
 
@@ -28,6 +29,8 @@ struct BatchSettings {
   /// Pads every batch to one of four lengths for each doubling, with a fixed number of samples for
   /// each. A GPU records each shape, and makes plans for it.
   bool few_shapes = false;
+  /// Batches hold a multiple of this many samples.
+  int ranks = 1;
 };
 
 /// The usable utterances of a corpus, and the batches that are made from them.
@@ -51,9 +54,10 @@ class TrainingSet {
   double seconds(const BatchPlan& plan) const;
   /// An epoch, with each utterance once.
   std::vector<BatchPlan> plan_epoch(Random& random) const;
-  /// On the CPU. Several threads may call it at once. An utterance that turns out to be unreadable
-  /// is named once, and left out.
-  Batch make_batch(const BatchPlan& given, Random& random) const;
+  /// This rank's part of it, on the CPU. Several threads may call it at once. An utterance that
+  /// turns out to be unreadable is named once, and left out.
+  Batch make_batch(const BatchPlan& whole, Random& random,
+                   const training::ProcessGroup& group = {}) const;
 
   int64_t cached_bytes() const;
 

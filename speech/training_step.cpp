@@ -8,28 +8,29 @@
 namespace reel::speech {
 namespace {
 
-Tensor labels_in(const Batch& batch) { return maximum(sum(batch.target_lengths), 1); }
+// A batch of silence counts as one label, and one without audio as none.
+Tensor labels_in(const Batch& batch) {
+  return maximum(sum(batch.target_lengths), sum(batch.frames) > 0);
+}
 
 }  // namespace
 
-TrainingStep::TrainingStep(const AcousticModel& model, optim::AdamW& adamw, Parameter& totals)
-    : model_(model), adamw_(adamw), totals_(totals) {}
+TrainingStep::TrainingStep(const AcousticModel& model, const training::DataParallel& parallel,
+                           optim::AdamW& adamw, Parameter& totals)
+    : model_(model), parallel_(parallel), adamw_(adamw), totals_(totals) {}
 
-Tensor TrainingStep::add_gradients(const Batch& batch, const Tensor& labels,
-                                   Gradients& total) const {
+Tensor TrainingStep::loss_of(const Batch& batch, const Tensor& labels) const {
   const Autocast precision(batch.features.device().is_cuda() ? DType::bfloat16 : DType::float32);
-  Tape tape;
   const Tensor logits = model_(batch.features, batch.frames);
-  Tensor loss =
-      losses::ctc_from_logits(logits.transpose(0, 1), batch.targets, batch.output_frames,
-                              batch.target_lengths,
-                              {.zero_infinity = true, .reduction = losses::Reduction::sum}) /
-      labels;
-  total += tape.backward(loss);
-  return loss;
+  return losses::ctc_from_logits(logits.transpose(0, 1), batch.targets, batch.output_frames,
+                                 batch.target_lengths,
+                                 {.zero_infinity = true, .reduction = losses::Reduction::sum}) /
+         maximum(labels, 1);
 }
 
-TrainingStep::Pair TrainingStep::update(const Tensor& loss, const Gradients& gradients) {
+TrainingStep::Result TrainingStep::update(const Tensor& own_loss, const Tensor& labels,
+                                          const Gradients& gradients) {
+  const Tensor loss = parallel_.group().mean(own_loss, labels);
   adamw_.step(gradients);
   const Tensor norm = adamw_.gradient_norm();
   totals_.assign(totals_ +
@@ -37,38 +38,46 @@ TrainingStep::Pair TrainingStep::update(const Tensor& loss, const Gradients& gra
   return {loss, norm};
 }
 
-TrainingStep::Pair TrainingStep::Whole::operator()(const std::vector<Tensor>& parts) const {
+TrainingStep::Result TrainingStep::Whole::operator()(const std::vector<Tensor>& parts) const {
   const Batch batch{parts[0], parts[1], parts[2], parts[3], parts[4]};
-  Gradients gradients;
-  const Tensor loss = step.add_gradients(batch, labels_in(batch), gradients);
-  return step.update(loss, gradients);
+  const Tensor labels = labels_in(batch);
+  Tape tape;
+  const Tensor loss = step.loss_of(batch, labels);
+  return step.update(loss, labels, step.parallel_.backward(tape, loss, labels));
 }
 
-TrainingStep::Pair TrainingStep::in_parts(const Batch& batch) {
+TrainingStep::Result TrainingStep::in_parts(const Batch& batch) {
   const int64_t count = batch.features.size(0);
   const int64_t each = batch.features.numel() / count;
-  const Tensor labels = labels_in(batch);
+  Tensor labels = labels_in(batch);
   Gradients gradients;
   Tensor loss = zeros({}, {.device = batch.features.device()});
   for (int64_t first = 0; first < count;) {
     const int64_t size = std::clamp<int64_t>(too_large_ / 2 / each, 1, count - first);
     try {
-      loss = loss + add_gradients(batch.slice(first, first + size), labels, gradients);
+      Tape tape;
+      const Tensor part = loss_of(batch.slice(first, first + size), labels);
+      gradients += tape.backward(part);
+      loss = loss + part;
       first += size;
-    } catch (const OutOfMemory&) {
-      if (size == 1) throw;
+    } catch (const OutOfMemory& error) {
+      if (size == 1 && parallel_.group().size() == 1) throw;
+      if (size == 1) {
+        logging::warn(error.what(), ", even for one sample, so this part of the batch is skipped");
+        labels = zeros_like(labels);
+        break;
+      }
       too_large_ = size * each;
     }
   }
-  return update(loss, gradients);
+  return update(loss, labels, parallel_.average(gradients, labels));
 }
 
 TrainingStep::Result TrainingStep::operator()(const Batch& batch) {
   if (too_large_ == INT64_MAX) {
     try {
-      const auto [loss, norm] = compiled_(std::vector{
-          batch.features, batch.frames, batch.output_frames, batch.targets, batch.target_lengths});
-      return {loss, norm};
+      return compiled_(std::vector{batch.features, batch.frames, batch.output_frames, batch.targets,
+                                   batch.target_lengths});
     } catch (const OutOfMemory& error) {
       logging::warn(error.what(),
                     ". From now on batches are taken in parts, which is slower; a smaller "
@@ -76,8 +85,7 @@ TrainingStep::Result TrainingStep::operator()(const Batch& batch) {
       too_large_ = batch.features.numel();
     }
   }
-  const auto [loss, norm] = in_parts(batch);
-  return {loss, norm};
+  return in_parts(batch);
 }
 
 }  // namespace reel::speech

@@ -4,6 +4,7 @@
 #include <reel/autograd/compile.hpp>
 #include <reel/optim/optimizers.hpp>
 #include <reel/speech/training_set.hpp>
+#include <reel/training/data_parallel.hpp>
 
 namespace reel::speech {
 
@@ -12,27 +13,27 @@ namespace reel::speech {
 class TrainingStep {
  public:
   /// Each step that is not skipped adds its loss and 1 to `totals`, which is float64 [2].
-  TrainingStep(const AcousticModel& model, optim::AdamW& adamw, Parameter& totals);
+  TrainingStep(const AcousticModel& model, const training::DataParallel& parallel,
+               optim::AdamW& adamw, Parameter& totals);
 
-  struct Result {
-    Tensor loss;  // the mean for a label
-    Tensor gradient_norm;
-  };
-  /// Throws `OutOfMemory` if even one sample is too large.
+  /// The mean loss of a label over all ranks, and the norm of the gradient.
+  using Result = std::pair<Tensor, Tensor>;
+  /// Takes this rank's part of a batch. If even one sample is too large, it throws `OutOfMemory`;
+  /// or, among several ranks, this one adds nothing to the step.
   Result operator()(const Batch& batch);
 
  private:
-  using Pair = std::pair<Tensor, Tensor>;
   struct Whole {
     TrainingStep& step;
-    Pair operator()(const std::vector<Tensor>& parts) const;
+    Result operator()(const std::vector<Tensor>& parts) const;
   };
 
-  Tensor add_gradients(const Batch& batch, const Tensor& labels, Gradients& total) const;
-  Pair update(const Tensor& loss, const Gradients& gradients);
-  Pair in_parts(const Batch& batch);
+  Tensor loss_of(const Batch& batch, const Tensor& labels) const;
+  Result update(const Tensor& own_loss, const Tensor& labels, const Gradients& gradients);
+  Result in_parts(const Batch& batch);
 
   const AcousticModel& model_;
+  const training::DataParallel& parallel_;
   optim::AdamW& adamw_;
   Parameter& totals_;
   Compiled<Whole> compiled_{{*this}, {.capacity = 512}};

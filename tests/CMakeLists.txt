@@ -5,42 +5,75 @@ if(TARGET reel-asr)
   list(APPEND folders speech examples)
 endif()
 
-reel_sources(sources support ${folders})
-list(APPEND sources ../bench/models.cpp)
-add_executable(reel-tests ${sources})
-target_include_directories(reel-tests PRIVATE .)
-target_link_libraries(reel-tests PRIVATE reel::reel doctest::doctest nlohmann_json::nlohmann_json)
-target_compile_definitions(reel-tests PRIVATE DOCTEST_CONFIG_SUPER_FAST_ASSERTS
-                                              REEL_TEST_FILES="${CMAKE_CURRENT_SOURCE_DIR}")
-reel_set_up(reel-tests)
-target_compile_options(reel-tests PRIVATE -Wno-unused-result)  # calls that are expected to throw
+# The tests take longer to optimise than to run, apart from their references.
+function(reel_set_up_tests target)
+  target_link_libraries(${target} PUBLIC reel::reel)
+  reel_set_up(${target})
+  target_compile_options(${target} PRIVATE -O0 -Wno-unused-result)  # calls that are expected to throw
+endfunction()
+set_source_files_properties(support/host.cpp support/test.cpp losses/ctc/reference.cpp
+                            PROPERTIES COMPILE_OPTIONS -O2)
+
+reel_sources(sources support)
+add_library(reel_test_support STATIC ${sources})
+target_include_directories(reel_test_support PUBLIC .)
+target_link_libraries(reel_test_support PUBLIC doctest::doctest nlohmann_json::nlohmann_json)
+target_compile_definitions(reel_test_support PUBLIC DOCTEST_CONFIG_SUPER_FAST_ASSERTS
+                                             PRIVATE REEL_TEST_FILES="${CMAKE_CURRENT_SOURCE_DIR}")
+reel_set_up_tests(reel_test_support)
+
+reel_sources(sources ${folders})
+add_executable(reel-tests ${sources} ../bench/models.cpp)
+target_link_libraries(reel-tests PRIVATE reel_test_support)
+reel_set_up_tests(reel-tests)
 if(TARGET reel-asr)
   target_link_libraries(reel-tests PRIVATE reel::speech reel_prompts PkgConfig::reel_audio)
   add_dependencies(reel-tests reel-asr reel-example-gpt reel-example-mlp reel-example-custom-op reel-example-pinn)
 endif()
 
-# The tests take longer to optimise than to run, apart from their references.
-list(FILTER sources EXCLUDE REGEX "/(host|reference|test)\\.cpp$")
-set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS -O0)
-
 function(reel_add_test name environment)
-  add_test(NAME ${name} COMMAND reel-tests ${ARGN})
+  add_test(NAME ${name} COMMAND ${ARGN})
   set_tests_properties(${name} PROPERTIES ENVIRONMENT "${environment}" SKIP_RETURN_CODE 77)
 endfunction()
 
 set(speech "*tests/speech/*,*tests/examples/*")
-set(framework --reach-all --test-suite-exclude=long "--source-file-exclude=${speech}")
+set(framework reel-tests --reach-all --test-suite-exclude=long "--source-file-exclude=${speech}")
 foreach(device cpu cuda)
   reel_add_test(${device}.framework REEL_TEST_DEVICE=${device} ${framework})
   if(TARGET reel-asr)
-    reel_add_test(${device}.speech REEL_TEST_DEVICE=${device} "--source-file=${speech}"
-                  --test-suite-exclude=long)
+    reel_add_test(${device}.speech REEL_TEST_DEVICE=${device} reel-tests
+                  "--source-file=${speech}" --test-suite-exclude=long)
   endif()
-  reel_add_test(${device}.long REEL_TEST_DEVICE=${device} --test-suite=long)
+  reel_add_test(${device}.long REEL_TEST_DEVICE=${device} reel-tests --test-suite=long)
 endforeach()
 foreach(simd avx2 none)
   reel_add_test(cpu.simd-${simd} "REEL_TEST_DEVICE=cpu;REEL_SIMD=${simd}" ${framework})
 endforeach()
+
+# Every rank of a job runs the tests in ranks/. Those in launched/ start whole jobs, and watch them.
+if(TARGET reel_mpi)
+  reel_sources(sources ranks)
+  add_executable(reel-rank-tests ${sources})
+  add_executable(reel-launch-tests launched/job_test.cpp)
+  if(TARGET reel-asr)
+    target_sources(reel-launch-tests PRIVATE launched/reel_asr_ranks_test.cpp)
+  endif()
+  add_executable(reel-test-job launched/job.cpp)
+  reel_set_up_tests(reel-test-job)
+  foreach(target reel-rank-tests reel-launch-tests)
+    target_link_libraries(${target} PRIVATE reel_test_support)
+    reel_set_up_tests(${target})
+  endforeach()
+  foreach(device cpu cuda)
+    set(environment REEL_TEST_DEVICE=${device})
+    reel_add_test(${device}.unlaunched ${environment} reel-rank-tests --minimal)
+    foreach(ranks 1 2 3)
+      reel_add_test(${device}.ranks-${ranks} ${environment} ${MPIEXEC_EXECUTABLE} --allow-run-as-root
+                    --timeout 300 --host localhost:${ranks} -n ${ranks} $<TARGET_FILE:reel-rank-tests> --minimal)
+    endforeach()
+    reel_add_test(${device}.launched ${environment} reel-launch-tests --minimal)
+  endforeach()
+endif()
 
 # For the scripts in pretrained/, which need Python and the models, so ctest does not run them.
 add_executable(reel-pretrained pretrained/main.cpp)
@@ -56,11 +89,9 @@ endif()
 # NVRTC needs no GPU, so generated kernels are compiled wherever the backend is built.
 if(TARGET reel_cuda)
   reel_sources(sources backends)
-  add_executable(reel-cuda-tests ${sources} support/coverage.cpp support/main.cpp support/test.cpp)
-  target_include_directories(reel-cuda-tests PRIVATE .)
-  target_link_libraries(reel-cuda-tests PRIVATE reel_cuda reel::reel CUDA::toolkit doctest::doctest)
-  target_compile_definitions(reel-cuda-tests PRIVATE $<TARGET_PROPERTY:reel-tests,COMPILE_DEFINITIONS>)
-  reel_set_up(reel-cuda-tests)
+  add_executable(reel-cuda-tests ${sources})
+  target_link_libraries(reel-cuda-tests PRIVATE reel_test_support reel_cuda CUDA::toolkit)
+  reel_set_up_tests(reel-cuda-tests)
   add_test(NAME generated-kernels COMMAND reel-cuda-tests --source-file=*)
   add_dependencies(reel-tests reel_cuda)
 endif()

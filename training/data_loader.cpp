@@ -3,6 +3,7 @@
 #include <reel/autograd/operations.hpp>
 #include <reel/autograd/tape.hpp>
 #include <reel/training/data_loader.hpp>
+#include <reel/training/process_group.hpp>
 
 namespace reel::training {
 
@@ -31,15 +32,21 @@ std::function<void(int64_t, const Epochs::Work&)> Epochs::rest_of_epoch() const 
   const auto order = std::make_shared<Indices>(items_);
   std::iota(order->begin(), order->end(), 0);
   if (options_.shuffle) Random(options_.seed, 2 * epoch()).shuffle(*order);
-  return
-      [order, options = options_, position = step(), done = batch_](int64_t i, const Work& work) {
-        const auto first = order->begin() + (done + i) * options.batch_size;
-        const Indices indices(first, first + std::min(options.batch_size, order->end() - first));
-        Random random(options.seed, 2 * (position + i) + 1);
-        const NoGrad unrecorded;
-        const RandomScope own_tensors({random.bits()});
-        work(indices, random);
-      };
+  const ProcessGroup group = options_.shard ? ProcessGroup::current() : ProcessGroup();
+  return [order, group, options = options_, position = step(), done = batch_](int64_t i,
+                                                                              const Work& work) {
+    const auto first = order->begin() + (done + i) * options.batch_size;
+    const Indices whole(first, first + std::min(options.batch_size, order->end() - first));
+    Random random(options.seed, 2 * (position + i) + 1);
+    if (!group.is_first()) random = Random(random.bits(), group.rank());
+    const NoGrad unrecorded;
+    const RandomScope own_tensors({random.bits()});
+    const Indices own = group.shard(whole);
+    if (!own.empty()) return work(own, random);
+    naming_errors(message("DataLoader: this rank has no items in a batch of ", whole.size(),
+                          ", which drop_last or a larger batch_size would avoid"),
+                  [&] { work(own, random); });
+  };
 }
 
 int64_t detail::common_length(const Tensor* tensors, size_t count) {

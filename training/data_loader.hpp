@@ -9,6 +9,7 @@
 namespace reel::training {
 
 struct DataOptions {
+  /// Of all ranks together.
   int64_t batch_size = 1;
   bool shuffle = true;
   /// Whether to leave out an epoch's last batch if it is short.
@@ -17,6 +18,9 @@ struct DataOptions {
   /// Where the workers send the batches. By default they stay where they are made.
   std::optional<Device> device{};
   int workers = 1, prefetch = 8;
+  /// Whether each rank of a job that has been joined gets its own part of every batch. Of a batch
+  /// with fewer items than ranks, the last ranks get none.
+  bool shard = true;
 };
 
 /// The positions in the data set of a batch's items.

@@ -11,12 +11,19 @@
 #include <reel/core/log.hpp>
 #include <reel/core/readback.hpp>
 #include <reel/training/metrics.hpp>
+#include <reel/training/process_group.hpp>
 
 namespace reel::training {
+namespace {
+
+bool is_writer() { return ProcessGroup::current().is_first(); }
+
+}  // namespace
 
 class Metrics::State {
  public:
   explicit State(std::string file) : path(std::move(file)) {
+    if (!is_writer()) return;
     make_folder(folder_of(path));
     descriptor_ = open(path.c_str(), O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
     if (descriptor_ < 0) fail_writing();
@@ -24,7 +31,9 @@ class Metrics::State {
   }
   State(const State&) = delete;
   State& operator=(const State&) = delete;
-  ~State() { close(descriptor_); }
+  ~State() {
+    if (descriptor_ >= 0) close(descriptor_);
+  }
 
   void add(int64_t step, const std::vector<Metric>& values) {
     Line line{step, {}};
@@ -47,7 +56,7 @@ class Metrics::State {
       for (auto& [name, value] : pending_.front().values) {
         text += message(", ", json_text(name), ": ", json_text(latest[name] = value.get()));
       }
-      append(text + "}\n");
+      if (is_writer()) append(text + "}\n");
       pending_.pop_front();
     }
   }
@@ -55,6 +64,7 @@ class Metrics::State {
   // After a load, `bytes` and `hash` describe the file as it was at the checkpoint. It is cut back
   // to that only if it still begins so.
   void rewind() {
+    if (!is_writer()) return;
     std::string text = contents();
     if (bytes >= 0 && bytes < std::ssize(text) &&
         hash == hashed(0, std::string_view(text).substr(0, bytes))) {
@@ -102,7 +112,7 @@ class Metrics::State {
     }
   }
 
-  int descriptor_;
+  int descriptor_ = -1;
   bool mid_line_ = false;  // the file ends in a line that a crash or a full disk cut
   std::deque<Line> pending_;
 };
@@ -131,7 +141,7 @@ void Metrics::flush() { state_->write_lines(true); }
 
 void Metrics::plot(const std::string& svg_path) {
   flush();
-  plot_metrics(state_->path, svg_path);
+  if (is_writer()) plot_metrics(state_->path, svg_path);
 }
 
 void Metrics::visit(nn::Visitor& v) {

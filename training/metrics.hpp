@@ -15,7 +15,7 @@ struct Metric {
 
 /// Appends lines such as `{"step": 40, "loss": 1.25}` to a JSON Lines file. A value that is not
 /// finite is null. Add it to a checkpoint, and a resumed run drops the lines from after that
-/// checkpoint.
+/// checkpoint. In a job that has been joined, only the first rank writes.
 class Metrics {
  public:
   /// Makes the file and its folder if it must.

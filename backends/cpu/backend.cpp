@@ -54,6 +54,7 @@ void fill_cpu_table(Table& table) {
   table.wait = table.drain = [](Device) {};
   table.reaches = [](Device, const void*) { return true; };
   table.entry<call::Copy>().run = copy;
+  table.entry<call::Collective>().run = run_through_host;
   // CPU kernels throw their faults, so the flag is never raised.
   table.take_fault = [](Device) { return Fault(); };
   table.fault_flag = [](Device) {

@@ -15,6 +15,10 @@ target_include_directories(reel_cuda PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
 target_link_libraries(reel_cuda PRIVATE reel::reel CUDA::cudart_static CUDA::cublasLt CUDA::nvrtc
                                         reel_cudnn)
 reel_set_up(reel_cuda)
+if(REEL_NCCL_INCLUDE)
+  set_source_files_properties(nccl.cpp PROPERTIES INCLUDE_DIRECTORIES "${REEL_NCCL_INCLUDE}"
+                                                  COMPILE_DEFINITIONS REEL_WITH_NCCL)
+endif()
 set(options -lineinfo --expt-relaxed-constexpr -Xcompiler=-Wall,-Wextra,-Wno-missing-field-initializers
             $<$<BOOL:${REEL_WERROR}>:--Werror=all-warnings>)
 target_compile_options(reel_cuda PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:${options}>")

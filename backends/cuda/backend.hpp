@@ -20,14 +20,12 @@ void install_readback(Table& table);
 void install_attention(Table& table);
 void install_lstm(Table& table);
 void install_graph(Table& table);
+void install_timing(Table& table);
+void install_nccl(Table& table);
 void install_optimizer(Table& table);
 void install_ctc_recursions(Table& table);
 void install_ctc_gradient(Table& table);
 void install_ctc_align(Table& table);
-
-// As in `Table`.
-std::shared_ptr<void> mark(Device device);
-double seconds_between(void* earlier, void* later);
 
 /// Whether the next two take this convolution.
 bool suits_depthwise(const call::Convolution& call);

@@ -1,4 +1,4 @@
-// A recorded step as one CUDA graph, and the marks that time a profile.
+// A recorded step as one CUDA graph.
 //
 // The calls are captured from a stream of their own, so other threads go on using the GPU's. Before
 // each call the stream is told which nodes it follows, so calls that share nothing may overlap.
@@ -93,36 +93,15 @@ std::function<void()> capture(Device device, const GraphRequest& request) {
   const Owned<cudaGraph_t, cudaGraphDestroy> own_graph(graph);
   cudaGraphExec_t executable = nullptr;
   check(cudaGraphInstantiate(&executable, graph), "build a graph");
-  return [device, plans = std::move(scope.plans),
+  return [device, plans = std::move(scope.plans), before = std::move(scope.before_launch),
           own = std::shared_ptr<CUgraphExec_st>(executable, cudaGraphExecDestroy)] {
+    for (const std::function<void()>& action : before) action();
     check(cudaGraphLaunch(own.get(), context(device).stream), "launch a graph");
   };
 }
 
 }  // namespace
 
-std::shared_ptr<void> mark(Device device) {
-  cudaStream_t stream = context(device).stream;
-  cudaEvent_t event = nullptr;
-  check(cudaEventCreate(&event), "make an event");
-  std::shared_ptr<void> own(event, cudaEventDestroy);
-  check(cudaEventRecord(event, stream), "record an event");
-  return own;
-}
-
-double seconds_between(void* earlier, void* later) {
-  float milliseconds = 0;
-  check(cudaEventSynchronize(static_cast<cudaEvent_t>(later)), "finish its work");
-  check(cudaEventElapsedTime(&milliseconds, static_cast<cudaEvent_t>(earlier),
-                             static_cast<cudaEvent_t>(later)),
-        "read a time");
-  return milliseconds / 1e3;
-}
-
-void install_graph(Table& table) {
-  table.capture = capture;
-  table.mark = mark;
-  table.seconds_between = seconds_between;
-}
+void install_graph(Table& table) { table.capture = capture; }
 
 }  // namespace reel::cuda

@@ -5,6 +5,32 @@
 #include <reel/backends/cuda/timing.hpp>
 
 namespace reel::cuda {
+namespace {
+
+std::shared_ptr<void> mark(Device device) {
+  cudaStream_t stream = context(device).stream;
+  cudaEvent_t event = nullptr;
+  check(cudaEventCreate(&event), "make an event");
+  std::shared_ptr<void> own(event, cudaEventDestroy);
+  check(cudaEventRecord(event, stream), "record an event");
+  return own;
+}
+
+double seconds_between(void* earlier, void* later) {
+  float milliseconds = 0;
+  check(cudaEventSynchronize(static_cast<cudaEvent_t>(later)), "finish its work");
+  check(cudaEventElapsedTime(&milliseconds, static_cast<cudaEvent_t>(earlier),
+                             static_cast<cudaEvent_t>(later)),
+        "read a time");
+  return milliseconds / 1e3;
+}
+
+}  // namespace
+
+void install_timing(Table& table) {
+  table.mark = mark;
+  table.seconds_between = seconds_between;
+}
 
 Array stand_in_for(const Array& x) {
   if (!x.defined()) return x;

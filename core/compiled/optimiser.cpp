@@ -10,6 +10,17 @@ namespace {
 // Tasks further apart are not joined, which keeps the work linear.
 constexpr size_t reach = 256;
 
+// Every collective counts as writing this, which keeps them in order.
+const Buffer& collectives_turn() {
+  static std::byte place{};
+  static const Buffer turn(Device::cpu(), &place);
+  return turn;
+}
+
+bool is_never_dead(Task& task) {
+  return task.reports_faults() || task.as<call::Collective>() != nullptr;
+}
+
 bool has(const std::vector<const Buffer*>& buffers, const Buffer* buffer) {
   return std::ranges::binary_search(buffers, buffer);
 }
@@ -200,6 +211,7 @@ Footprint::Footprint(Task& task, const Buffer& fault_flag) {
     if (use.writes && !buffer.is_planned()) reads.push_back(&fault_flag);
   }
   if (task.reports_faults()) writes.push_back(&fault_flag);
+  if (task.as<call::Collective>() != nullptr) writes.push_back(&collectives_turn());
   for (std::vector<const Buffer*>* buffers : {&reads, &writes}) {
     std::ranges::sort(*buffers);
     buffers->erase(std::ranges::unique(*buffers).begin(), buffers->end());
@@ -220,7 +232,7 @@ void drop_dead_work(Tasks& tasks, const std::vector<Array>& results) {
   for (size_t i = tasks.size(); i-- > 0;) {
     std::unique_ptr<Task>& task = tasks[i];
     const auto is_result = [&](const Use& use) { return use.writes && wanted(*use.array); };
-    if (!task || (!task->reports_faults() && std::ranges::none_of(task->uses(), is_result))) {
+    if (!task || (!is_never_dead(*task) && std::ranges::none_of(task->uses(), is_result))) {
       task.reset();
       continue;
     }

@@ -15,7 +15,8 @@ struct Footprint {
   std::vector<const Buffer*> reads, writes;  // each sorted, without repeats
 };
 
-/// Drops the work that neither `results` nor lasting state needs. A check is never dropped.
+/// Drops the work that neither `results` nor lasting state needs. A check or a collective is
+/// never dropped.
 void drop_dead_work(Tasks& tasks, const std::vector<Array>& results);
 
 /// Joins tasks where that saves a pass over memory.

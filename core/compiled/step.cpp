@@ -34,6 +34,11 @@ Tasks finished(Tasks tasks, const std::vector<Array>& results, const Array& faul
   return tasks;
 }
 
+bool needs_host(Task& task) {
+  const auto* collective = task.as<call::Collective>();
+  return collective != nullptr && collective->needs_host();
+}
+
 }  // namespace
 
 std::byte* Arena::reserve(Device device, int64_t bytes) {
@@ -94,7 +99,7 @@ std::vector<Array> Step::run(const std::vector<Array>& arguments, Arena& arena) 
   const Device device = fault_flag_.device();
   poll_fault(device);
   if (std::byte* memory = arena.reserve(device, plan_.bytes); memory != memory_) {
-    graph_ = nullptr;
+    pieces_.clear();
     memory_ = memory;
     for (const auto& [buffer, offset] : plan_.offsets) buffer->place(memory + offset);
   }
@@ -105,7 +110,14 @@ std::vector<Array> Step::run(const std::vector<Array>& arguments, Arena& arena) 
   for (const Lowered& each : lowered_) refresh_lowered(each.weight);
   for (size_t i = 0; i < arguments.size(); ++i) copy_into(arguments_[i], arguments[i]);
   for (Buffer* buffer : written_) buffer->set_version(buffer->version() + 1);
-  launch();
+  try {
+    launch();
+  } catch (...) {
+    for (const std::unique_ptr<Task>& task : tasks_) {
+      if (const auto* call = task->as<call::Collective>()) call->progress->transport->abandon();
+    }
+    throw;
+  }
   for (const Lowered& each : lowered_) {
     if (each.ends_current) each.weight->lowered->mark_current(*each.weight);
   }
@@ -116,16 +128,35 @@ std::vector<Array> Step::run(const std::vector<Array>& arguments, Arena& arena) 
 // A graph is worth making only for a step that comes again. It launches the same kernels.
 void Step::launch() {
   const Device device = fault_flag_.device();
-  const auto capture = table(device).capture;
-  if (!std::exchange(has_run_, true) || capture == nullptr || watchers.profile != nullptr ||
-      tasks_.empty()) {
+  if (!std::exchange(has_run_, true) || table(device).capture == nullptr ||
+      watchers.profile != nullptr) {
     for (const std::unique_ptr<Task>& task : tasks_) run_task(device, *task);
     return;
   }
-  if (!graph_)
-    graph_ =
-        capture(device, {[&](size_t i) { tasks_[i]->run(device); }, order_of(tasks_, fault_flag_)});
-  graph_();
+  if (pieces_.empty()) capture();
+  for (const std::function<void()>& piece : pieces_) piece();
+}
+
+void Step::capture() {
+  const Device device = fault_flag_.device();
+  const std::vector<std::vector<size_t>> order = order_of(tasks_, fault_flag_);
+  std::vector<std::function<void()>> pieces;
+  for (size_t next = 0; next < tasks_.size();) {
+    if (needs_host(*tasks_[next])) {
+      pieces.emplace_back([device, task = tasks_[next++].get()] { task->run(device); });
+      continue;
+    }
+    const size_t first = next;
+    GraphRequest request{[&](size_t i) { tasks_[first + i]->run(device); }};
+    for (; next < tasks_.size() && !needs_host(*tasks_[next]); ++next) {
+      std::vector<size_t>& after = request.after.emplace_back();
+      for (const size_t earlier : order[next]) {
+        if (earlier >= first) after.push_back(earlier - first);
+      }
+    }
+    pieces.push_back(table(device).capture(device, request));
+  }
+  pieces_ = std::move(pieces);
 }
 
 }  // namespace reel::compiled

@@ -31,6 +31,7 @@ class Step {
  private:
   void prepare() const;
   void launch();
+  void capture();
 
   std::vector<Array> arguments_, results_;
   Array fault_flag_;
@@ -45,7 +46,8 @@ class Step {
   std::vector<Lowered> lowered_;
   std::byte* memory_ = nullptr;
   bool has_run_ = false;
-  std::function<void()> graph_;
+  /// On a GPU: graphs, and between them the collectives that go through the host.
+  std::vector<std::function<void()>> pieces_;
 };
 
 }  // namespace reel::compiled

@@ -94,6 +94,7 @@ struct Lister {
     (*this)(c.lattice, false);
   }
   void operator()(call::CtcAlign& c) { write(c.states, c.score)(c.batch); }
+  void operator()(call::Collective& c) { read(c.from).add(c.finishes, true, c.to); }
 };
 
 template <class Call, class... Others>

@@ -1,9 +1,11 @@
 add_executable(reel-asr main.cpp commands.cpp)
 target_link_libraries(reel-asr PRIVATE reel::speech CLI11::CLI11)
 reel_set_up(reel-asr)
-if(TARGET reel_cuda)
-  add_dependencies(reel-asr reel_cuda)
-endif()
+foreach(plugin reel_cuda reel_mpi)
+  if(TARGET ${plugin})
+    add_dependencies(reel-asr ${plugin})
+  endif()
+endforeach()
 # Parsing flags is slow to compile and takes no time to run.
 set_source_files_properties(main.cpp PROPERTIES COMPILE_OPTIONS -O0)
 

@@ -5,6 +5,7 @@
 #include <map>
 #include <reel/core/files.hpp>
 #include <reel/speech/speech.hpp>
+#include <reel/training/process_group.hpp>
 
 namespace asr {
 
@@ -136,6 +137,7 @@ int inspect(const Arguments& arguments) {
 }
 
 int train(const Arguments& arguments) {
+  training::ProcessGroup::join();
   TrainOptions options =
       arguments.from.empty()
           ? TrainOptions::preset(arguments.preset.empty() ? "small" : arguments.preset)

@@ -1,6 +1,7 @@
 // reel-asr's command line.
 #include <CLI/CLI.hpp>
 #include <iostream>
+#include <reel/training/process_group.hpp>
 
 #include "commands.hpp"
 
@@ -10,6 +11,7 @@ constexpr const char* examples = R"(Examples:
   reel-asr inspect train.csv
   reel-asr train --train train.csv --valid dev.csv --out model
   reel-asr train --train train.csv --from wav2vec2-base-960h --out model
+  mpirun -n 2 reel-asr train --train train.csv --out model
   reel-asr lm train.csv --out words.arpa
   reel-asr evaluate model test.csv --lm words.arpa --report report.html
   reel-asr transcribe model recording.mp3 --format srt
@@ -135,10 +137,9 @@ int run(int argc, char** argv) {
 int main(int argc, char** argv) {
   try {
     const int status = run(argc, argv);
-    if (std::cout.flush()) return status;
-    std::cerr << "reel-asr: cannot write to standard output\n";
+    if (!std::cout.flush()) reel::fail("cannot write to standard output");
+    return status;
   } catch (const std::exception& error) {
-    std::cerr << "reel-asr: " << error.what() << '\n';
+    reel::training::ProcessGroup::current().abort(std::string("reel-asr: ") + error.what());
   }
-  return 1;
 }

@@ -208,3 +208,40 @@ TEST_CASE("mistakes in using gradcheck and record are named") {
   CHECK(throws([&] { gradient_of(misshapen, point()); },
                "mine: the backward gives a gradient of shape [2]"));
 }
+
+TEST_CASE("a hook gets each gradient as soon as it is whole") {
+  const Parameter early(make({2}));
+  const Parameter twice(make({3}));
+  const Parameter late(make({5}));
+  const Parameter unused(make({7}));
+  const Parameter plain(make({1}));
+  Tape tape;
+  const Tensor loss = sum(early * twice * plain * late * twice);
+  std::vector<size_t> order;
+  Values given(4);
+  const auto hook = [&](size_t i, const Tensor& gradient) {
+    order.push_back(i);
+    given[i] = gradient.defined() ? gradient.item<double>() : -1;
+  };
+  const Gradients rest =
+      tape.backward(loss, {.hooked = {early, twice, late, unused}, .hook = hook});
+  CHECK(order == std::vector<size_t>{3, 2, 1, 0});
+  CHECK(given == Values{45, 60, 18, -1});
+  CHECK(rest.find(twice) == nullptr);
+  CHECK(close(rest[plain], {90}));
+}
+
+TEST_CASE("a gradient that is set as absent leaves its weight alone, until a real one is added") {
+  const Parameter weight(make({1}));
+  optim::AdamW adamw({weight}, {.lr = 0.5, .weight_decay = 1});
+  Gradients gradients;
+  gradients.set(weight, make({0}), make({0}, {}));
+  adamw.step(gradients += gradients);
+  CHECK(close(weight, {1}));
+  Gradients real;
+  real.set(weight, make({0}));
+  adamw.step(gradients += real);
+  CHECK(close(weight, {0.5}));
+  CHECK(throws([&] { real.set(weight, make({1, 2})); }, "cannot have a gradient of [2]"));
+  CHECK(throws([&] { real.set(make({1}), make({1})); }, "not a Parameter"));
+}

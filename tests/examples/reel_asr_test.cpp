@@ -24,43 +24,6 @@ Run reel_asr(const Folder& folder, std::vector<std::string> words) {
   return start_asr(folder, std::move(words)).wait();
 }
 
-// Returns the manifest's line.
-std::string speak(const Folder& folder, const std::string& name,
-                  const std::vector<int64_t>& letters, int rate) {
-  const std::vector<std::string> alphabet{"a", "é", "好"};
-  const Values pitches{250, 1000, 3000};
-  std::vector<float> samples;
-  std::string text;
-  for (const int64_t letter : letters) {
-    for (const float sample : tone(pitches[letter], 0.2, rate)) samples.push_back(sample);
-    samples.resize(samples.size() + rate / 10);
-    text += alphabet[letter];
-  }
-  folder.write(name, wav_file(samples, rate));
-  return message(R"({"audio_filepath": ")", name, R"(", "text": ")", text, "\"}\n");
-}
-
-std::string corpus_of(const Folder& folder, const std::string& name, int count) {
-  Random random(count);
-  std::string manifest;
-  for (int i = 0; i < count; ++i) {
-    std::vector<int64_t> letters(random.integer(2, 5));
-    for (int64_t& letter : letters) letter = random.integer(0, 2);
-    manifest += speak(folder, message(name, i, ".wav"), letters, i % 2 == 0 ? 16000 : 22050);
-  }
-  return manifest + R"({"audio_filepath": "absent.wav", "text": "a"})" + "\n";
-}
-
-// Polls for at most a minute.
-bool eventually(const std::function<bool()>& condition) {
-  const auto deadline = std::chrono::steady_clock::now() + std::chrono::minutes(1);
-  while (std::chrono::steady_clock::now() < deadline) {
-    if (condition()) return true;
-    std::this_thread::sleep_for(std::chrono::microseconds(100));
-  }
-  return false;
-}
-
 uintmax_t size_of_file(const std::string& path) {
   std::error_code missing;
   const uintmax_t size = std::filesystem::file_size(path, missing);
@@ -77,7 +40,7 @@ bool is_being_saved(const std::string& folder) {
 
 TEST_CASE("a run that is killed again and again resumes to the same bits") {
   const Folder folder;
-  const std::string train = folder.write("train.jsonl", corpus_of(folder, "train", 60));
+  const std::string train = folder.write("train.jsonl", tone_corpus(folder, "train", 60));
   const auto command = [&](const std::string& out, std::vector<std::string> more) {
     more.insert(more.begin(),
                 {"train", "--train", train, "--out", folder.path(out), "--epochs", "30"});
@@ -126,8 +89,8 @@ TEST_CASE("reel-asr trains, evaluates and transcribes") {
   const std::string too_short =
       R"({"audio_filepath": "train0.wav", "duration": 0.1, "text": "aéaéaé"})";
   const std::string train =
-      folder.write("train.jsonl", corpus_of(folder, "train", 100) + too_short);
-  const std::string test = folder.write("test.jsonl", corpus_of(folder, "test", 10));
+      folder.write("train.jsonl", tone_corpus(folder, "train", 100) + too_short);
+  const std::string test = folder.write("test.jsonl", tone_corpus(folder, "test", 10));
   const std::string model = folder.path("model");
 
   const Run training = reel_asr(
@@ -209,7 +172,7 @@ TEST_CASE("reel-asr trains, evaluates and transcribes") {
 
 TEST_CASE("a Conformer with pieces learns, and so does wav2vec2") {
   const Folder folder;
-  const std::string train = folder.write("train.jsonl", corpus_of(folder, "train", 60));
+  const std::string train = folder.write("train.jsonl", tone_corpus(folder, "train", 60));
   const auto learn = [&](const std::string& name, const std::string& settings,
                          std::vector<std::string> more) {
     more.insert(more.begin(), {"train", "--train", train, "--out", folder.path(name), "--settings",
@@ -239,7 +202,7 @@ TEST_CASE("a Conformer with pieces learns, and so does wav2vec2") {
 TEST_CASE("the batch behind a NaN is named") {
   const Folder folder;
   const Run run = reel_asr(
-      folder, {"train", "--train", folder.write("train.jsonl", corpus_of(folder, "train", 5)),
+      folder, {"train", "--train", folder.write("train.jsonl", tone_corpus(folder, "train", 5)),
                "--out", folder.path("model"), "--settings",
                folder.write("settings.json", R"({"lr": 1e30, "epochs": 3})")});
   CHECK(run.status == 1);
@@ -249,7 +212,7 @@ TEST_CASE("the batch behind a NaN is named") {
 
 TEST_CASE("the same seed gives the same weights, and another seed others") {
   const Folder folder;
-  const std::string train = folder.write("train.jsonl", corpus_of(folder, "train", 30));
+  const std::string train = folder.write("train.jsonl", tone_corpus(folder, "train", 30));
   const auto weights = [&](const std::string& name, const std::string& seed) {
     reel_asr(folder, {"train", "--train", train, "--out", folder.path(name), "--epochs", "2",
                       "--seed", seed});

@@ -1,13 +1,16 @@
 #include "support/process.hpp"
 
 #include <fcntl.h>
+#include <sched.h>
 #include <spawn.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <chrono>
 #include <csignal>
 #include <filesystem>
 #include <reel/core/files.hpp>
+#include <thread>
 #include <utility>
 
 namespace test {
@@ -15,8 +18,7 @@ namespace test {
 Process::Process(const Folder& folder, const std::string& program,
                  std::vector<std::string> arguments)
     : out_(folder.write("out", "")), err_(folder.write("err", "")) {
-  arguments.insert(arguments.begin(),
-                   std::filesystem::read_symlink("/proc/self/exe").replace_filename(program));
+  arguments.insert(arguments.begin(), program_path(program));
   std::vector<char*> words(arguments.size() + 1);
   for (size_t i = 0; i < arguments.size(); ++i) words[i] = arguments[i].data();
   posix_spawn_file_actions_t actions;
@@ -51,6 +53,35 @@ Run Process::wait() {
   waitpid(std::exchange(child_, 0), &status, 0);
   return {WIFEXITED(status) ? WEXITSTATUS(status) : -1, WIFSIGNALED(status) ? WTERMSIG(status) : 0,
           read_file(out_), read_file(err_)};
+}
+
+std::string program_path(const std::string& program) {
+  return std::filesystem::read_symlink("/proc/self/exe").replace_filename(program);
+}
+
+int usable_cores() {
+  cpu_set_t cores;
+  return sched_getaffinity(0, sizeof(cores), &cores) == 0 ? CPU_COUNT(&cores) : 1;
+}
+
+Process launch(const Folder& folder, int ranks, const std::string& program,
+               const std::vector<std::string>& arguments, std::vector<std::string> variables) {
+  std::vector<std::string> words = std::move(variables);
+  // Containers have only root, and often fewer cores than a test has ranks.
+  words.insert(words.end(),
+               {"mpirun", "--allow-run-as-root", "--timeout", "60", "--stdin", "none", "--host",
+                message("localhost:", ranks), "-n", message(ranks), program_path(program)});
+  words.insert(words.end(), arguments.begin(), arguments.end());
+  return {folder, "/usr/bin/env", words};
+}
+
+bool eventually(const std::function<bool()>& condition) {
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::minutes(1);
+  while (std::chrono::steady_clock::now() < deadline) {
+    if (condition()) return true;
+    std::this_thread::sleep_for(std::chrono::microseconds(100));
+  }
+  return false;
 }
 
 }  // namespace test

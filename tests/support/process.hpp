@@ -32,4 +32,15 @@ class Process {
   pid_t child_ = 0;
 };
 
+std::string program_path(const std::string& program);
+int usable_cores();
+
+/// Such a program under `mpirun`, which is ended after a minute. `variables` are arguments of
+/// `env`.
+Process launch(const Folder& folder, int ranks, const std::string& program,
+               const std::vector<std::string>& arguments, std::vector<std::string> variables = {});
+
+/// Polls for at most a minute.
+bool eventually(const std::function<bool()>& condition);
+
 }  // namespace test

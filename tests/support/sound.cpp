@@ -33,4 +33,30 @@ std::string wav_file(const std::vector<float>& samples, int rate, int channels) 
   return "RIFF" + little_endian(std::ssize(body), 4) + body;
 }
 
+std::string speak(const Folder& folder, const std::string& name,
+                  const std::vector<int64_t>& letters, int rate) {
+  const std::vector<std::string> alphabet{"a", "é", "好"};
+  const Values pitches{250, 1000, 3000};
+  std::vector<float> samples;
+  std::string text;
+  for (const int64_t letter : letters) {
+    for (const float sample : tone(pitches[letter], 0.2, rate)) samples.push_back(sample);
+    samples.resize(samples.size() + rate / 10);
+    text += alphabet[letter];
+  }
+  folder.write(name, wav_file(samples, rate));
+  return message(R"({"audio_filepath": ")", name, R"(", "text": ")", text, "\"}\n");
+}
+
+std::string tone_corpus(const Folder& folder, const std::string& name, int count) {
+  Random random(count);
+  std::string manifest;
+  for (int i = 0; i < count; ++i) {
+    std::vector<int64_t> letters(random.integer(2, 5));
+    for (int64_t& letter : letters) letter = random.integer(0, 2);
+    manifest += speak(folder, message(name, i, ".wav"), letters, i % 2 == 0 ? 16000 : 22050);
+  }
+  return manifest + R"({"audio_filepath": "absent.wav", "text": "a"})" + "\n";
+}
+
 }  // namespace test

@@ -76,6 +76,24 @@ TEST_CASE("batches by length hold each item once, within the budget and with lit
   CHECK(throws([&] { training::batch_by_length({1, not_a_number}, 20, random); }, "item 1"));
 }
 
+TEST_CASE("batches by length hold a multiple of the ranks, within about the same budget") {
+  const Values lengths = random_values(1001, 1, 0.5, 4);
+  for (const int ranks : {2, 3, 64}) {
+    Random random(0);
+    const auto batches = training::batch_by_length(lengths, 20, random, ranks);
+    std::vector<int> uses(lengths.size());
+    int uneven = 0;
+    double total = 0;
+    for (const std::vector<int64_t>& batch : batches) {
+      uneven += batch.size() % ranks != 0 ? 1 : 0;
+      for (const int64_t item : batch) total += lengths[item] * ++uses[item];
+    }
+    CHECK(uses == std::vector<int>(lengths.size(), 1));
+    CHECK(uneven == 1);
+    if (ranks < 64) CHECK(close({total / static_cast<double>(batches.size())}, {20}, 0.15));
+  }
+}
+
 TEST_CASE("durations are written for people") {
   CHECK(training::duration_text(41.6) == "42 s");
   CHECK(training::duration_text(185) == "3 min 05 s");

@@ -1,0 +1,31 @@
+#include <charconv>
+#include <cstdlib>
+#include <reel/core/launch.hpp>
+#include <string_view>
+
+namespace reel {
+namespace {
+
+// 0 unless the variable holds a count.
+int count_in(const char* variable) {
+  const char* value = std::getenv(variable);
+  const std::string_view text = value != nullptr ? value : "";
+  int count = 0;
+  std::from_chars(text.begin(), text.end(), count);
+  return count > 0 ? count : 0;
+}
+
+}  // namespace
+
+std::optional<Launch> launch() {
+  if (const int ranks = count_in("OMPI_COMM_WORLD_SIZE"))
+    return Launch{ranks, count_in("OMPI_COMM_WORLD_LOCAL_RANK")};
+  // A step of one task is often a shell, which MPI could not start in.
+  if (const int ranks = count_in("SLURM_STEP_NUM_TASKS"); ranks > 1)
+    return Launch{ranks, count_in("SLURM_LOCALID")};
+  if (const int ranks = count_in("PMI_SIZE"); ranks > 1)
+    return Launch{ranks, count_in("MPI_LOCALRANKID")};
+  return std::nullopt;
+}
+
+}  // namespace reel

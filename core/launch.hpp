@@ -1,0 +1,16 @@
+// What a launcher has told this process. Not a public header.
+#pragma once
+
+#include <optional>
+
+namespace reel {
+
+struct Launch {
+  int ranks;       // in the whole job
+  int local_rank;  // among those on this machine
+};
+
+/// None unless `mpirun` has started this process, or `srun` as one of several.
+std::optional<Launch> launch();
+
+}  // namespace reel

@@ -1,0 +1,77 @@
+#include <filesystem>
+#include <nlohmann/json.hpp>
+#include <reel/core/files.hpp>
+#include <sstream>
+
+#include "support/process.hpp"
+#include "support/sound.hpp"
+
+using namespace test;
+
+namespace {
+
+Values metric_in(const std::string& path, const std::string& name) {
+  Values values;
+  std::istringstream lines(read_file(path));
+  for (std::string line; std::getline(lines, line);) {
+    const auto record = nlohmann::json::parse(line);
+    if (record.contains(name)) values.push_back(record[name]);
+  }
+  return values;
+}
+
+}  // namespace
+
+TEST_CASE("reel-asr on two ranks takes the steps of one process") {
+  const Folder folder;
+  const std::string train = folder.write("train.jsonl", tone_corpus(folder, "train", 61));
+  const std::string valid = folder.write("valid.jsonl", tone_corpus(folder, "valid", 7));
+  const std::string settings = folder.write("settings.json", R"({
+      "epochs": 16, "batch_seconds": 12, "model": {"dropout": 0, "blocks": 2},
+      "augment": {"join_seconds": 4, "tempo": 0, "warp": 0, "shift": 0, "colour": 0,
+                  "band_mask": 0, "frame_mask": 0}})");
+  const auto command = [&](const std::string& out) {
+    return std::vector<std::string>{
+        "train",          "--train",    train,    "--valid",  valid,      "--out",
+        folder.path(out), "--settings", settings, "--resume", "--device", to_string(device())};
+  };
+
+  // One process takes up the run from its first checkpoint, which is from before the first step.
+  Process ranks = launch(folder, 2, "reel-asr", command("two"));
+  const std::string first = folder.path("two/checkpoint.safetensors");
+  REQUIRE(eventually([&] { return std::filesystem::exists(first); }));
+  make_folder(folder.path("one"));
+  std::filesystem::create_hard_link(first, folder.path("one/checkpoint.safetensors"));
+  const Run run = ranks.wait();
+  INFO(run.err);
+  REQUIRE(run.status == 0);
+  CHECK(run.says("on 2 ranks"));
+  CHECK(run.err.find("usable utterances") == run.err.rfind("usable utterances"));
+  REQUIRE(Process(folder, "reel-asr", command("one")).wait().status == 0);
+
+  Values shared = metric_in(folder.path("two/metrics.jsonl"), "loss");
+  Values alone = metric_in(folder.path("one/metrics.jsonl"), "loss");
+  REQUIRE(shared.size() == alone.size());
+  CHECK(shared.back() < shared.front() / 4);
+  shared.resize(12);  // rounding grows from step to step
+  alone.resize(12);
+  CHECK(close(shared, alone, device().is_cpu() ? 1e-4 : 2e-2));
+
+  // Early scores are far from 0, so they would show an utterance that is counted twice or left out.
+  CHECK(close({metric_in(folder.path("two/metrics.jsonl"), "validation CER").front()},
+              {metric_in(folder.path("one/metrics.jsonl"), "validation CER").front()}, 1e-9));
+  const auto score = nlohmann::json::parse(
+      Process(folder, "reel-asr", {"evaluate", folder.path("two"), valid, "--json"}).wait().out);
+  CHECK(close({metric_in(folder.path("two/metrics.jsonl"), "validation CER").back()},
+              {score.at("cer").get<double>()}, 1e-5));
+}
+
+TEST_CASE("a failure that every rank of reel-asr meets is told once") {
+  const Folder folder;
+  const Run run = launch(folder, 3, "reel-asr",
+                         {"train", "--train", folder.path("absent.csv"), "--out", folder.path("m")})
+                      .wait();
+  CHECK(run.status == 1);
+  CHECK(run.says("absent.csv"));
+  CHECK(run.err.find("reel-asr: ") == run.err.rfind("reel-asr: "));
+}

@@ -1,0 +1,212 @@
+// A step's exchanges are the counts, the buffers, and then the buckets of gradients from the last
+// weight to the first. That order and the buckets' layout depend on the model alone. So ranks with
+// other shapes or other unused weights stay in step, and a resumed run adds in the same order.
+#include <algorithm>
+#include <cmath>
+#include <reel/autograd/operations.hpp>
+#include <reel/core/collective.hpp>
+#include <reel/core/map.hpp>
+#include <reel/core/random.hpp>
+#include <reel/nn/inventory.hpp>
+#include <reel/training/data_parallel.hpp>
+#include <reel/training/weighting.hpp>
+
+namespace reel::training {
+namespace {
+
+// Tensors of one type, side by side in one array.
+struct Bucket {
+  DType type;
+  std::vector<size_t> members{};
+  std::vector<int64_t> offsets{};
+  int64_t count = 0;
+  std::optional<PendingExchange> exchange{};
+
+  void add(size_t member, int64_t elements) {
+    members.push_back(member);
+    offsets.push_back(count);
+    count += round_up(elements, 64);  // as aligned as an array of its own
+  }
+  Array part(const Array& flat, size_t i, const Shape& shape) const {
+    return flat.slice(0, offsets[i], offsets[i] + shape.product()).reshape(shape);
+  }
+};
+
+// Nothing is left to overlap with the first weights' exchange, so their bucket is the smallest.
+std::vector<Bucket> buckets_for(const std::vector<Tensor>& weights, double most_mib) {
+  std::vector<Bucket> buckets;
+  double mib = std::min(most_mib, 0.5);
+  for (size_t i = 0; i < weights.size(); ++i) {
+    const DType type = lane_of(weights[i].dtype());
+    const auto fits = [&](const Bucket& bucket) {
+      const int64_t bytes = (bucket.count + weights[i].numel()) * size_of(type);
+      return bucket.type == type && static_cast<double>(bytes) <= mib * (1 << 20);
+    };
+    if (buckets.empty() || !fits(buckets.back())) {
+      mib = std::min(most_mib, 2 * mib);
+      buckets.push_back({type});
+    }
+    buckets.back().add(i, weights[i].numel());
+  }
+  return buckets;
+}
+
+std::vector<Tensor> trained(const std::vector<Parameter>& weights) {
+  std::vector<Tensor> values;
+  for (const Parameter& weight : weights) {
+    if (!weight.is_frozen()) values.push_back(weight);
+  }
+  if (values.empty()) fail("DataParallel: the model has no weights that are not frozen");
+  for (const Tensor& value : values)
+    check_same_device("DataParallel", values[0].array(), value.array());
+  return values;
+}
+
+}  // namespace
+
+// One step's exchanges.
+class DataParallel::Reduction {
+ public:
+  Reduction(const DataParallel& owner, const Operand& count, const Gradients& earlier)
+      : weights(trained(owner.weights_)),
+        owner_(owner),
+        transport_(*owner.group_.transport_),
+        earlier_(earlier),
+        count_(checked_weight("DataParallel", count, weights[0].device()).array()),
+        total_(transport_, {.type = DType::float64, .count = 1}, count_),
+        buckets_(buckets_for(weights, owner.options_.bucket_mib)),
+        unsent_(buckets_.size()),
+        gradients_(weights.size()),
+        is_complete_(weights.size()),
+        is_used_(weights.size()) {
+    send_buffers();
+  }
+
+  /// The gradient, if there is one, is all that this backward gives to that weight.
+  void take(size_t i, Tensor gradient) {
+    gradients_[i] = std::move(gradient);
+    is_complete_[i] = true;
+    while (unsent_ > 0 && std::ranges::all_of(buckets_[unsent_ - 1].members,
+                                              [&](size_t member) { return is_complete_[member]; }))
+      send(buckets_[--unsent_]);
+  }
+
+  void finish(Gradients& result) {
+    receive_buffers();
+    for (size_t b = buckets_.size(); b-- > 0;) {
+      const Bucket& bucket = buckets_[b];
+      const Array sums = buckets_[b].exchange.value().finish();
+      for (size_t i = 0; i < bucket.members.size(); ++i) {
+        const Tensor& weight = weights[bucket.members[i]];
+        const Array users = sums.select(0, bucket.count + static_cast<int64_t>(i));
+        result.set(weight, Tensor(bucket.part(sums, i, weight.shape()).to(weight.dtype())),
+                   is_used_[bucket.members[i]] ? Tensor() : Tensor(users));
+      }
+    }
+  }
+
+  const std::vector<Tensor> weights;
+
+ private:
+  // Each gradient is scaled by this rank's share of the items. Behind them stands a 1 for each
+  // weight that this rank has used.
+  void send(Bucket& bucket) {
+    if (!share_.defined()) share_ = (Tensor(count_) / Tensor(total_.finish())).array();
+    const int64_t count = bucket.count + std::ssize(bucket.members);
+    const Array flat = Array::empty({count}, bucket.type, count_.device());
+    std::vector<bool> used;
+    for (size_t i = 0; i < bucket.members.size(); ++i) {
+      const size_t member = bucket.members[i];
+      const Tensor own = std::move(gradients_[member]);
+      const Tensor* before = earlier_.find(weights[member]);
+      used.push_back(is_used_[member] = own.defined() || before != nullptr);
+      Map map("gradient bucket");
+      const auto read = [&](const Tensor& x) { return map.read(x.array()).to(bucket.type); };
+      Expr sum = own.defined() ? read(own) : Expr(0);
+      if (before != nullptr) sum = own.defined() ? read(*before) + sum : read(*before);
+      const Expr share = map.read(share_).to(bucket.type);
+      map.write(bucket.part(flat, i, weights[member].shape()), where(share > 0, sum * share, 0));
+      map.run();
+    }
+    copy_into(flat.slice(0, bucket.count, count), tensor(used, flat.device()).array());
+    bucket.exchange.emplace(transport_, Exchange{.type = bucket.type, .count = count}, flat);
+  }
+
+  void send_buffers() {
+    const std::vector<Parameter>& buffers = owner_.buffers_;
+    for (size_t i = 0; i < buffers.size(); ++i) {
+      check_same_device("DataParallel", count_, buffers[i].array());
+      const auto same = std::ranges::find(shared_, buffers[i].dtype(), &Bucket::type);
+      (same != shared_.end() ? *same : shared_.emplace_back(buffers[i].dtype()))
+          .add(i, buffers[i].numel());
+    }
+    for (Bucket& bucket : shared_) {
+      const Array flat = Array::empty({bucket.count}, bucket.type, count_.device());
+      for (size_t i = 0; i < bucket.members.size() && transport_.rank == 0; ++i) {
+        const Array& buffer = buffers[bucket.members[i]].array();
+        copy_into(bucket.part(flat, i, buffer.shape()), buffer);
+      }
+      bucket.exchange.emplace(transport_,
+                              Exchange{Exchange::Kind::broadcast, bucket.type, bucket.count}, flat);
+    }
+  }
+
+  void receive_buffers() {
+    for (Bucket& bucket : shared_) {
+      const Array flat = bucket.exchange.value().finish();
+      for (size_t i = 0; i < bucket.members.size() && transport_.rank > 0; ++i) {
+        Parameter buffer = owner_.buffers_[bucket.members[i]].share();
+        buffer.assign(Tensor(bucket.part(flat, i, buffer.shape())));
+      }
+    }
+  }
+
+  const DataParallel& owner_;
+  Transport& transport_;
+  const Gradients& earlier_;
+  Array count_, share_;
+  PendingExchange total_;
+  std::vector<Bucket> buckets_, shared_;
+  size_t unsent_;
+  std::vector<Tensor> gradients_;
+  std::vector<bool> is_complete_, is_used_;
+};
+
+DataParallel::DataParallel(nn::ModuleRef model, const DataParallelOptions& options)
+    : group_(ProcessGroup::join()), options_(options) {
+  if (!(options.bucket_mib > 0))
+    fail("DataParallel: bucket_mib is ", options.bucket_mib, ", but must be above 0");
+  group_.broadcast_state(model);
+  for (nn::Inventory::Item& item : nn::Inventory(model).items) {
+    if (!item.parameter.is_buffer()) {
+      weights_.push_back(std::move(item.parameter));
+    } else if (options.share_buffers) {
+      buffers_.push_back(std::move(item.parameter));
+    }
+  }
+  const uint64_t seed = random_state().seed;
+  if (group_.broadcast(tensor(seed)).item<uint64_t>() == seed && !group_.is_first())
+    manual_seed(Random(seed, group_.rank()).bits());
+}
+
+Gradients DataParallel::backward(Tape& tape, const Tensor& loss, const Operand& count,
+                                 const Gradients& earlier) const {
+  Gradients result = earlier;
+  if (group_.transport_ == nullptr) return result += tape.backward(loss);
+  Reduction reduction(*this, count, earlier);
+  const auto take = [&](size_t i, Tensor gradient) { reduction.take(i, std::move(gradient)); };
+  result += tape.backward(loss, {.hooked = reduction.weights, .hook = take});
+  reduction.finish(result);
+  return result;
+}
+
+Gradients DataParallel::average(const Gradients& own, const Operand& count) const {
+  Gradients result = own;
+  if (group_.transport_ == nullptr) return result;
+  Reduction reduction(*this, count, own);
+  for (size_t i = reduction.weights.size(); i-- > 0;) reduction.take(i, {});
+  reduction.finish(result);
+  return result;
+}
+
+}  // namespace reel::training

@@ -1,0 +1,6 @@
+# Nothing links this library: it is loaded when a launched process joins its job.
+reel_sources(sources .)
+add_library(reel_mpi SHARED ${sources})
+target_link_libraries(reel_mpi PRIVATE reel::reel MPI::MPI_CXX Threads::Threads)
+target_link_options(reel_mpi PRIVATE LINKER:--as-needed)
+reel_set_up(reel_mpi)
