@@ -67,7 +67,7 @@ struct Collective {
 
 }  // namespace call
 
-/// Unlike any other entry, this waits for the device. So a graph cannot hold it.
+/// Unlike any other entry, this waits for the device.
 void run_through_host(const call::Collective& call);
 
 /// An exchange that has begun, or that a recorded step will begin.

@@ -111,9 +111,13 @@ class Trainer {
 
   std::string place() const {
     if (group_.size() == 1) return to_string(options_.device);
+    // With many ranks a batch outgrows `batch_seconds`, since each needs a sample.
+    const std::vector<TrainingSet::BatchPlan> plans = plan(1);
+    double seconds = 0;
+    for (const TrainingSet::BatchPlan& batch : plans) seconds += set_.seconds(batch);
     return message(group_.size(), " ranks (the first on ", options_.device, " with ", num_threads(),
-                   num_threads() == 1 ? " thread" : " threads", "; each takes about ",
-                   fixed_text(options_.batch_seconds / group_.size(), 0), " s of batch_seconds)");
+                   num_threads() == 1 ? " thread" : " threads", "; they share batches of about ",
+                   fixed_text(seconds / static_cast<double>(plans.size()), 0), " s)");
   }
 
   std::vector<TrainingSet::BatchPlan> plan(int epoch) const {
@@ -218,9 +222,7 @@ class Trainer {
     } catch (const Error& error) {
       problem = error.what();
     }
-    for (const std::string& each : group_.all_gather(problem)) {
-      if (!each.empty()) fail(each);
-    }
+    if (total(group_, std::ssize(scored.transcripts)) == 0) fail(group_.broadcast(problem));
     ErrorRates& rates = scored.rates;
     const std::vector<int64_t> sums =
         group_

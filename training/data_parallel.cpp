@@ -5,6 +5,7 @@
 #include <cmath>
 #include <reel/autograd/operations.hpp>
 #include <reel/core/collective.hpp>
+#include <reel/core/fault.hpp>
 #include <reel/core/map.hpp>
 #include <reel/core/random.hpp>
 #include <reel/nn/inventory.hpp>
@@ -109,7 +110,7 @@ class DataParallel::Reduction {
 
  private:
   // Each gradient is scaled by this rank's share of the items. Behind them stands a 1 for each
-  // weight that this rank has used.
+  // weight that this rank has used. A fault on this GPU sends NaN, so that all ranks skip the step.
   void send(Bucket& bucket) {
     if (!share_.defined()) share_ = (Tensor(count_) / Tensor(total_.finish())).array();
     const int64_t count = bucket.count + std::ssize(bucket.members);
@@ -125,7 +126,9 @@ class DataParallel::Reduction {
       Expr sum = own.defined() ? read(own) : Expr(0);
       if (before != nullptr) sum = own.defined() ? read(*before) + sum : read(*before);
       const Expr share = map.read(share_).to(bucket.type);
-      map.write(bucket.part(flat, i, weights[member].shape()), where(share > 0, sum * share, 0));
+      Expr scaled = where(share > 0, sum * share, 0);
+      if (i == 0) scaled = where(map.read(fault_flag(flat.device())) == 0, scaled, NAN);
+      map.write(bucket.part(flat, i, weights[member].shape()), scaled);
       map.run();
     }
     copy_into(flat.slice(0, bucket.count, count), tensor(used, flat.device()).array());

@@ -29,7 +29,8 @@ class DataParallel {
   /// over this rank's `count` items, which may be none. They are exchanged while the backward runs.
   ///
   /// To accumulate, take the first parts with `tape.backward` and pass their sum as `earlier`. The
-  /// parts' losses must then add up to the mean. Gradients that are not the model's stay local.
+  /// parts' losses must then add up to the mean. Gradients that are not the model's stay local,
+  /// so the model must hold every weight that the optimizer steps.
   Gradients backward(Tape& tape, const Tensor& loss, const Operand& count,
                      const Gradients& earlier = {}) const;
   /// The same for gradients that are already there. One rank may call this while others call

@@ -2,7 +2,6 @@
 
 #include <cuda_runtime_api.h>
 
-#include <functional>
 #include <mutex>
 #include <reel/core/array.hpp>
 #include <reel/core/error.hpp>
@@ -49,8 +48,6 @@ class Capture {
   Context context;
   /// What the graph's kernels need for as long as it lives.
   std::vector<std::shared_ptr<const void>> plans;
-  /// What the host must do before each launch of the graph.
-  std::vector<std::function<void()>> before_launch;
 
  private:
   std::unique_lock<std::recursive_mutex> lock_ = exclude();

@@ -93,9 +93,8 @@ std::function<void()> capture(Device device, const GraphRequest& request) {
   const Owned<cudaGraph_t, cudaGraphDestroy> own_graph(graph);
   cudaGraphExec_t executable = nullptr;
   check(cudaGraphInstantiate(&executable, graph), "build a graph");
-  return [device, plans = std::move(scope.plans), before = std::move(scope.before_launch),
+  return [device, plans = std::move(scope.plans),
           own = std::shared_ptr<CUgraphExec_st>(executable, cudaGraphExecDestroy)] {
-    for (const std::function<void()>& action : before) action();
     check(cudaGraphLaunch(own.get(), context(device).stream), "launch a graph");
   };
 }

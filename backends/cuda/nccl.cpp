@@ -1,14 +1,17 @@
 // Exchanges between GPUs. They run on a stream of their own, beside the work that comes between
-// their halves; in a graph, the order of its nodes does the same.
+// their halves. They are never part of a graph: NCCL requires all ranks to capture an exchange
+// together, but each rank's recordings follow its own shapes.
 #include <dlfcn.h>
 
 #include <algorithm>
 #include <array>
+#include <cstdio>
 #include <cstdlib>
 #include <cstring>
 #include <reel/backends/cuda/backend.hpp>
 #include <reel/backends/cuda/context.hpp>
 #include <reel/core/log.hpp>
+#include <thread>
 
 #ifdef REEL_WITH_NCCL
 #include <nccl.h>
@@ -25,6 +28,7 @@ struct Nccl {
   REEL_FUNCTION(error_text, ncclGetErrorString);
   REEL_FUNCTION(unique_id, ncclGetUniqueId);
   REEL_FUNCTION(join, ncclCommInitRank);
+  REEL_FUNCTION(late_error, ncclCommGetAsyncError);
   REEL_FUNCTION(all_reduce, ncclAllReduce);
   REEL_FUNCTION(all_gather, ncclAllGather);
   REEL_FUNCTION(broadcast, ncclBroadcast);
@@ -71,6 +75,17 @@ void finish_before_exit(int status, void* communicator) {
   if (status == 0) table(device).drain(device);
 }
 
+// When a link fails, the GPUs wait for ever while their hosts still hear each other.
+void watch(ncclComm_t handle, Transport* transport) {
+  ncclResult_t status = ncclSuccess;
+  while (status == ncclSuccess || status == ncclInProgress) {
+    std::this_thread::sleep_for(std::chrono::seconds(1));
+    if (nccl().late_error(handle, &status) != ncclSuccess) return;
+  }
+  std::fprintf(stderr, "rank %d: NCCL has failed: %s\n", transport->rank, nccl().error_text(status));
+  transport->abort(1);
+}
+
 void open(Communicator& communicator, Device device, Transport& transport) {
   context(device);
   if (const std::string reason = obstacle(device, transport); !reason.empty())
@@ -87,6 +102,7 @@ void open(Communicator& communicator, Device device, Transport& transport) {
         "make a stream");
   communicator.device = device;
   on_exit(finish_before_exit, &communicator);
+  if (transport.size > 1) std::thread(watch, communicator.handle, &transport).detach();
   logging::debug("the GPUs exchange through NCCL");
 }
 
@@ -124,14 +140,6 @@ void run(const call::Collective& call) {
   call::Collective::Progress& progress = *call.progress;
   const auto& communicator = *static_cast<const Communicator*>(progress.communicator);
   cudaStream_t work = context(call.to.device()).stream;
-  const auto announce = [transport = progress.transport, exchange = progress.exchange] {
-    transport->announce(exchange);
-  };
-  if (Capture* capture = Capture::current()) {
-    if (call.finishes) return;
-    capture->before_launch.emplace_back(announce);
-    return check_nccl(enqueue(call, communicator.handle, work), "record an exchange");
-  }
   if (!progress.event) {
     cudaEvent_t made = nullptr;
     check(cudaEventCreateWithFlags(&made, cudaEventDisableTiming), "make an event");
@@ -139,7 +147,7 @@ void run(const call::Collective& call) {
   }
   auto* event = static_cast<cudaEvent_t>(progress.event.get());
   if (call.finishes) return check(cudaStreamWaitEvent(work, event), "wait for an exchange");
-  announce();
+  progress.transport->announce(progress.exchange);
   check(cudaEventRecord(event, work), "record an event");
   check(cudaStreamWaitEvent(communicator.stream, event), "order an exchange");
   check_nccl(enqueue(call, communicator.handle, communicator.stream), "begin an exchange");

@@ -34,10 +34,7 @@ Tasks finished(Tasks tasks, const std::vector<Array>& results, const Array& faul
   return tasks;
 }
 
-bool needs_host(Task& task) {
-  const auto* collective = task.as<call::Collective>();
-  return collective != nullptr && collective->needs_host();
-}
+bool is_exchange(Task& task) { return task.as<call::Collective>() != nullptr; }
 
 }  // namespace
 
@@ -142,13 +139,13 @@ void Step::capture() {
   const std::vector<std::vector<size_t>> order = order_of(tasks_, fault_flag_);
   std::vector<std::function<void()>> pieces;
   for (size_t next = 0; next < tasks_.size();) {
-    if (needs_host(*tasks_[next])) {
+    if (is_exchange(*tasks_[next])) {
       pieces.emplace_back([device, task = tasks_[next++].get()] { task->run(device); });
       continue;
     }
     const size_t first = next;
     GraphRequest request{[&](size_t i) { tasks_[first + i]->run(device); }};
-    for (; next < tasks_.size() && !needs_host(*tasks_[next]); ++next) {
+    for (; next < tasks_.size() && !is_exchange(*tasks_[next]); ++next) {
       std::vector<size_t>& after = request.after.emplace_back();
       for (const size_t earlier : order[next]) {
         if (earlier >= first) after.push_back(earlier - first);

@@ -46,7 +46,7 @@ class Step {
   std::vector<Lowered> lowered_;
   std::byte* memory_ = nullptr;
   bool has_run_ = false;
-  /// On a GPU: graphs, and between them the collectives that go through the host.
+  /// On a GPU: graphs, and between them the halves of exchanges between ranks.
   std::vector<std::function<void()>> pieces_;
 };
 
