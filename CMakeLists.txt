@@ -1,12 +1,13 @@
 cmake_minimum_required(VERSION 3.25)
-project(reel VERSION 0.1.0 LANGUAGES CXX)
+project(reel VERSION 0.1.0 DESCRIPTION "A C++20 library for training neural networks" LANGUAGES CXX)
 
 set(REEL_CUDA AUTO CACHE STRING "Build the CUDA backend: ON, OFF, or AUTO (with a toolkit and a GPU)")
 set_property(CACHE REEL_CUDA PROPERTY STRINGS AUTO ON OFF)
 set(REEL_MPI AUTO CACHE STRING "Build the MPI library: ON, OFF, or AUTO (where MPI is found)")
 set_property(CACHE REEL_MPI PROPERTY STRINGS AUTO ON OFF)
 option(REEL_SPEECH "Build the speech library and reel-asr" ON)
-option(REEL_TESTS "Build the tests and the benchmark" ${PROJECT_IS_TOP_LEVEL})
+option(REEL_TESTS "Build the tests, the examples and the benchmark" ${PROJECT_IS_TOP_LEVEL})
+option(REEL_FUZZ "Build reel-fuzz, with clang and AddressSanitizer" OFF)
 option(REEL_WERROR "Treat warnings as errors" OFF)
 
 if(PROJECT_IS_TOP_LEVEL)
@@ -16,6 +17,7 @@ if(PROJECT_IS_TOP_LEVEL)
   set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 endif()
 
+include(GNUInstallDirs)
 include(cmake/targets.cmake)
 include(third_party/dependencies.cmake)
 
@@ -32,7 +34,12 @@ target_link_libraries(reel PRIVATE reel_cpu spdlog::spdlog nlohmann_json::nlohma
                                    Threads::Threads ${CMAKE_DL_LIBS})
 target_link_options(reel PRIVATE LINKER:-Bsymbolic-functions)  # its calls to itself are direct
 target_compile_options(reel PRIVATE -ftls-model=initial-exec)  # each operation reads the thread's tape
+set_source_files_properties(core/version.cpp PROPERTIES COMPILE_DEFINITIONS REEL_VERSION="${PROJECT_VERSION}")
 reel_set_up(reel)
+reel_public_headers(framework_headers ${framework_folders})
+reel_export(reel PUBLIC ${framework_headers}
+                 PRIVATE core/collective.hpp core/fault.hpp core/json.hpp core/layout.hpp core/readback.hpp
+                         core/table.hpp core/watchers.hpp)
 
 if(REEL_WITH_CUDA)
   add_subdirectory(backends/cuda)
@@ -46,24 +53,26 @@ else()
   file(REMOVE "${PROJECT_BINARY_DIR}/lib/libreel_mpi.so")
 endif()
 
-if(REEL_SPEECH)
+if(REEL_WITH_SPEECH)
   reel_sources(speech_sources speech)
   add_library(reel_speech SHARED ${speech_sources})
   add_library(reel::speech ALIAS reel_speech)
   target_link_libraries(reel_speech PUBLIC reel::reel
                                     PRIVATE PkgConfig::reel_audio ZLIB::ZLIB nlohmann_json::nlohmann_json)
   reel_set_up(reel_speech)
+  reel_public_headers(speech_headers speech)
+  reel_export(reel_speech PUBLIC ${speech_headers} PRIVATE speech/training_step.hpp)
+  set_target_properties(reel_speech PROPERTIES EXPORT_NAME speech)
   if(PROJECT_IS_TOP_LEVEL)
     add_subdirectory(examples/speech)
   endif()
 endif()
 
-if(PROJECT_IS_TOP_LEVEL)
-  add_subdirectory(examples/basics)
-endif()
-
 if(REEL_TESTS)
   enable_testing()
+  add_subdirectory(examples/basics)
   add_subdirectory(tests)
   add_subdirectory(bench)
 endif()
+
+include(cmake/install.cmake)

@@ -1,6 +1,10 @@
 // All of Reel's framework. The speech library has its own header, <reel/speech/speech.hpp>.
 #pragma once
 
+#if __cplusplus < 202002L
+#error "Reel needs C++20: compile with -std=c++20 or later"
+#endif
+
 #include <reel/autograd/autocast.hpp>
 #include <reel/autograd/checkpoint.hpp>
 #include <reel/autograd/compile.hpp>
@@ -14,6 +18,7 @@
 #include <reel/core/log.hpp>
 #include <reel/core/profile.hpp>
 #include <reel/core/random.hpp>
+#include <reel/core/version.hpp>
 #include <reel/losses/losses.hpp>
 #include <reel/nn/nn.hpp>
 #include <reel/optim/optim.hpp>

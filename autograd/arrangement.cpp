@@ -77,7 +77,7 @@ Tensor cat(const std::vector<Tensor>& parts, int axis) {
   }
   const Array out = Array::empty(shape, type, parts[0].device());
   join_into(out, parts, axis);
-  const std::vector<Input> inputs(parts.begin(), parts.end());
+  const std::vector<Operation::Input> inputs(parts.begin(), parts.end());
   return Operation("cat", inputs).finish(out, [axis, count = std::ssize(parts)](Backward& b) {
     int64_t first = 0;
     for (int i = 0; i < count; first += b.shape(i++)[axis]) {

@@ -6,10 +6,10 @@
 
 namespace reel {
 
+namespace detail {
+
 struct Replay;
 struct Trace;
-
-namespace detail {
 
 /// The operations from its construction until `finish`.
 class Segment {

@@ -118,7 +118,7 @@ GradcheckResult gradcheck_parameters(const std::function<Tensor()>& f,
   };
   // An operation from the values to f's result, whose backward is that of f by its parameters.
   const auto of_values = [&](const std::vector<Tensor>& values) {
-    const std::vector<Input> inputs(values.begin(), values.end());
+    const std::vector<Operation::Input> inputs(values.begin(), values.end());
     Operation operation("gradcheck", inputs);
     put(values);
     const Array result = [&] {

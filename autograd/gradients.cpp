@@ -5,6 +5,8 @@
 
 namespace reel {
 
+using detail::Link;
+
 const Gradients::Item* Gradients::find_item(const Tensor& x) const {
   const auto item = std::ranges::lower_bound(items_, x.link(), {}, &Item::link);
   return item != items_.end() && item->link == x.link() ? &*item : nullptr;

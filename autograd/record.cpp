@@ -179,7 +179,7 @@ std::vector<Tensor> Operation::finish(std::vector<Array> outputs, BackwardFuncti
   return results;
 }
 
-Tensor record(const char* name, Array output, std::initializer_list<Input> inputs,
+Tensor record(const char* name, Array output, std::initializer_list<Operation::Input> inputs,
               BackwardFunction backward, Save save) {
   return Operation(name, inputs, save).finish(std::move(output), std::move(backward));
 }

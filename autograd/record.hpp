@@ -10,6 +10,8 @@
 
 namespace reel {
 
+namespace detail {
+
 struct Node;
 class GradientSums;
 
@@ -17,6 +19,8 @@ struct RecycleNode {
   void operator()(Node* used) const;
 };
 using NodeHandle = std::unique_ptr<Node, RecycleNode>;
+
+}  // namespace detail
 
 /// What the tape keeps for an operation's backward. A closure may also capture what it needs; it
 /// should capture tensors, not arrays, so that a parameter's update is noticed.
@@ -30,7 +34,7 @@ enum class Save {
 /// What an operation's backward sees.
 class Backward {
  public:
-  Backward(Node& node, std::span<Tensor> upstream, GradientSums& sums)
+  Backward(detail::Node& node, std::span<Tensor> upstream, detail::GradientSums& sums)
       : node_(node), upstream_(upstream), sums_(sums) {}
 
   /// The gradient of an output, which may be moved from. Of several outputs, one that the loss
@@ -49,23 +53,23 @@ class Backward {
   const Tensor& output(int output = 0) const;
 
  private:
-  Node& node_;
+  detail::Node& node_;
   std::span<Tensor> upstream_;
-  GradientSums& sums_;
+  detail::GradientSums& sums_;
 };
 
 using BackwardFunction = std::function<void(Backward&)>;
-
-/// A reference to one input of an operation. The tensor need not be defined.
-struct Input {
-  Input(const Tensor& input) : tensor(&input) {}
-  const Tensor* tensor;
-};
 
 /// `record` in two halves, for an operation that has several outputs, or that must know before it
 /// computes whether a gradient is wanted.
 class Operation {
  public:
+  /// A reference to a tensor, which need not be defined.
+  struct Input {
+    Input(const Tensor& input) : tensor(&input) {}
+    const Tensor* tensor;
+  };
+
   Operation(const char* name, std::span<const Input> inputs, Save save = Save::nothing);
   Operation(const char* name, std::initializer_list<Input> inputs, Save save = Save::nothing)
       : Operation(name, std::span(inputs.begin(), inputs.size()), save) {}
@@ -85,7 +89,7 @@ class Operation {
   void observe(std::span<const Input> inputs);
   void check(const Array& output) const;
 
-  NodeHandle node_;
+  detail::NodeHandle node_;
   const char* name_;
   Save save_;
   int nan_input_ = -1;
@@ -93,7 +97,7 @@ class Operation {
 
 /// Returns `output` as a tensor that was computed from `inputs`. `name` must outlive the tape. An
 /// output that is not floating is a constant.
-Tensor record(const char* name, Array output, std::initializer_list<Input> inputs,
+Tensor record(const char* name, Array output, std::initializer_list<Operation::Input> inputs,
               BackwardFunction backward, Save save = Save::nothing);
 
 /// Whether operations are being recorded. Inside a backward, that means on an enclosing tape.

@@ -38,7 +38,7 @@ NodeHandle new_node(const char* name) {
   return NodeHandle(node.release());
 }
 
-void RecycleNode::operator()(Node* used) const {
+void detail::RecycleNode::operator()(Node* used) const {
   std::unique_ptr<Node> node(used);
   if (thread_is_ending || node->edges.size() > 4 || node->outputs > 4) return;
   node->edges.clear();

@@ -14,8 +14,16 @@ namespace reel {
 
 class Tape;
 
+namespace detail {
+struct Trace;
+struct Replay;
+struct Recording;
+}  // namespace detail
+using detail::GradientSums, detail::Link, detail::Node, detail::NodeHandle, detail::Recording,
+    detail::Replay, detail::Trace;
+
 /// What a call of a checkpointed function did, to tell whether another does the same.
-struct Trace {
+struct detail::Trace {
   uint64_t first_serial = 0;    // of the buffers made since the first call began
   uint64_t signature = 0;       // a hash of the operations that were recorded
   std::vector<uint64_t> older;  // the serials of their inputs from before it
@@ -27,7 +35,7 @@ struct Trace {
 };
 
 /// How to make a checkpointed function's nodes again.
-struct Replay {
+struct detail::Replay {
   std::function<void()> call;
   RandomState random;
   DType precision;
@@ -36,7 +44,7 @@ struct Replay {
 
 /// One recorded operation. Nodes refer to each other by slot numbers and never own each other, so
 /// neither walking nor destroying a long chain recurses.
-struct Node {
+struct detail::Node {
   struct Edge {
     Edge(Link from, const Shape& sizes, DType dtype) : link(from), shape(sizes), type(dtype) {}
 
@@ -62,7 +70,7 @@ using Nodes = std::vector<NodeHandle>;
 Nodes recompute(const Node& node, uint64_t recording_number);
 
 /// The operations of a thread's outermost tape. A tape nested in it is a suffix of the list.
-struct Recording : std::enable_shared_from_this<Recording> {
+struct detail::Recording : std::enable_shared_from_this<Recording> {
   uint64_t number = 0;
   Nodes nodes;
   int64_t slots = 0;  // one for each output so far
@@ -102,7 +110,7 @@ void refuse_nan(const char* composite, const char* name, const Array& x, const s
                 const std::string& note = "");
 
 /// The gradients gathered so far in one backward, for the slots from `first_slot` on.
-class GradientSums {
+class detail::GradientSums {
  public:
   GradientSums(int64_t first_slot, int64_t end_slot)
       : first_slot_(first_slot), slots_(end_slot - first_slot) {}

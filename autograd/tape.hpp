@@ -8,10 +8,10 @@
 
 namespace reel {
 
-struct Recording;
 namespace detail {
+struct Recording;
 struct Leaves;
-}
+}  // namespace detail
 
 /// What `Tape::backward` returns: a gradient for each parameter and watched tensor.
 class Gradients {
@@ -42,11 +42,11 @@ class Gradients {
   friend class Tape;
   friend struct detail::Leaves;
   struct Item {
-    Link link;
+    detail::Link link;
     Tensor gradient, presence;
   };
   const Item* find_item(const Tensor& x) const;
-  Item& item_for(Link link);
+  Item& item_for(detail::Link link);
 
   std::vector<Item> items_;  // ordered by link
 };
@@ -85,7 +85,7 @@ class Tape {
   void check_innermost(const char* who) const;
   void finish();
 
-  std::shared_ptr<Recording> recording_;  // null once finished
+  std::shared_ptr<detail::Recording> recording_;  // null once finished
   int64_t first_node_ = 0, first_slot_ = 0;
 };
 
@@ -98,7 +98,7 @@ class NoGrad {
   ~NoGrad();
 
  private:
-  std::shared_ptr<Recording> suspended_;
+  std::shared_ptr<detail::Recording> suspended_;
 };
 
 }  // namespace reel

@@ -7,6 +7,8 @@
 
 namespace reel {
 
+namespace detail {
+
 /// What a tape knows a tensor by.
 struct Link {
   static constexpr uint64_t constant = 0;
@@ -18,6 +20,8 @@ struct Link {
 
   auto operator<=>(const Link&) const = default;
 };
+
+}  // namespace detail
 
 /// Python's `start:stop:step`. A bound may be negative, and is clipped to the axis. One that is
 /// left out, or given as `{}`, is the end at which the step starts or arrives.
@@ -42,11 +46,11 @@ class Tensor {
   /// No tensor, as for a missing bias.
   Tensor() = default;
   /// A constant, unless `link` says otherwise.
-  explicit Tensor(Array&& array, Link link = {})
+  explicit Tensor(Array&& array, detail::Link link = {})
       : array_(std::move(array)),
         version_(array_.defined() ? array_.buffer().version() : 0),
         link_(link) {}
-  explicit Tensor(const Array& array, Link link = {}) : Tensor(Array(array), link) {}
+  explicit Tensor(const Array& array, detail::Link link = {}) : Tensor(Array(array), link) {}
   Tensor(const Tensor&) = default;
   Tensor(Tensor&&) noexcept = default;
   ~Tensor() = default;
@@ -157,7 +161,7 @@ class Tensor {
     array();
     return std::move(array_);
   }
-  Link link() const { return link_; }
+  detail::Link link() const { return link_; }
 
  private:
   void check_usable() const;
@@ -167,7 +171,7 @@ class Tensor {
 
   Array array_;
   uint64_t version_ = 0;
-  Link link_;
+  detail::Link link_;
 };
 
 }  // namespace reel

@@ -50,7 +50,8 @@ def joined_tests(entries: dict[str, dict[str, str]], folder: Path) -> dict[str, 
             groups.setdefault(Path(file).parent.name, []).append(Path(file))
     result = {}
     for name, files in groups.items():
-        includes = [line for file in files for line in file.read_text().splitlines() if line.startswith("#include")]
+        lines = [line for file in files for line in file.read_text().splitlines()]
+        includes = [line for line in lines if line.startswith("#include") and ".inc" not in line]
         parts = [f'namespace part{i} {{\n#include "{file}"  // NOLINT\n}}' for i, file in enumerate(files)]
         joined = folder / f"{name}_tests.cpp"
         joined.write_text("\n".join([*dict.fromkeys(includes), *parts, ""]))

@@ -21,6 +21,8 @@ struct Exchange {
 
 std::string to_string(const Exchange& exchange);
 
+namespace detail {
+
 /// Exchanges host memory. It lasts as long as the process.
 class Transport {
  public:
@@ -43,6 +45,9 @@ class Transport {
   int rank = 0, size = 1;
   int machine = 0;  // the lowest rank that shares this one's memory
 };
+
+}  // namespace detail
+using detail::Transport;
 
 namespace call {
 

@@ -1,4 +1,5 @@
-// The arguments of the dispatch table's CTC entries. docs/ctc.md has the mathematics.
+// The arguments of the dispatch table's CTC entries. docs/ctc.md has the mathematics. Not a public
+// header.
 #pragma once
 
 #include <reel/core/array.hpp>

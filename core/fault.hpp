@@ -1,3 +1,4 @@
+// Errors that only a kernel can see. Not a public header.
 #pragma once
 
 #include <cstdint>

@@ -19,15 +19,28 @@ std::string folder_of(const std::string& path) {
   return parent.empty() ? "." : parent;
 }
 
-std::string read_file(const std::string& path) {
+std::string read_file(const std::string& path, int64_t most_bytes) {
   const auto close = [](std::FILE* file) { std::fclose(file); };
   const std::unique_ptr<std::FILE, decltype(close)> file(std::fopen(path.c_str(), "rbe"), close);
+  struct stat status{};
+  if (!file || fstat(fileno(file.get()), &status) != 0)
+    fail(path, ": cannot read: ", std::strerror(errno));
+  const auto check_size = [&](int64_t size) {
+    if (size > most_bytes)
+      fail(path, ": it is too large: such a file may have up to ", most_bytes, " bytes");
+  };
+  check_size(status.st_size);
+  const bool is_device = S_ISCHR(status.st_mode) && isatty(fileno(file.get())) == 0;
   std::string bytes;
+  if (S_ISREG(status.st_mode)) bytes.reserve(status.st_size);
   std::array<char, 1 << 16> block;
-  while (file && std::feof(file.get()) == 0 && std::ferror(file.get()) == 0) {
-    bytes.append(block.data(), std::fread(block.data(), 1, block.size(), file.get()));
+  while (std::feof(file.get()) == 0 && std::ferror(file.get()) == 0) {
+    const size_t count = std::fread(block.data(), 1, block.size(), file.get());
+    if (is_device && count > 0) fail(path, ": it is a device, not a file");  // it may have no end
+    check_size(static_cast<int64_t>(bytes.size() + count));
+    bytes.append(block.data(), count);
   }
-  if (!file || std::ferror(file.get()) != 0) fail(path, ": cannot read: ", std::strerror(errno));
+  if (std::ferror(file.get()) != 0) fail(path, ": cannot read: ", std::strerror(errno));
   return bytes;
 }
 

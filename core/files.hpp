@@ -10,8 +10,9 @@ namespace reel {
 /// "." for a bare name.
 std::string folder_of(const std::string& path);
 
-/// The whole file. Throws with the path and the system's reason.
-std::string read_file(const std::string& path);
+/// The whole file, or all that comes from a pipe. Throws with the path and the reason, such as that
+/// it has more than `most_bytes`.
+std::string read_file(const std::string& path, int64_t most_bytes = INT64_MAX);
 
 /// Writes a file under a temporary name, and renames it on `commit`. A reader, a crash or a full
 /// disk never meets half a file, and the file that was there stays whole until then. It keeps

@@ -1,5 +1,5 @@
 // Arrays reached through an index, and the index that sorts one. `who` names the operation in the
-// error for an index out of range, and must be a literal.
+// error for an index out of range, and must be a literal. Not a public header.
 #pragma once
 
 #include <reel/core/array.hpp>

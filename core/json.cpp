@@ -5,10 +5,10 @@
 namespace reel {
 namespace {
 
-// Copying or printing a value recurses, so depth is limited. Only brackets outside strings count.
-void check_depth(std::string_view text) {
-  constexpr int deepest = 64;
-  int depth = 0;
+// Copying or printing a value recurses, and a value takes far more memory than its text.
+void check_limits(std::string_view text) {
+  constexpr int deepest = 64, most_values = 10'000'000;
+  int64_t depth = 0, values = 0;
   bool quoted = false;
   for (size_t i = 0; i < text.size(); ++i) {
     const char c = text[i];
@@ -18,13 +18,15 @@ void check_depth(std::string_view text) {
     if (!quoted && (c == '[' || c == '{') && ++depth > deepest) {
       fail("the JSON is nested more than ", deepest, " deep");
     }
+    if (!quoted && (c == ',' || c == '[' || c == '{') && ++values > most_values)
+      fail("the JSON has more than ", most_values, " values");
   }
 }
 
 }  // namespace
 
 Json parse_json_object(std::string_view text) {
-  check_depth(text);
+  check_limits(text);
   try {
     Json value = Json::parse(text);
     if (!value.is_object())

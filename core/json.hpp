@@ -9,7 +9,7 @@ namespace reel {
 
 using Json = nlohmann::json;
 
-/// Throws unless `text` is one JSON object, nested at most 64 deep.
+/// Throws unless `text` is one JSON object, nested at most 64 deep, of at most 10 million values.
 Json parse_json_object(std::string_view text);
 
 /// Bytes that are not UTF-8 become U+FFFD. With `indent` it takes several lines.

@@ -1,3 +1,4 @@
+// How a kernel walks strided arrays. Not a public header.
 #pragma once
 
 #include <reel/core/array.hpp>

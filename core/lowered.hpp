@@ -5,7 +5,9 @@
 
 namespace reel {
 
-struct LoweredCopy {
+using detail::LoweredCopy;
+
+struct detail::LoweredCopy {
   Array elements;        // all of them
   uint64_t version = 0;  // of the weight's buffer, plus 1, when they were last equal
 

@@ -22,7 +22,9 @@ void empty_cache(Device device);
 /// The CPU, and each GPU on which there has been a tensor.
 std::vector<Device> devices_in_use();
 
+namespace detail {
 struct LoweredCopy;
+}
 
 /// A block of one device's memory, from that device's cache.
 class Buffer {
@@ -57,7 +59,7 @@ class Buffer {
   /// abandoned.
   enum class Role : uint8_t { value, weight, retired, abandoned };
   Role role = Role::value;
-  std::shared_ptr<LoweredCopy> lowered;
+  std::shared_ptr<detail::LoweredCopy> lowered;
 
   /// Buffers are numbered in the order in which they are made.
   uint64_t serial() const { return serial_; }

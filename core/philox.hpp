@@ -1,6 +1,6 @@
 // Philox4x32-10 (Salmon, Moraes, Dror and Shaw, 2011): random words as a function of a key and a
 // counter, so any element can be made without those before it, the same on every device. NVRTC
-// compiles this file too.
+// compiles this file too. Not a public header.
 #pragma once
 
 #include <reel/core/element.hpp>

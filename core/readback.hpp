@@ -1,3 +1,4 @@
+// Reading a device without waiting for it. Not a public header.
 #pragma once
 
 #include <optional>

@@ -1,4 +1,4 @@
-// Reductions and running totals of arrays.
+// Reductions and running totals of arrays. Not a public header.
 #pragma once
 
 #include <reel/core/array.hpp>

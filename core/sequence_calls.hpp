@@ -1,4 +1,5 @@
-// The arguments of the dispatch table's entries for attention and recurrent layers.
+// The arguments of the dispatch table's entries for attention and recurrent layers. Not a public
+// header.
 #pragma once
 
 #include <reel/core/array.hpp>

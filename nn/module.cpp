@@ -63,7 +63,7 @@ std::vector<Parameter> parameters(ModuleRef module) {
   return result;
 }
 
-int64_t parameter_count(ModuleRef module) {
+int64_t parameter_count(ConstModuleRef module) {
   int64_t count = 0;
   for (const Parameter& parameter : parameters(module)) count += parameter.numel();
   return count;

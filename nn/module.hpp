@@ -42,6 +42,12 @@ class ModuleRef {
   const std::type_info* type_;
 };
 
+/// The same, for a function that only reads the module.
+struct ConstModuleRef : ModuleRef {
+  template <Module M>
+  ConstModuleRef(const M& module) : ModuleRef(const_cast<M&>(module)) {}
+};
+
 /// Gathers what a module has. It is called as `v("name", member)`.
 class Visitor {
  public:
@@ -91,7 +97,7 @@ struct NamedParameter {
 std::vector<NamedParameter> named_parameters(ModuleRef module);
 std::vector<Parameter> parameters(ModuleRef module);
 /// The number of elements in those.
-int64_t parameter_count(ModuleRef module);
+int64_t parameter_count(ConstModuleRef module);
 
 void move_to(ModuleRef module, Device device);
 /// Casts the weights, and the buffers that are floating.
@@ -103,6 +109,6 @@ void set_training(ModuleRef module, bool training);
 void freeze(ModuleRef module, bool frozen = true);
 
 /// A table of the modules that have weights, down to `depth` levels, with their sizes.
-std::string summary(ModuleRef module, int depth = 100);
+std::string summary(ConstModuleRef module, int depth = 100);
 
 }  // namespace reel::nn

@@ -68,9 +68,11 @@ Header read_header(std::istream& file, uint64_t file_bytes) {
   uint64_t length = 0;
   if (!file.read(reinterpret_cast<char*>(&length), 8))
     fail("it is too short for a safetensors file");
-  if (length > std::min(longest_header, file_bytes - 8)) {
+  if (length > file_bytes - 8) {
     fail("it is cut short, or is not a safetensors file: its header claims ", length, " bytes");
   }
+  if (length > longest_header)
+    fail("its header has ", length, " bytes, and may have up to ", longest_header);
   std::string text(length, ' ');
   file.read(text.data(), static_cast<std::streamsize>(length));
   const Json header = parse_json_object(text);

@@ -48,7 +48,7 @@ Row row_of(const Inventory& inventory, size_t index) {
 
 }  // namespace
 
-std::string summary(ModuleRef module, int depth) {
+std::string summary(ConstModuleRef module, int depth) {
   const Inventory inventory(module);
   std::vector<Row> rows;
   std::array<size_t, 3> widths{};

@@ -129,9 +129,9 @@ LoadReport restore(Inventory& inventory, SafetensorsFile& file, const LoadOption
   });
 }
 
-std::vector<NamedTensor> state_dict(ModuleRef module) { return tensors_of(Inventory(module)); }
+std::vector<NamedTensor> state_dict(ConstModuleRef module) { return tensors_of(Inventory(module)); }
 
-void save(ModuleRef module, const std::string& path) {
+void save(ConstModuleRef module, const std::string& path) {
   const Inventory inventory(module);
   save_safetensors(tensors_of(inventory), path, metadata_of(inventory));
 }

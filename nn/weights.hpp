@@ -7,8 +7,8 @@
 namespace reel::nn {
 
 /// Views of the weights and buffers. One that is tied is there once, under its first name.
-std::vector<NamedTensor> state_dict(ModuleRef module);
-void save(ModuleRef module, const std::string& path);
+std::vector<NamedTensor> state_dict(ConstModuleRef module);
+void save(ConstModuleRef module, const std::string& path);
 
 struct LoadOptions {
   /// If not, what is missing, unexpected or misshapen is passed over and reported.

@@ -1,6 +1,7 @@
 // Recognises a corpus's format.
 #include <algorithm>
 #include <reel/speech/corpus/readers.hpp>
+#include <set>
 
 namespace reel::speech {
 namespace {
@@ -15,8 +16,10 @@ bool is_manifest(const fs::path& path) {
 
 bool is_transcript_list(const fs::path& path) { return path.string().ends_with(".trans.txt"); }
 
-// In order, without hidden ones such as macOS leaves. Links are followed, but only so deep.
-void list_files(const fs::path& folder, int depth, std::vector<fs::path>& found) {
+// In order, without hidden ones such as macOS leaves. Links are followed, but to no folder twice,
+// and not to one above.
+void list_files(const fs::path& folder, int depth, std::vector<fs::path>& found,
+                std::set<fs::path>& seen) {
   std::error_code problem;
   std::vector<fs::directory_entry> entries(fs::directory_iterator(folder, problem), {});
   if (problem) fail(folder, ": cannot read: ", problem.message());
@@ -25,26 +28,32 @@ void list_files(const fs::path& folder, int depth, std::vector<fs::path>& found)
     const std::string name = entry.path().filename();
     if (name.starts_with('.')) continue;
     if (entry.is_directory(problem)) {
-      if (depth > 0 && !(entry.is_symlink(problem) &&
-                         fs::canonical(folder).string().starts_with(fs::canonical(entry).string())))
-        list_files(entry, depth - 1, found);
+      if (depth > 0 && seen.insert(fs::canonical(entry, problem)).second)
+        list_files(entry, depth - 1, found, seen);
     } else if (is_manifest(entry) || is_transcript_list(entry) || name == "wav.scp") {
       found.push_back(entry);
     }
   }
 }
 
+std::vector<fs::path> list_files(const fs::path& folder, int depth) {
+  std::vector<fs::path> found;
+  std::set<fs::path> seen;
+  std::error_code ignored;
+  for (fs::path at = fs::canonical(folder, ignored); seen.insert(at).second;) at = at.parent_path();
+  list_files(folder, depth, found, seen);
+  return found;
+}
+
 Corpus read_folder(const fs::path& folder) {
   if (is_file(folder / "wav.scp")) return read_kaldi(folder);
-  std::vector<fs::path> found;
-  list_files(folder, 0, found);
+  std::vector<fs::path> found = list_files(folder, 0);
   const auto is_metadata = [](const fs::path& path) {
     return ascii_lower(path.stem().string()) == "metadata";
   };
   if (std::ranges::count_if(found, is_metadata) == 1)
     return read_corpus(*std::ranges::find_if(found, is_metadata));
-  std::vector<fs::path> deeper;
-  list_files(folder, 5, deeper);
+  const std::vector<fs::path> deeper = list_files(folder, 5);
   Corpus corpus;
   for (const fs::path& path : deeper) {
     if (is_transcript_list(path))
@@ -67,11 +76,14 @@ bool is_kaldi_list(const fs::path& path) {
          is_file(path.parent_path() / "wav.scp");
 }
 
+Corpus read_manifest(const fs::path& path, std::string_view text) {
+  return looks_like_json(text) ? read_json_manifest(path, text) : read_table(path, text);
+}
+
 Corpus read_listing(const fs::path& path) {
   if (is_kaldi_list(path)) return read_kaldi(path.has_parent_path() ? path.parent_path() : ".");
   if (is_transcript_list(path)) return read_librispeech(path);
-  const std::string text = read_text(path);
-  return looks_like_json(text) ? read_json_manifest(path, text) : read_table(path, text);
+  return read_manifest(path, read_text(path));
 }
 
 }  // namespace
@@ -90,13 +102,14 @@ std::vector<std::string> read_sentences(const fs::path& path) {
                          is_transcript_list(path) || is_kaldi_list(path);
   const std::string text = is_corpus ? "" : read_text(path);
   if (is_corpus || looks_like_json(text) || has_table_header(text)) {
-    for (Utterance& utterance : read_corpus(path)) sentences.push_back(std::move(utterance.text));
+    for (Utterance& utterance : is_corpus ? read_corpus(path) : read_manifest(path, text))
+      sentences.push_back(std::move(utterance.text));
     return sentences;
   }
   for (const Line& line : lines_of(text)) {
     const std::string_view words = line.text.substr(line.text.starts_with("<s>") ? 3 : 0);
-    sentences.emplace_back(
-        words.substr(0, words.find("</s>")));  // Sphinx has the utterance's name after it
+    // Sphinx has the utterance's name after the end.
+    sentences.emplace_back(words.substr(0, words.find("</s>")));
   }
   return sentences;
 }

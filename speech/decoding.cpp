@@ -3,7 +3,7 @@
 #include <reel/autograd/operations.hpp>
 #include <reel/losses/losses.hpp>
 #include <reel/speech/decoding.hpp>
-#include <reel/speech/text.hpp>
+#include <reel/speech/strings.hpp>
 
 namespace reel::speech {
 namespace {

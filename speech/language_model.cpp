@@ -8,12 +8,15 @@
 #include <numbers>
 #include <reel/core/error.hpp>
 #include <reel/speech/language_model.hpp>
-#include <reel/speech/text.hpp>
+#include <reel/speech/strings.hpp>
 
 namespace reel::speech {
 namespace {
 
 constexpr auto ln10 = std::numbers::ln10_v<float>;
+constexpr size_t longest_line = 1 << 16;
+constexpr int most_idle_lines = 10'000;      // blank ones in a row, or any above the header
+constexpr int64_t most_grams = 400'000'000;  // each has up to five nodes, numbered in 31 bits
 
 template <class T>
 T number_of(std::string_view text) {
@@ -44,38 +47,54 @@ class ArpaReader {
   }
 
  private:
-  // The next line that is not blank.
-  std::string_view next(const char* expected) {
-    for (line_.clear(); trimmed(line_).empty(); ++number_) {
-      line_.clear();
-      std::array<char, 1024> part{};
-      while (!line_.ends_with('\n') && line_.size() < 1 << 16 &&
-             gzgets(file_.get(), part.data(), part.size()) != nullptr)
-        line_ += part.data();
-      if (line_.empty() && (gzeof(file_.get()) != 0 || part[0] == 0))
-        fail("it ends before ", expected);
-      if (line_.starts_with("\uFEFF")) line_.erase(0, 3);
-      if (line_.starts_with("mmap lm "))
+  // False at the end of the file.
+  bool read_line() {
+    line_.clear();
+    for (int c = gzgetc(file_.get()); c >= 0; c = gzgetc(file_.get())) {
+      if (c == '\n') return true;
+      line_ += static_cast<char>(c);
+      if (line_.size() > longest_line) fail("the line has more than ", longest_line, " bytes");
+      if (line_.size() == 8 && line_ == "mmap lm ")
         fail("it is in KenLM's binary format; use the ARPA file that it was built from");
     }
-    return trimmed(line_);
+    return !line_.empty();
+  }
+
+  // The next line that is not blank.
+  std::string_view next(const char* expected) {
+    for (int blank = 0; blank <= most_idle_lines; ++blank) {
+      ++number_;
+      if (!read_line()) fail("it ends before ", expected);
+      if (line_.starts_with("\uFEFF")) line_.erase(0, 3);
+      if (!trimmed(line_).empty()) return trimmed(line_);
+    }
+    fail("it has more than ", most_idle_lines, " blank lines in a row");
   }
 
   void read() {
     while (next("the \\data\\ line of an ARPA file") != "\\data\\") {
+      if (number_ > most_idle_lines) fail("it has no \\data\\ line so far, as an ARPA file has");
     }
     std::vector<int64_t> counts;
+    int64_t total = 0;
     std::string_view line;
-    for (line = next("its n-grams"); line.starts_with("ngram"); line = next("its n-grams"))
+    for (line = next("its n-grams"); line.starts_with("ngram"); line = next("its n-grams")) {
       counts.push_back(number_of<int64_t>(trimmed(line.substr(line.find('=') + 1))));
-    if (counts.empty() || counts.size() > LanguageModel::max_order)
-      fail("its order is ", counts.size(), ", not 1 to ", LanguageModel::max_order);
+      if (counts.size() > LanguageModel::max_order)
+        fail("its order is more than ", LanguageModel::max_order);
+      total += std::clamp<int64_t>(counts.back(), 0, most_grams + 1);
+      if (total > most_grams) fail("it has more than ", most_grams, " n-grams; prune it");
+    }
+    if (counts.empty()) fail("expected the number of 1-grams");
     model_.order_ = static_cast<int>(counts.size());
     for (size_t n = 1; n <= counts.size(); ++n) {
       if (line != message("\\", n, "-grams:")) fail("expected \\", n, "-grams:");
       int64_t found = 0;
-      for (line = next("\\end\\"); !line.starts_with('\\'); line = next("\\end\\"), ++found)
+      for (line = next("\\end\\"); !line.starts_with('\\'); line = next("\\end\\"), ++found) {
+        if (found >= counts[n - 1])
+          fail("it has more ", n, "-grams than the ", counts[n - 1], " that its header says");
         add(words_of(line), n);
+      }
       if (found != counts[n - 1])
         fail("it has ", found, " ", n, "-grams, but its header says ", counts[n - 1]);
     }

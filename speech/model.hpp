@@ -86,8 +86,8 @@ struct Wav2Vec2Settings {
   int hidden_size = 768, num_hidden_layers = 12, num_attention_heads = 12, intermediate_size = 3072;
   int num_conv_pos_embeddings = 128, num_conv_pos_embedding_groups = 16;
   double layer_norm_eps = 1e-5, hidden_dropout = 0.1;
-  double mask_time_prob =
-      0.05;  // in training, about this share of the frames is masked, in runs of 10
+  /// In training, about this share of the frames is masked, in runs of 10.
+  double mask_time_prob = 0.05;
 
   void fields(auto field) {
     field("conv_dim", conv_dim);

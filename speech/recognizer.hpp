@@ -29,7 +29,7 @@ class Recognizer {
   /// One of our folders (docs/formats.md), or a wav2vec2 folder from Hugging Face.
   static Recognizer load(const std::filesystem::path& folder, Device device = {});
   /// Makes the folder if it must, and replaces a model that is in it.
-  void save(const std::filesystem::path& folder);
+  void save(const std::filesystem::path& folder) const;
   /// Whether the folder has a model's files.
   static bool is_saved_in(const std::filesystem::path& folder);
 

@@ -4,7 +4,7 @@
 #include <array>
 #include <cstdlib>
 #include <reel/core/error.hpp>
-#include <reel/speech/text.hpp>
+#include <reel/speech/strings.hpp>
 
 namespace reel::speech {
 namespace {
@@ -48,6 +48,18 @@ char32_t in_place_of(std::u32string_view points, size_t i) {
   return is_of_spaceless_script || (points[i] == U'·' && inside) ? 0 : ' ';
 }
 
+// Putting a run of marks in order takes quadratic time. No script has runs near this long.
+void check_marks(std::string_view text) {
+  constexpr size_t most = 256;
+  if (text.size() <= most) return;
+  size_t run = 0;
+  for (const char32_t point : code_points(text)) {
+    const utf8proc_category_t category = category_of(point);
+    run = category >= UTF8PROC_CATEGORY_MN && category <= UTF8PROC_CATEGORY_ME ? run + 1 : 0;
+    if (run > most) fail("the text has more than ", most, " combining marks in a row");
+  }
+}
+
 }  // namespace
 
 std::string to_string(Normalization form) { return form_names[static_cast<size_t>(form)]; }
@@ -87,6 +99,7 @@ std::string utf8(std::u32string_view points) {
 }
 
 std::string unicode_form(const std::string& text, bool composed) {
+  check_marks(text);
   utf8proc_uint8_t* result = (composed ? utf8proc_NFC : utf8proc_NFD)(bytes_of(text));
   if (result == nullptr) fail("the text is not UTF-8");
   std::string copy(reinterpret_cast<char*>(result));

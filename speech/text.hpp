@@ -21,18 +21,14 @@ Normalization parse_normalization(std::string_view name);
 /// What it does, in words.
 const char* description_of(Normalization form);
 
-/// Throws unless `text` is UTF-8.
+/// Throws unless `text` is UTF-8, with at most 256 combining marks in a row.
 std::string normalize_text(std::string_view text, Normalization form = Normalization::standard);
 
 /// The Unicode code points of UTF-8 text. Throws if it is not UTF-8.
 std::u32string code_points(std::string_view text);
 std::string utf8(std::u32string_view points);
-/// NFC, or with `composed` false, NFD.
-std::string unicode_form(const std::string& text, bool composed = true);
 
 /// What lies between spaces and tabs.
 std::vector<std::string_view> words_of(std::string_view text);
-std::string_view trimmed(std::string_view text);
-std::string ascii_lower(std::string_view text);
 
 }  // namespace reel::speech

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-namespace reel {
+namespace reel::detail {
 class Transport;
 }
 
@@ -75,9 +75,9 @@ class ProcessGroup {
 
  private:
   friend class DataParallel;
-  explicit ProcessGroup(Transport* transport) : transport_(transport) {}
+  explicit ProcessGroup(reel::detail::Transport* transport) : transport_(transport) {}
 
-  Transport* transport_ = nullptr;
+  reel::detail::Transport* transport_ = nullptr;
 };
 
 }  // namespace reel::training

@@ -10,22 +10,26 @@ file(CONFIGURE OUTPUT embedded_headers.inc CONTENT "@embedded@" @ONLY)
 
 # Nothing links this library: the core loads it when a GPU is first asked for.
 reel_sources(sources .)
-add_library(reel_cuda SHARED ${sources})
-target_include_directories(reel_cuda PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
-target_link_libraries(reel_cuda PRIVATE reel::reel CUDA::cudart_static CUDA::cublasLt CUDA::nvrtc
-                                        reel_cudnn)
+add_library(reel_gpu OBJECT ${sources})
+target_include_directories(reel_gpu PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
+target_link_libraries(reel_gpu PUBLIC reel::reel CUDA::cudart_static CUDA::cublasLt CUDA::nvrtc
+                                      reel_cudnn)
+reel_set_up(reel_gpu)
+add_library(reel_cuda SHARED)
+target_link_libraries(reel_cuda PRIVATE reel_gpu)
 reel_set_up(reel_cuda)
+reel_use_version_script(reel_cuda "${PROJECT_SOURCE_DIR}/cmake/plugin.map")
 if(REEL_NCCL_INCLUDE)
   set_source_files_properties(nccl.cpp PROPERTIES INCLUDE_DIRECTORIES "${REEL_NCCL_INCLUDE}"
                                                   COMPILE_DEFINITIONS REEL_WITH_NCCL)
 endif()
-set(options -lineinfo --expt-relaxed-constexpr -Xcompiler=-Wall,-Wextra,-Wno-missing-field-initializers
+set(options $<$<CONFIG:>:-O3> -lineinfo --expt-relaxed-constexpr -Xcompiler=-Wall,-Wextra,-Wno-missing-field-initializers
             $<$<BOOL:${REEL_WERROR}>:--Werror=all-warnings>)
-target_compile_options(reel_cuda PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:${options}>")
+target_compile_options(reel_gpu PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:${options}>")
 if(CMAKE_VERSION VERSION_LESS 3.25.2)  # which does not know that nvcc has C++20
-  target_compile_options(reel_cuda PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:-std=c++20>)
+  target_compile_options(reel_gpu PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:-std=c++20>)
 else()
-  set_target_properties(reel_cuda PROPERTIES CUDA_STANDARD 20)
+  set_target_properties(reel_gpu PROPERTIES CUDA_STANDARD 20)
 endif()
 # cudnn-frontend takes minutes to optimise, and only makes plans.
 set_source_files_properties(attention.cpp PROPERTIES COMPILE_OPTIONS -O0)

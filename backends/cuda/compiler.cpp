@@ -58,7 +58,8 @@ std::string digest(std::string_view bytes) {
   return std::string(20 - digits.size(), '0') + digits;
 }
 
-// Empty if there is none that only this user can write, since its files are run as code.
+// Empty if there is none that only this user can write, since its files are run as code. One that
+// others could only read is closed to them.
 std::filesystem::path cache_folder() {
   const char* cache = std::getenv("XDG_CACHE_HOME");
   const char* home = std::getenv("HOME");
@@ -72,7 +73,9 @@ std::filesystem::path cache_folder() {
   struct stat status{};
   const bool own = stat(folder.c_str(), &status) == 0 && status.st_uid == geteuid() &&
                    (status.st_mode & (S_IWGRP | S_IWOTH)) == 0;
-  return own ? folder : "";
+  const bool is_private =
+      own && ((status.st_mode & (S_IRWXG | S_IRWXO)) == 0 || chmod(folder.c_str(), S_IRWXU) == 0);
+  return is_private ? folder : "";
 }
 
 // All that the machine code depends on.
@@ -95,7 +98,7 @@ std::string compile_cached(const std::string& source, int architecture) {
   const std::string path = folder / (digest(key) + ".kernel");
   const size_t start = key.size() + digest("").size();
   try {
-    const std::string file = read_file(path);
+    const std::string file = read_file(path, 64 << 20);
     std::string code = file.substr(std::min(start, file.size()));
     if (file.starts_with(key + digest(code))) return code;
   } catch (const Error& error) {

@@ -1,4 +1,4 @@
-// Rewriting `Fused` calls.
+// Rewriting `Fused` calls. Not a public header.
 #pragma once
 
 #include <functional>

@@ -64,7 +64,7 @@ class Results {
     try {
       work();
     } catch (const Error& error) {
-      std::cerr << "reel-asr: " << origin << (origin.empty() ? "" : ": ") << error.what() << '\n';
+      std::cerr << error_line(message(origin, origin.empty() ? "" : ": ", error.what())) << '\n';
       status_ = 1;
     }
   }
@@ -124,6 +124,11 @@ class Results {
 };
 
 }  // namespace
+
+std::string error_line(std::string reason) {
+  std::ranges::replace_if(reason, [](unsigned char c) { return c < ' '; }, ' ');
+  return "reel-asr: " + reason;
+}
 
 int inspect(const Arguments& arguments) {
   set_up(arguments);

@@ -35,4 +35,7 @@ int transcribe(const Arguments& arguments);
 int align(const Arguments& arguments);
 int lm(const Arguments& arguments);
 
+/// One line, even if a name in the reason has control characters.
+std::string error_line(std::string reason);
+
 }  // namespace asr

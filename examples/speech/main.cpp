@@ -1,23 +1,33 @@
 // reel-asr's command line.
 #include <CLI/CLI.hpp>
 #include <iostream>
+#include <reel/core/version.hpp>
 #include <reel/training/process_group.hpp>
 
 #include "commands.hpp"
 
 namespace {
 
-constexpr const char* examples = R"(Examples:
-  reel-asr inspect train.csv
-  reel-asr train --train train.csv --valid dev.csv --out model
-  reel-asr train --train train.csv --from wav2vec2-base-960h --out model
-  mpirun -n 2 reel-asr train --train train.csv --out model
-  reel-asr lm train.csv --out words.arpa
-  reel-asr evaluate model test.csv --lm words.arpa --report report.html
-  reel-asr transcribe model recording.mp3 --format srt
-
+constexpr const char* terms = R"(
 A corpus is a CSV or TSV with a path column and a text column, a JSON Lines manifest, or a
 LibriSpeech, LJSpeech, Kaldi or Hugging Face folder. A model is one of our folders, or wav2vec2's.)";
+
+// Those of one command, or with an empty name, all.
+std::string footer_for(const std::string& command) {
+  std::string text = "Examples:\n";
+  for (const std::string line :
+       {"reel-asr inspect train.csv",
+        "reel-asr train --train train.csv --valid dev.csv --out model",
+        "reel-asr train --train train.csv --from wav2vec2-base-960h --out model",
+        "mpirun -n 2 reel-asr train --train train.csv --out model",
+        "reel-asr lm train.csv --out words.arpa",
+        "reel-asr evaluate model test.csv --lm words.arpa --report report.html",
+        "reel-asr transcribe model recording.mp3 --format srt",
+        "reel-asr align model train.csv --format ctm"}) {
+    if (line.find("reel-asr " + command) != std::string::npos) text += "  " + line + "\n";
+  }
+  return text + terms;
+}
 
 std::string not_empty(const std::string& path) { return path.empty() ? "it is empty" : ""; }
 
@@ -72,11 +82,14 @@ void add_word_output(CLI::App& command, asr::Arguments& arguments) {
 int run(int argc, char** argv) {
   asr::Arguments arguments;
   CLI::App app("Trains and uses CTC speech recognisers.", "reel-asr");
-  app.footer(examples);
+  app.footer(footer_for(""));
+  app.set_version_flag("--version", std::string("reel-asr ") + reel::version());
   app.require_subcommand(1);
   int (*chosen)(const asr::Arguments&) = nullptr;
   const auto add = [&](const char* name, const char* help, int (*command)(const asr::Arguments&)) {
-    return app.add_subcommand(name, help)->callback([&chosen, command] { chosen = command; });
+    return app.add_subcommand(name, help)->footer(footer_for(name))->callback([&chosen, command] {
+      chosen = command;
+    });
   };
 
   CLI::App* inspect =
@@ -127,7 +140,16 @@ int run(int argc, char** argv) {
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
-    return app.exit(error);
+    if (error.get_exit_code() == 0) return app.exit(error);  // help was asked for
+    const std::vector<CLI::App*> commands = app.get_subcommands();
+    if (commands.empty()) {
+      std::cerr << "reel-asr: begin with inspect, train, evaluate, transcribe, align or lm; see "
+                   "reel-asr --help\n";
+    } else {
+      std::cerr << asr::error_line(error.what()) << "; see reel-asr " << commands[0]->get_name()
+                << " --help\n";
+    }
+    return 2;
   }
   return chosen(arguments);
 }
@@ -140,6 +162,6 @@ int main(int argc, char** argv) {
     if (!std::cout.flush()) reel::fail("cannot write to standard output");
     return status;
   } catch (const std::exception& error) {
-    reel::training::ProcessGroup::current().abort(std::string("reel-asr: ") + error.what());
+    reel::training::ProcessGroup::current().abort(asr::error_line(error.what()));
   }
 }

@@ -6,6 +6,7 @@ namespace reel::speech {
 namespace {
 
 constexpr size_t none = std::string_view::npos;
+constexpr size_t most_cells = 1 << 16;  // four times a spreadsheet's
 
 // Whether a quote on one row and another on a later one only look like a cell of several lines.
 bool spans_rows(std::string_view inside, char delimiter) {
@@ -45,7 +46,7 @@ size_t take_quoted(std::string_view text, char delimiter, std::string& cell) {
 
 }  // namespace
 
-std::vector<TableRow> split_cells(std::string_view text, char delimiter) {
+std::vector<TableRow> split_cells(std::string_view text, char delimiter, const std::string& path) {
   const std::string ends{delimiter, '\n'};
   std::vector<TableRow> rows;
   for (int64_t line = 1; !text.empty(); ++line) {
@@ -59,6 +60,8 @@ std::vector<TableRow> split_cells(std::string_view text, char delimiter) {
       }
       line += std::ranges::count(cell, '\n');
       row.may_hide_rows = row.may_hide_rows || cell.find(delimiter, cell.find('\n')) != none;
+      if (row.cells.size() == most_cells)
+        fail(path, ":", row.line, ": it has more than ", most_cells, " fields");
       row.cells.emplace_back(trimmed(cell));
       more = text.substr(length).starts_with(delimiter);
       text.remove_prefix(std::min(length + 1, text.size()));

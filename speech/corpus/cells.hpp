@@ -15,7 +15,8 @@ struct TableRow {
 
 /// A cell is quoted only if it is so in the way that a spreadsheet writes, with inner quotes
 /// doubled. Any other quote is text, as in Common Voice and LJSpeech, where they need not be
-/// balanced.
-std::vector<TableRow> split_cells(std::string_view text, char delimiter);
+/// balanced. `path` is for errors.
+std::vector<TableRow> split_cells(std::string_view text, char delimiter,
+                                  const std::string& path = "");
 
 }  // namespace reel::speech

@@ -10,6 +10,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
+constexpr size_t longest_path = 4096;
+
 constexpr std::array audio_extensions{".wav", ".flac", ".mp3",  ".ogg",  ".opus",
                                       ".sph", ".oga",  ".aif",  ".aiff", ".au",
                                       ".m4a", ".mp4",  ".webm", ".aac",  ".wma"};
@@ -99,6 +101,7 @@ std::optional<fs::path> AudioFinder::find(std::string_view name) const {
   std::string given(trimmed(name));
   if (given.empty() || given.find('\0') != std::string::npos)
     fail("the audio's name is not a path");
+  if (given.size() > longest_path) return std::nullopt;
 
   std::ranges::replace(given, '\\', '/');
   std::vector<std::string> spellings{std::string(trimmed(name)), given, unicode_form(given),
@@ -119,6 +122,8 @@ std::optional<fs::path> AudioFinder::find(std::string_view name) const {
 }
 
 fs::path AudioFinder::operator()(std::string_view name) const {
+  if (trimmed(name).size() > longest_path)
+    fail("the audio's name has more than ", longest_path, " bytes");
   const bool bare = name.find_first_of("/\\") == std::string_view::npos;
   return find(name).value_or((bare ? usual_ : folders_[0]) / trimmed(name));
 }

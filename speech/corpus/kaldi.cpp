@@ -209,13 +209,12 @@ Corpus read_kaldi(const fs::path& folder) {
 Corpus read_librispeech(const fs::path& path) {
   const AudioFinder finder(path.parent_path());
   Corpus corpus;
-  for_each_entry(path,
-                 [&](const std::string& name, std::string_view text, const std::string& origin) {
-                   const fs::path usual = path.parent_path() / (name + ".flac");
-                   corpus.push_back({{is_file(usual) ? usual : finder.find(name).value_or(usual)},
-                                     normalize_text(text, Normalization::none),
-                                     origin});
-                 });
+  for_each_entry(
+      path, [&](const std::string& name, std::string_view text, const std::string& origin) {
+        const fs::path usual = path.parent_path() / (name + ".flac");
+        const AudioSource audio{is_file(usual) ? usual : finder.find(name).value_or(usual)};
+        corpus.push_back({audio, normalize_text(text, Normalization::none), origin});
+      });
   return corpus;
 }
 

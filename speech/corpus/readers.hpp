@@ -3,7 +3,7 @@
 
 #include <reel/core/error.hpp>
 #include <reel/speech/corpus.hpp>
-#include <reel/speech/text.hpp>
+#include <reel/speech/strings.hpp>
 
 namespace reel::speech {
 

@@ -54,7 +54,7 @@ std::optional<Form> form_of(std::string_view text, const AudioFinder& finder) {
   std::optional<Form> best;
   int64_t best_line = INT64_MAX;
   for (const char delimiter : delimiters) {
-    const Rows rows = split_cells(text.substr(0, 1 << 16), delimiter);
+    const Rows rows = split_cells(text.substr(0, 65'000), delimiter);
     for (size_t i = 0; i < std::min(rows.size(), most_title_rows) && rows[i].line < best_line;
          ++i) {
       const bool header = is_header(rows[i]);
@@ -181,7 +181,7 @@ Corpus read_table(const std::filesystem::path& path, std::string_view text) {
          ": the format is not known: a table needs a header with a column such as path and one "
          "such as text");
   }
-  const Rows rows = split_cells(text, form->delimiter);
+  const Rows rows = split_cells(text, form->delimiter, path);
   const auto origin_of = [&](const TableRow& row) { return message(path, ":", row.line); };
   const Columns columns =
       naming_errors(origin_of(rows[form->first]), [&] { return Columns(rows, *form, finder); });

@@ -163,7 +163,10 @@ Recognizer load_hugging_face(const fs::path& folder, Device device) {
     logging::warn(folder,
                   ": the model was only pretrained, and writes nothing until it is fine-tuned");
   if (has_head) settings.normalization = vocabulary.normalization();
+  int64_t stored = 0;
+  for (const nn::NamedTensor& each : tensors) stored += each.tensor.numel();
   return naming_errors(folder, [&] {
+    check_size(settings, has_head ? std::ssize(vocabulary.tokens) : 1, stored);
     Recognizer recognizer(settings, has_head ? vocabulary.alphabet() : Alphabet::of_tokens({}),
                           device);
     for (const auto& [name, weight] : nn::named_parameters(recognizer.model())) {

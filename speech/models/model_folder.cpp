@@ -17,7 +17,8 @@ bool has(const std::filesystem::path& folder, const char* name) {
 }
 
 Alphabet read_alphabet(const Json& list, const std::filesystem::path& folder) {
-  if (list == pieces_name) return Alphabet::of_pieces(read_file(folder / pieces_name));
+  if (list == pieces_name)
+    return Alphabet::of_pieces(read_file(folder / pieces_name, most_settings_bytes));
   const auto is_string = [](const Json& item) { return item.is_string(); };
   if (!list.is_array() || !std::all_of(list.begin(), list.end(), is_string))
     fail("\"alphabet\" must be a list of characters, or \"", pieces_name, "\"");
@@ -35,7 +36,7 @@ Recognizer Recognizer::load(const std::filesystem::path& folder, Device device) 
     return recognizer;
   }
   const Json file = read_json_file(folder / settings_name);
-  Recognizer recognizer = naming_errors(folder / settings_name, [&] {
+  const auto described = naming_errors(folder / settings_name, [&] {
     int version = 0;
     read_value(member(file, "format_version"), "format_version", version);
     if (version < 1 || version > format_version)
@@ -47,14 +48,23 @@ Recognizer Recognizer::load(const std::filesystem::path& folder, Device device) 
     std::string form = "lower";
     if (version > 1) read_value(member(file, "normalization"), "normalization", form);
     settings.normalization = parse_normalization(form);
-    return Recognizer(settings, read_alphabet(member(file, "alphabet"), folder), device);
+    settings.features.check();
+    return std::pair(settings, read_alphabet(member(file, "alphabet"), folder));
+  });
+  int64_t stored = 0;
+  for (const nn::SafetensorsFile weights(folder / weights_name);
+       const nn::StoredTensor& tensor : weights.tensors())
+    stored += tensor.shape.product();
+  Recognizer recognizer = naming_errors(folder / settings_name, [&] {
+    check_size(described.first, described.second.classes(), stored);
+    return Recognizer(described.first, described.second, device);
   });
   nn::load(recognizer.model(), folder / weights_name);
   empty_cache(Device::cpu());
   return recognizer;
 }
 
-void Recognizer::save(const std::filesystem::path& folder) {
+void Recognizer::save(const std::filesystem::path& folder) const {
   make_folder(folder);
   for (const char* name : {settings_name, weights_name, pieces_name})
     remove_partial_files(folder / name);

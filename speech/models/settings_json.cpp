@@ -28,10 +28,39 @@ std::string type_of(const Json& object, Fields which) {
   fail("the type is \"", type.substr(0, 40), "\", which this Reel lacks");
 }
 
+// These count only the large matrices, so a model has at least as many weights.
+double least_weights(const ConvSettings& s, double bands, double classes) {
+  return s.width * (s.channels * bands / 4 + 4.0 * s.width * s.blocks + classes);
+}
+
+double least_weights(const ConformerSettings& s, double bands, double classes) {
+  return s.width * (s.channels * bands / 4 + 23.0 * s.width * s.blocks + classes);
+}
+
+double least_weights(const Wav2Vec2Settings& s, double /*bands*/, double classes) {
+  const double width = s.hidden_size;
+  double count =
+      width * (s.num_hidden_layers * (4 * width + 2.0 * s.intermediate_size) + classes +
+               width * s.num_conv_pos_embeddings / std::max(s.num_conv_pos_embedding_groups, 1));
+  for (size_t i = 1; i < std::min(s.conv_dim.size(), s.conv_kernel.size()); ++i)
+    count += 1.0 * s.conv_dim[i - 1] * s.conv_dim[i] * s.conv_kernel[i];
+  return count;
+}
+
 }  // namespace
 
+void check_size(const RecognizerSettings& settings, int64_t classes, int64_t stored) {
+  constexpr double cheap = 1e6;  // below this, loading says just which tensors do not fit
+  const auto bands = static_cast<double>(settings.features.bands());
+  const double least = std::visit(
+      [&](const auto& s) { return least_weights(s, bands, static_cast<double>(classes)); },
+      settings.model);
+  if (least > 2 * static_cast<double>(stored) + cheap)
+    fail("it describes a model of over ", least, " weights, but only ", stored, " are stored");
+}
+
 Json read_json_file(const std::filesystem::path& path) {
-  const std::string text = read_file(path);
+  const std::string text = read_file(path, most_settings_bytes);
   return naming_errors(path, [&] { return parse_json_object(text); });
 }
 

@@ -7,6 +7,9 @@
 
 namespace reel::speech {
 
+/// The most that a file of settings or of tokens may have.
+inline constexpr int64_t most_settings_bytes = 64 << 20;
+
 /// Errors name the file.
 Json read_json_file(const std::filesystem::path& path);
 const Json& member(const Json& object, const char* key);
@@ -49,6 +52,10 @@ void read_settings(const Json& object, FeatureSettings& settings, Fields which);
 void read_settings(const Json& object, ModelSettings& settings, Fields which);
 Json json_of(const FeatureSettings& settings);
 Json json_of(const ModelSettings& settings);
+
+/// Throws if the model would be far larger than the `stored` weights that are to fill it. So a
+/// small, damaged folder is refused before gigabytes are made for it.
+void check_size(const RecognizerSettings& settings, int64_t classes, int64_t stored);
 
 /// A folder of Hugging Face's `Wav2Vec2ForCTC`, or of a model that was only pretrained and has no
 /// head.

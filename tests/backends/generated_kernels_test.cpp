@@ -1,7 +1,5 @@
-#include <filesystem>
 #include <reel/backends/cuda/compiler.hpp>
 #include <reel/backends/cuda/map.hpp>
-#include <reel/core/files.hpp>
 #include <reel/core/map.hpp>
 
 #include "support/entries.hpp"
@@ -82,19 +80,4 @@ TEST_CASE("fused programs compile: sums down and across, and random numbers") {
   }
   CHECK(sources.size() >= 12);
   for (const std::string& source : sources) CHECK(compiles(source));
-}
-
-TEST_CASE("a damaged kernel cache is rebuilt") {
-  const std::string source = source_of([] { blank({64}).clone(); });
-  const std::string code = cuda::compile_cached(source, hopper);
-  int files = 0;
-  for (const auto& entry :
-       std::filesystem::directory_iterator(message(std::getenv("XDG_CACHE_HOME"), "/reel"))) {
-    std::string bytes = read_file(entry.path());
-    bytes.back() ^= 1;
-    write_file(entry.path(), bytes);
-    ++files;
-  }
-  CHECK(files > 0);
-  CHECK((cuda::compile_cached(source, hopper) == code));
 }

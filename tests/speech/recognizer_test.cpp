@@ -151,7 +151,7 @@ TEST_CASE("a model folder holds all that a recogniser needs") {
                 "model.json: it has format version 3"));
   CHECK(refused("\"width\": 16", "\"width\": 32", "misshapen"));
   CHECK(refused("\"width\": 16", "\"width\": 1e30", "\"width\" cannot be"));
-  CHECK(refused("\"blocks\": 2", "\"blocks\": 999999", "64 blocks"));
+  CHECK(refused("\"blocks\": 2", "\"blocks\": 65", "64 blocks"));
   CHECK(refused("\"mels\"", "\"other\"", "there is no \"mels\""));
   CHECK(refused("\"conv\"", "\"lstm\"", "which this Reel lacks"));
   CHECK(refused("\"é\"", "3", "a list of characters"));

@@ -1,3 +1,4 @@
+// Not a public header.
 #pragma once
 
 #include <mpi.h>

@@ -1,0 +1,67 @@
+"""Checks that no include points up the layers, and that no public header needs a private one.
+
+    layers.py FILE...    from the top of the repository
+"""
+
+import re
+import sys
+from pathlib import Path
+
+FRAMEWORK = {"core", "autograd", "nn", "optim", "losses", "training"}
+MAY_USE = {
+    "core": set(),
+    "autograd": {"core"},
+    "nn": {"autograd", "core"},
+    "losses": {"autograd", "core"},
+    "optim": {"nn", "autograd", "core"},  # for nn::Visitor
+    "training": FRAMEWORK,
+    "reel.hpp": FRAMEWORK,
+    "speech": FRAMEWORK | {"reel.hpp"},
+    "examples": FRAMEWORK | {"reel.hpp", "speech"},
+    "backends/shared": {"core"},
+    "backends/cpu": {"core", "backends/shared"},
+    "backends/cuda": {"core", "backends/shared"},
+}
+VENDORS = {"dnnl": "backends/cpu", "hwy/": "backends/cpu", "cuda": "backends/cuda", "cudnn": "backends/cuda",
+           "cublas": "backends/cuda", "nvrtc": "backends/cuda", "nccl": "backends/cuda", "mpi.h": "training/mpi"}
+
+
+def layer_of(path: Path) -> str:
+    return "/".join(path.parts[: 2 if path.parts[0] == "backends" else 1])
+
+
+def is_public(path: Path) -> bool:
+    is_marked = re.search(r"Not[\s/]+a[\s/]+public[\s/]+header", path.read_text())
+    return path.suffix == ".hpp" and path.parts[0] != "backends" and not is_marked
+
+
+def problem_with(file: Path, name: str) -> str:
+    """Why the file may not include that; empty if it may."""
+    layer = layer_of(file)
+    is_for_users = layer == "examples" or is_public(file)
+    if (file.parent / name).exists():
+        header = (file.parent / name).resolve().relative_to(Path.cwd())
+    elif name.startswith("reel/"):
+        header = Path(name.removeprefix("reel/"))
+    else:
+        owners = [owner for vendor, owner in VENDORS.items() if name.startswith(vendor)]
+        return f"only {owners[0]} may" if owners and not file.is_relative_to(owners[0]) else ""
+    if layer_of(header) not in MAY_USE[layer] | {layer}:
+        return f"{layer} may not use {layer_of(header)}"
+    return "it is not a public header" if is_for_users and not is_public(header) else ""
+
+
+def main() -> int:
+    files = [file for file in map(Path, sys.argv[1:]) if layer_of(file) not in ("tests", "bench")]
+    problems = [
+        f"{file}: includes {name}, but {problem}"
+        for file in files
+        for name in re.findall(r'^\s*#\s*include\s*[<"](.+?)[>"]', file.read_text(), re.MULTILINE)
+        if (problem := problem_with(file, name))
+    ]
+    print("\n".join(problems) or f"includes: {len(files)} files keep to their layers")
+    return 1 if problems else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,79 @@
+// What users have stored with a release must open in every later one. So the files in releases/ are
+// never made again: a new format adds a folder.
+#include <algorithm>
+#include <filesystem>
+#include <reel/core/files.hpp>
+
+#include "support/process.hpp"
+#include "support/small_run.hpp"
+#include "support/sound.hpp"
+
+using namespace test;
+
+namespace {
+
+std::string copy_of(const std::string& name, const Folder& folder) {
+  std::filesystem::copy(test_file("releases/0.1/" + name), folder.path(name));
+  return folder.path(name);
+}
+
+Run on_cpu(const Folder& folder, std::vector<std::string> words) {
+  words.insert(words.end(), {"--device", "cpu"});
+  return Process(folder, "reel-asr", words).wait();
+}
+
+std::string heard_by(const std::string& model, const Folder& folder) {
+  speak(folder, "new.wav", {2, 0, 0, 1}, 16000);
+  return on_cpu(folder, {"transcribe", model, folder.path("new.wav")}).out;
+}
+
+void replace_in(const std::string& path, const std::string& from, const std::string& to) {
+  std::string bytes = read_file(path);
+  write_file(path, bytes.replace(bytes.find(from), from.size(), to));
+}
+
+}  // namespace
+
+TEST_CASE("a model folder of 0.1 transcribes, and a later format is refused by name") {
+  const Folder folder;
+  const std::string model = copy_of("model", folder);
+  CHECK(heard_by(model, folder) == "好aaé\n");
+  replace_in(model + "/model.json", "\"format_version\": 2", "\"format_version\": 9");
+  const Run refused = on_cpu(folder, {"transcribe", model, folder.path("new.wav")});
+  CHECK(refused.status == 1);
+  CHECK(refused.says("model.json: it has format version 9"));
+}
+
+TEST_CASE("a run of reel-asr 0.1 resumes, and ends in a model that transcribes") {
+  const Folder folder;
+  const std::string run = copy_of("run", folder);
+  const Run resumed = on_cpu(
+      folder, {"train", "--train", folder.write("train.jsonl", tone_corpus(folder, "train", 60)),
+               "--settings", test_file("releases/0.1/recipe.json"), "--out", run, "--resume"});
+  INFO(resumed.err);
+  CHECK(resumed.says("Resuming at step"));
+  CHECK(resumed.status == 0);
+  CHECK(heard_by(run, folder) == "好aaé\n");
+}
+
+TEST_CASE("a checkpoint of 0.1 goes on as 0.1 did, and a later format is refused by name") {
+  const Folder folder;
+  const std::string place = copy_of("loop", folder);
+  SmallRun run(place);
+  REQUIRE(run.saved.resume());
+  CHECK(run.loader.step() == 6);
+  run.take_steps(3);  // the epoch has two left
+  run.take_steps(4);
+  CHECK(run.loader.step() == 12);
+  const std::vector<nn::NamedTensor> expected = nn::load_safetensors(place + "/step12.safetensors");
+  const std::vector<nn::NamedTensor> weights = nn::state_dict(run.net);
+  REQUIRE(expected.size() == weights.size());
+  for (const nn::NamedTensor& each : expected) {
+    const auto found = std::ranges::find(weights, each.name, &nn::NamedTensor::name);
+    REQUIRE(found != weights.end());
+    CHECK(close(found->tensor, values_of(each.tensor), 1e-5));
+  }
+  replace_in(place + "/checkpoint.safetensors", R"("reel_checkpoint":"1")",
+             R"("reel_checkpoint":"9")");
+  CHECK(throws([&] { run.saved.resume(); }, "it has format version 9"));
+}

@@ -1,0 +1,17 @@
+add_library(reel_readers STATIC readers.cpp)
+target_include_directories(reel_readers PUBLIC ..)
+target_link_libraries(reel_readers PUBLIC reel::speech)
+target_compile_definitions(reel_readers PRIVATE REEL_TEST_FILES="${PROJECT_SOURCE_DIR}/tests")
+reel_set_up_tests(reel_readers)
+
+add_executable(reel-read read_main.cpp)
+if(REEL_FUZZ)
+  add_executable(reel-fuzz fuzz_main.cpp)
+  target_link_options(reel-fuzz PRIVATE -fsanitize=fuzzer)
+else()
+  add_library(reel-fuzz OBJECT fuzz_main.cpp)  # so that it goes on compiling
+endif()
+foreach(target reel-read reel-fuzz)
+  target_link_libraries(${target} PRIVATE reel_readers)
+  reel_set_up_tests(${target})
+endforeach()
