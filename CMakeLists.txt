@@ -1,5 +1,6 @@
 cmake_minimum_required(VERSION 3.25)
-project(reel VERSION 0.1.0 DESCRIPTION "A C++20 library for training neural networks" LANGUAGES CXX)
+project(reel DESCRIPTION "A C++20 library for training neural networks" LANGUAGES CXX)
+set(PROJECT_VERSION 0.1.0)  # given to project(), it would become that of a parent which has none
 
 set(REEL_CUDA AUTO CACHE STRING "Build the CUDA backend: ON, OFF, or AUTO (with a toolkit and a GPU)")
 set_property(CACHE REEL_CUDA PROPERTY STRINGS AUTO ON OFF)
@@ -7,6 +8,7 @@ set(REEL_MPI AUTO CACHE STRING "Build the MPI library: ON, OFF, or AUTO (where M
 set_property(CACHE REEL_MPI PROPERTY STRINGS AUTO ON OFF)
 option(REEL_SPEECH "Build the speech library and reel-asr" ON)
 option(REEL_TESTS "Build the tests, the examples and the benchmark" ${PROJECT_IS_TOP_LEVEL})
+option(REEL_INSTALL "Install Reel with the project" ${PROJECT_IS_TOP_LEVEL})
 option(REEL_FUZZ "Build reel-fuzz, with clang and AddressSanitizer" OFF)
 option(REEL_WERROR "Treat warnings as errors" OFF)
 
@@ -17,7 +19,9 @@ if(PROJECT_IS_TOP_LEVEL)
   set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 endif()
 
-include(GNUInstallDirs)
+if(REEL_INSTALL)
+  include(GNUInstallDirs)
+endif()
 include(cmake/targets.cmake)
 include(third_party/dependencies.cmake)
 
@@ -75,4 +79,6 @@ if(REEL_TESTS)
   add_subdirectory(bench)
 endif()
 
-include(cmake/install.cmake)
+if(REEL_INSTALL)
+  include(cmake/install.cmake)
+endif()

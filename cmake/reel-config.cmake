@@ -1,5 +1,6 @@
 # find_package(reel [COMPONENTS speech]) gives reel::reel and, if it was built, reel::speech.
-include("${CMAKE_CURRENT_LIST_DIR}/reel-targets.cmake")
+file(REAL_PATH "${CMAKE_CURRENT_LIST_DIR}" reel_folder)  # /lib may be a link to /usr/lib
+include("${reel_folder}/reel-targets.cmake")
 foreach(reel_component IN LISTS reel_FIND_COMPONENTS)
   if(TARGET reel::${reel_component})
     set(reel_${reel_component}_FOUND TRUE)

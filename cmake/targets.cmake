@@ -48,8 +48,8 @@ function(reel_export target)
     WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}" VERBATIM)
   target_sources(${target} PRIVATE "${script}")
   reel_use_version_script(${target} "${script}")
-  set_target_properties(${target} PROPERTIES
-    VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+  string(REGEX MATCH "^[0-9]+[.][0-9]+" series ${PROJECT_VERSION})
+  set_target_properties(${target} PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${series})
   if(REEL_FUZZ)
     target_compile_options(${target} PRIVATE -fsanitize=fuzzer-no-link)
   endif()
@@ -66,10 +66,10 @@ function(reel_set_up target)
     list(APPEND options -Wno-restrict)  # GCC 12 reports it falsely for "text" + std::string
   endif()
   target_compile_options(${target} PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:${options}>")
-  file(RELATIVE_PATH to_libraries "${CMAKE_INSTALL_FULL_BINDIR}" "${CMAKE_INSTALL_FULL_LIBDIR}")
   get_target_property(type ${target} TYPE)
-  if(NOT type STREQUAL "EXECUTABLE")
-    set(to_libraries .)
+  set(to_libraries .)
+  if(REEL_INSTALL AND type STREQUAL "EXECUTABLE")
+    file(RELATIVE_PATH to_libraries "${CMAKE_INSTALL_FULL_BINDIR}" "${CMAKE_INSTALL_FULL_LIBDIR}")
   endif()
   set_target_properties(${target} PROPERTIES
     INSTALL_RPATH "$ORIGIN/${to_libraries}"
@@ -77,7 +77,11 @@ function(reel_set_up target)
     CXX_SCAN_FOR_MODULES OFF
     CXX_EXTENSIONS OFF
     POSITION_INDEPENDENT_CODE ON
+    CXX_VISIBILITY_PRESET default  # whatever a parent project has set: the linker script chooses
+    CUDA_VISIBILITY_PRESET default
     VISIBILITY_INLINES_HIDDEN ON
+    UNITY_BUILD OFF
+    DEBUG_POSTFIX ""  # plug-ins are loaded by name
     BUILD_RPATH_USE_ORIGIN ON
     RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin"
     LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib")

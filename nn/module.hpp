@@ -27,7 +27,7 @@ concept Module = requires(T& module, Visitor& visitor) { module.visit(visitor); 
 class ModuleRef {
  public:
   template <Module M>
-    requires(!std::same_as<M, ModuleRef>)
+    requires(!std::derived_from<M, ModuleRef>)
   ModuleRef(M& module)
       : module_(&module),
         visit_([](void* erased, Visitor& v) { static_cast<M*>(erased)->visit(v); }),

@@ -28,7 +28,11 @@ T number_of(std::string_view text) {
 }
 
 // As a natural logarithm. Some tools write -inf where others write -99.
-float score_of(std::string_view text) { return std::max(number_of<float>(text), -99.F) * ln10; }
+float score_of(std::string_view text) {
+  const auto score = number_of<double>(text);
+  if (score > 99) fail("the score ", score, " is too large");
+  return static_cast<float>(std::max(score, -99.0)) * ln10;
+}
 
 }  // namespace
 

@@ -50,8 +50,14 @@ endforeach()
 foreach(simd avx2 none)
   reel_add_test(cpu.simd-${simd} "REEL_TEST_DEVICE=cpu;REEL_SIMD=${simd}" ${framework})
 endforeach()
-# For ThreadSanitizer. The other runs have these tests too.
-reel_add_test(threads REEL_TEST_DEVICE=cpu reel-tests "--source-file=*/threads_test.cpp,*/loader_test.cpp")
+
+# For ThreadSanitizer, which is spared building the rest. reel-tests has these tests too.
+if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=thread")
+  add_executable(reel-thread-tests training/threads_test.cpp training/loader_test.cpp)
+  target_link_libraries(reel-thread-tests PRIVATE reel_test_support)
+  reel_set_up_tests(reel-thread-tests)
+  reel_add_test(threads REEL_TEST_DEVICE=cpu reel-thread-tests --source-file=*)
+endif()
 
 add_subdirectory(docs)
 

@@ -11,15 +11,17 @@ permissions:
 jobs:
   ci:
     runs-on: ubuntu-24.04
+    container: debian:12
     timeout-minutes: 90
     env:
       REEL_CUDA: "OFF" # these runners have no CUDA toolkit
-      CCACHE_DIR: ${{ github.workspace }}/build-ccache
+      CCACHE_DIR: /tmp/ccache
     steps:
+      - run: apt-get update && apt-get install -y git ca-certificates && git config --global safe.directory "$PWD"
       - uses: actions/checkout@v4
       - uses: actions/cache@v4
         with:
-          path: build-ccache
+          path: /tmp/ccache
           key: ccache-${{ github.sha }}
           restore-keys: ccache-
       - run: .ci/run

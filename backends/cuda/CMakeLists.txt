@@ -23,8 +23,8 @@ if(REEL_NCCL_INCLUDE)
   set_source_files_properties(nccl.cpp PROPERTIES INCLUDE_DIRECTORIES "${REEL_NCCL_INCLUDE}"
                                                   COMPILE_DEFINITIONS REEL_WITH_NCCL)
 endif()
-set(options $<$<CONFIG:>:-O3> -lineinfo --expt-relaxed-constexpr -Xcompiler=-Wall,-Wextra,-Wno-missing-field-initializers
-            $<$<BOOL:${REEL_WERROR}>:--Werror=all-warnings>)
+set(options $<$<CONFIG:>:-O3> $<$<CONFIG:Debug,RelWithDebInfo>:-lineinfo> --expt-relaxed-constexpr
+            -Xcompiler=-Wall,-Wextra,-Wno-missing-field-initializers $<$<BOOL:${REEL_WERROR}>:--Werror=all-warnings>)
 target_compile_options(reel_gpu PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:${options}>")
 if(CMAKE_VERSION VERSION_LESS 3.25.2)  # which does not know that nvcc has C++20
   target_compile_options(reel_gpu PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:-std=c++20>)

@@ -191,9 +191,9 @@ int evaluate(const Arguments& arguments) {
 }
 
 int transcribe(const Arguments& arguments) {
-  Results results(arguments);
   const auto recognizer = Recognizer::load(arguments.model, set_up(arguments));
   const Decoder decoder = decoder_for(recognizer, arguments);
+  Results results(arguments);
   const bool several = arguments.audio.size() > 1;
   const bool timed = !arguments.format.empty() || arguments.json || !arguments.out.empty();
   for (const std::string& path : arguments.audio) {
@@ -207,9 +207,9 @@ int transcribe(const Arguments& arguments) {
 }
 
 int align(const Arguments& arguments) {
-  Results results(arguments);
   const auto recognizer = Recognizer::load(arguments.model, set_up(arguments));
   const Corpus corpus = read_corpus(arguments.corpus);
+  Results results(arguments);
   for (const Utterance& utterance : corpus) {
     results.attempt(utterance.origin, [&] {
       std::vector<Word> words = recognizer.align(utterance.audio, utterance.text);
@@ -222,6 +222,7 @@ int align(const Arguments& arguments) {
 }
 
 int lm(const Arguments& arguments) {
+  set_up(arguments);
   check_output(arguments.out, "a language model", [&] { return is_language_model(arguments.out); });
   std::vector<std::string> sentences = read_sentences(arguments.corpus);
   const Normalization form = form_of(arguments);

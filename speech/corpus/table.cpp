@@ -26,10 +26,13 @@ size_t used_cells(const TableRow& row) {
   return count;
 }
 
+constexpr size_t most_alike = 32;  // each such column is compared with the others, row by row
+
 struct Form {
   char delimiter;
   size_t first;  // the header's row, or else the first with an utterance
   bool has_header;
+  int64_t line;
 };
 
 bool names(const TableRow& row, Field::Kind kind) {
@@ -52,15 +55,13 @@ bool is_utterance(const TableRow& row, char delimiter, const AudioFinder& finder
 // that text is least likely to hold.
 std::optional<Form> form_of(std::string_view text, const AudioFinder& finder) {
   std::optional<Form> best;
-  int64_t best_line = INT64_MAX;
   for (const char delimiter : delimiters) {
     const Rows rows = split_cells(text.substr(0, 65'000), delimiter);
-    for (size_t i = 0; i < std::min(rows.size(), most_title_rows) && rows[i].line < best_line;
-         ++i) {
+    for (size_t i = 0; i < std::min(rows.size(), most_title_rows); ++i) {
+      if (best && rows[i].line >= best->line) break;
       const bool header = is_header(rows[i]);
       if (!header && !is_utterance(rows[i], delimiter, finder)) continue;
-      best = {delimiter, i, header};
-      best_line = rows[i].line;
+      best = {delimiter, i, header, rows[i].line};
     }
   }
   return best;
@@ -137,10 +138,12 @@ class Columns {
   void choose(Field::Kind kind, const Rows& rows, size_t header) {
     const std::vector<std::string>& heads = rows[header].cells;
     size_t& chosen = of_[kind];
-    size_t rival = absent;
+    size_t rival = absent, alike = 0;
     for (size_t i = 0; i < heads.size(); ++i) {
       const Field field = Field::named(heads[i]);
       if (field.kind != kind) continue;
+      if (++alike > most_alike)
+        fail("there are more than ", most_alike, " columns such as \"", heads[i], "\"");
       const auto differs = [&](const TableRow& row) {
         return row.line > rows[header].line && cell_of(row, i) != cell_of(row, chosen);
       };
@@ -182,6 +185,10 @@ Corpus read_table(const std::filesystem::path& path, std::string_view text) {
          "such as text");
   }
   const Rows rows = split_cells(text, form->delimiter, path);
+  // The form was judged from the start alone, where a quote may have looked like plain text.
+  if (form->first >= rows.size() || rows[form->first].line != form->line ||
+      (form->has_header && !is_header(rows[form->first])))
+    fail(path, ":", form->line, ": the row is inside a quote that closes far below; remove it");
   const auto origin_of = [&](const TableRow& row) { return message(path, ":", row.line); };
   const Columns columns =
       naming_errors(origin_of(rows[form->first]), [&] { return Columns(rows, *form, finder); });

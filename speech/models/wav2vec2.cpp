@@ -28,6 +28,11 @@ void check(int64_t bands, const Wav2Vec2Settings& s) {
         s.mask_time_prob <= 1)) {
     fail("the sizes of the wav2vec2 model do not agree, or are out of range");
   }
+  // No weight's shape depends on the strides, but the time and memory of hearing a window do.
+  int64_t stride = 1;
+  for (const int each : s.conv_stride) stride *= each;
+  if (stride < 64 || stride > 4096)
+    fail("\"conv_stride\" makes a frame of ", stride, " samples, not 64 to 4096");
 }
 
 struct WaveLayer {

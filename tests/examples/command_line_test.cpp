@@ -15,6 +15,7 @@ TEST_CASE("reel-asr fails with one line on standard error") {
       {2, {"inspect", junk, "--threads", "many"}},
       {2, {"inspect", junk, "--colour"}},
       {1, {"inspect", junk}},
+      {1, {"lm", junk, "--out", folder.path("lm"), "--device", "tpu"}},
       {1, {"inspect", junk, "--device", "tpu"}},
       {1, {"inspect", folder.path("two\nlines.csv")}},
       {1, {"train", "--train", folder.path("absent.csv"), "--out", folder.path("model")}},

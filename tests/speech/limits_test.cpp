@@ -67,6 +67,11 @@ TEST_CASE("a list has limits on its fields, its paths and its marks") {
   CHECK(speech::read_corpus(with("a.wav,x" + repeated("\u0316", 256))).size() == 1);
   CHECK(refuses("manifest", with("a.wav,x" + repeated("\u0316", 257)),
                 "list.csv:2: the text has more than 256 combining"));
+  CHECK(refuses("manifest", folder.write("list.csv", "path,text" + repeated(",start", 33)),
+                "list.csv:1: there are more than 32 columns such as \"start\""));
+  CHECK(refuses("manifest",
+                folder.write("list.csv", "\"title\nx\npath,text\n" + repeated("y", 70'000) + "\""),
+                "list.csv:3: the row is inside a quote"));
   // Longer than one block of the decoder.
   CHECK(speech::read_corpus(with("a.wav," + repeated("好", 50'000)))[0].text ==
         repeated("好", 50'000));
@@ -99,6 +104,11 @@ TEST_CASE("an ARPA file has limits on its n-grams and its idle lines") {
                 ":5: it has more 1-grams than the 1 that"));
   CHECK(refused(repeated("\n", 20'000), ":10001: it has more than 10000 blank lines"));
   CHECK(refused(repeated("prose\n", 20'000), ":10001: it has no \\data\\ line"));
+  const auto with_score = [](const std::string& score) {
+    return "\\data\\\nngram 1=1\n\\1-grams:\n" + score + " a\n\\end\\\n";
+  };
+  CHECK(refused(with_score("3e38"), ":4: the score 3e+38 is too large"));
+  CHECK(speech::LanguageModel(folder.write("m.arpa", with_score("-1e-50"))).order() == 1);
   CHECK(refused("mmap lm http", "KenLM's binary format"));
 }
 
@@ -109,6 +119,11 @@ TEST_CASE("a small folder cannot ask for a huge model") {
   settings.replace(settings.find("\"width\": 16"), 11, "\"width\": 2048");
   folder.write("model.json", settings);
   CHECK(refuses("model", folder.path(""), "model.json: it describes a model of over"));
+  for (const int stride : {1, 8}) {
+    speech::Wav2Vec2Settings wav2vec2;
+    wav2vec2.conv_stride.assign(7, stride);
+    CHECK(throws([&] { speech::make_model(1, 5, wav2vec2); }, "not 64 to 4096"));
+  }
 }
 
 TEST_CASE("the fuzzers' seeds are accepted, and what they have found is refused") {
