@@ -77,12 +77,13 @@ function(reel_set_up target)
     CXX_SCAN_FOR_MODULES OFF
     CXX_EXTENSIONS OFF
     POSITION_INDEPENDENT_CODE ON
-    CXX_VISIBILITY_PRESET default  # whatever a parent project has set: the linker script chooses
-    CUDA_VISIBILITY_PRESET default
     VISIBILITY_INLINES_HIDDEN ON
     UNITY_BUILD OFF
     DEBUG_POSTFIX ""  # plug-ins are loaded by name
     BUILD_RPATH_USE_ORIGIN ON
     RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin"
     LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib")
+  # A parent project may hide symbols by default, but here the linker scripts choose.
+  set_property(TARGET ${target} PROPERTY CXX_VISIBILITY_PRESET)
+  set_property(TARGET ${target} PROPERTY CUDA_VISIBILITY_PRESET)
 endfunction()
