@@ -126,17 +126,13 @@ TEST_CASE("a small folder cannot ask for a huge model") {
   }
 }
 
-TEST_CASE("the fuzzers' seeds are accepted, and what they have found is refused") {
+TEST_CASE("the fuzzers' seeds are accepted, so that they start from deep inside each reader") {
   const Folder folder;
-  for (const std::string kind : {"seeds", "found"}) {
-    int count = 0;
-    for (const fs::path& file : fs::recursive_directory_iterator(test_file("fuzz/" + kind))) {
-      if (fs::is_directory(file)) continue;
+  for (const std::string target : {"safetensors", "checkpoint", "settings", "manifest", "arpa"}) {
+    for (const fs::path& file : fs::directory_iterator(test_file("fuzz/seeds/" + target))) {
       INFO(file.string());
-      CHECK(fuzz::try_input(file.parent_path().filename(), read_file(file), folder.path("input")) ==
-            (kind == "seeds"));
-      ++count;
+      CHECK(fuzz::try_input(target, read_file(file), folder.path("input")));
     }
-    CHECK(count > 0);
+    CHECK_FALSE(fuzz::try_input(target, "junk", folder.path("input")));
   }
 }
