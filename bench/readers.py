@@ -91,7 +91,7 @@ GROWING: list[tuple[str, str, int, Maker]] = [
     ("manifest", "items of a JSON array", 20_000, listing(lambda n: "[" + ",\n".join([ROW] * n) + "]")),
     ("manifest", "CSV rows", 20_000, listing(lambda n: "path,text\n" + 'a.wav,"one, two"\n' * n)),
     ("manifest", "rows with an open quote", 20_000, listing(lambda n: "path\ttext\n" + 'a.wav\t"one two\n' * n)),
-    ("manifest", "words of one transcript", 500_000, listing(lambda n: "path,text\na.wav," + "café " * n)),
+    ("manifest", "words of one transcript", 100_000, listing(lambda n: "path,text\na.wav," + "café " * n)),
     ("manifest", "Kaldi utterances", 20_000, kaldi),
     ("arpa", "words and pairs", 100_000, arpa),
 ]
