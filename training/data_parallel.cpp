@@ -21,7 +21,7 @@ struct Bucket {
   std::vector<size_t> members{};
   std::vector<int64_t> offsets{};
   int64_t count = 0;
-  std::optional<PendingExchange> exchange{};
+  std::unique_ptr<PendingExchange> exchange{};
 
   void add(size_t member, int64_t elements) {
     members.push_back(member);
@@ -96,7 +96,7 @@ class DataParallel::Reduction {
     receive_buffers();
     for (size_t b = buckets_.size(); b-- > 0;) {
       const Bucket& bucket = buckets_[b];
-      const Array sums = buckets_[b].exchange.value().finish();
+      const Array sums = buckets_[b].exchange->finish();
       for (size_t i = 0; i < bucket.members.size(); ++i) {
         const Tensor& weight = weights[bucket.members[i]];
         const Array users = sums.select(0, bucket.count + static_cast<int64_t>(i));
@@ -132,7 +132,8 @@ class DataParallel::Reduction {
       map.run();
     }
     copy_into(flat.slice(0, bucket.count, count), tensor(used, flat.device()).array());
-    bucket.exchange.emplace(transport_, Exchange{.type = bucket.type, .count = count}, flat);
+    bucket.exchange = std::make_unique<PendingExchange>(
+        transport_, Exchange{.type = bucket.type, .count = count}, flat);
   }
 
   void send_buffers() {
@@ -149,14 +150,14 @@ class DataParallel::Reduction {
         const Array& buffer = buffers[bucket.members[i]].array();
         copy_into(bucket.part(flat, i, buffer.shape()), buffer);
       }
-      bucket.exchange.emplace(transport_,
-                              Exchange{Exchange::Kind::broadcast, bucket.type, bucket.count}, flat);
+      bucket.exchange = std::make_unique<PendingExchange>(
+          transport_, Exchange{Exchange::Kind::broadcast, bucket.type, bucket.count}, flat);
     }
   }
 
   void receive_buffers() {
     for (Bucket& bucket : shared_) {
-      const Array flat = bucket.exchange.value().finish();
+      const Array flat = bucket.exchange->finish();
       for (size_t i = 0; i < bucket.members.size() && transport_.rank > 0; ++i) {
         Parameter buffer = owner_.buffers_[bucket.members[i]].share();
         buffer.assign(Tensor(bucket.part(flat, i, buffer.shape())));
