@@ -1,3 +1,5 @@
+#include <dlfcn.h>
+
 #include <reel/core/log.hpp>
 #include <reel/core/plugin.hpp>
 #include <reel/core/table.hpp>
@@ -7,6 +9,11 @@ namespace {
 
 CudaBackend load_cuda_backend() {
   CudaBackend backend;
+  // Asked first, since the backend's libraries take 250 MiB just to load.
+  if (dlopen("libcuda.so.1", RTLD_LAZY | RTLD_LOCAL) == nullptr) {
+    backend.missing = message("there is no NVIDIA driver: ", dlerror());
+    return backend;
+  }
   const Plugin plugin = open_plugin("libreel_cuda.so", "reel_open_cuda_backend");
   if (plugin.entry != nullptr) {
     reinterpret_cast<decltype(&reel_open_cuda_backend)>(plugin.entry)(backend);
