@@ -71,8 +71,8 @@ std::filesystem::path cache_folder() {
   std::filesystem::create_directories(parent, ignored);
   mkdir(folder.c_str(), S_IRWXU);
   struct stat status{};
-  const bool own = stat(folder.c_str(), &status) == 0 && S_ISDIR(status.st_mode) && status.st_uid == geteuid() &&
-                   (status.st_mode & (S_IWGRP | S_IWOTH)) == 0;
+  const bool own = stat(folder.c_str(), &status) == 0 && S_ISDIR(status.st_mode) &&
+                   status.st_uid == geteuid() && (status.st_mode & (S_IWGRP | S_IWOTH)) == 0;
   const bool is_private =
       own && ((status.st_mode & (S_IRWXG | S_IRWXO)) == 0 || chmod(folder.c_str(), S_IRWXU) == 0);
   if (!is_private) logging::debug(folder, " is not this user's alone, so kernels are not kept");

@@ -82,7 +82,8 @@ void watch(ncclComm_t handle, Transport* transport) {
     std::this_thread::sleep_for(std::chrono::seconds(1));
     if (nccl().late_error(handle, &status) != ncclSuccess) return;
   }
-  std::fprintf(stderr, "rank %d: NCCL has failed: %s\n", transport->rank, nccl().error_text(status));
+  std::fprintf(stderr, "rank %d: NCCL has failed: %s\n", transport->rank,
+               nccl().error_text(status));
   transport->abort(1);
 }
 
