@@ -30,7 +30,7 @@ struct JointIndex {
       const int64_t size = shape.part(axes, end).product();
       const Tensor own = mask ? Tensor(true_positions(index.array())) : wrapped(who, index, size);
       if (positions.defined()) broadcast(who, positions.shape(), own.shape());
-      positions = positions.defined() ? std::move(positions) * size + own : own;
+      positions = positions.defined() ? positions * size + own : own;
       axes = end;
     }
   }

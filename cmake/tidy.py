@@ -3,7 +3,7 @@
     tidy.py CLANG_TIDY BUILD_FOLDER [FILE...]
 
 clang-tidy cannot read nvcc's command lines, so this writes it a compilation database of its own.
-Most of its time goes on the headers, so the test files of a folder are checked as one.
+Most of its time goes on parsing headers, so the test files of a folder are checked as one.
 """
 
 import json
@@ -34,11 +34,10 @@ def clang_arguments(entry: dict[str, str], stubs: Path) -> list[str]:
         toolkit = Path(words[0]).parent.parent
         arguments += ["-xcuda", "--cuda-host-only", "-nocudalib", f"--cuda-path={toolkit}"]
         arguments += ["-Wno-unknown-cuda-version", "-Wno-unknown-pragmas"]
-        if "<cub/" not in Path(entry["file"]).read_text():  # which brings overloads of both
-            arguments.append("-D__ldcs=__ldg")  # a load that clang lacks
         arguments += ["-isystem", str(toolkit / "include/cccl"), "-idirafter", str(stubs)]
     else:
         arguments.append("-DHWY_COMPILE_ONLY_STATIC")  # each target has the same source
+        arguments += ["-idirafter", str(stubs), "-D__malloc__(free)=__malloc__"]  # for g++'s omp.h
     return [*arguments, "-c", entry["file"]]
 
 
@@ -66,6 +65,9 @@ def main() -> int:
     folder.mkdir(exist_ok=True)
     for name in OPTIONAL_HEADERS:
         (folder / name).touch()
+    # Debian allows one version of LLVM's omp.h at a time, and the sanitizers need another.
+    openmp = subprocess.check_output(["g++", "-print-file-name=include/omp.h"], text=True).strip()
+    (folder / "omp.h").write_text(f'#include "{openmp}"\n')
     entries = {entry["file"]: entry for entry in json.loads((build / "compile_commands.json").read_text())}
     joined = joined_tests(entries, folder)
     database = [

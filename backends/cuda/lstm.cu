@@ -87,7 +87,7 @@ __device__ void multiply_add(float (&c)[4], unsigned a0, unsigned a1, unsigned a
       ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
       : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])                       \
       : "r"(a0), "r"(a1), "r"(a2), "r"(a3), "r"(b0), "r"(b1))
-  if constexpr (std::is_same_v<T, BFloat16>) {
+  if constexpr (std::is_same_v<T, BFloat16>) {  // NOLINT(bugprone-branch-clone): the texts differ
     REEL_MMA("bf16");
   } else {
     REEL_MMA("f16");
@@ -137,8 +137,8 @@ class Product {
     for (int j = 0; j < chunks; ++j) {
 #pragma unroll
       for (int tile = 0; tile < tiles; ++tile) {
-        const unsigned(&top)[4] = weights_[2 * tile][j];
-        const unsigned(&bottom)[4] = weights_[2 * tile + 1][j];
+        const unsigned (&top)[4] = weights_[2 * tile][j];
+        const unsigned (&bottom)[4] = weights_[2 * tile + 1][j];
         multiply_add<T>(sums[tile], top[0], bottom[0], top[1], bottom[1], words[j].x, words[j].y);
         multiply_add<T>(sums[tile], top[2], bottom[2], top[3], bottom[3], words[j].z, words[j].w);
       }
