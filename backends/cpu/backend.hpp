@@ -24,7 +24,6 @@ void install_ctc_recursions(Table& table);
 void install_ctc_gradient(Table& table);
 void install_ctc_align(Table& table);
 
-void multiply_float64(const call::Matmul& call);
 bool can_multiply_bfloat16(const call::Matmul& call);
 int64_t bfloat16_workspace(const call::Matmul& call);
 void multiply_bfloat16(const call::Matmul& call);

@@ -1,10 +1,11 @@
-// Matrix products in float32 by oneDNN's sgemm, which needs no primitive for each new shape. Inside
-// a parallel region it uses one thread, so where there is work enough, each thread takes a block of
-// the result from its bias to its relu.
+// Matrix products. Where there is work enough, each thread takes a block of the result from its
+// bias to its relu. Large float32 blocks go to oneDNN's sgemm, which needs no primitive for each
+// new shape, and uses one thread inside a parallel region. The rest go to our own kernel.
 #include <dnnl.h>
 
 #include <algorithm>
 #include <reel/backends/cpu/backend.hpp>
+#include <reel/backends/cpu/gemm.hpp>
 #include <reel/backends/cpu/lanes.hpp>
 #include <reel/backends/cpu/parallel.hpp>
 #include <reel/backends/shared/support.hpp>
@@ -12,111 +13,140 @@
 namespace reel::cpu {
 namespace {
 
-// Part of one matrix of the result.
-struct Block {
-  const call::Matmul& call;
-  int64_t index, row, rows, column, columns;
+// sgemm spends 0.1 s on generating its kernels, once in each process. A small model is spared that,
+// since up to these sizes our kernel is as fast. The choice goes by the shape alone, so that a
+// resumed run keeps its bits.
+bool suits_onednn(const call::Matmul& call) {
+  const int64_t m = call.out.size(1);
+  const int64_t n = call.out.size(2);
+  const int64_t least_work = std::min(m, n) < 8 ? 1 << 16 : 1 << 24;
+  return is_float32(call.a) && (m * n * call.a.size(2) > least_work || gemm_width() < 8);
+}
 
-  static const float* corner(const Array& x, call::MatrixForm form, int64_t index, int64_t i,
-                             int64_t j) {
-    return x.data<float>() + index * x.stride(0) +
-           (form.transposed ? j * form.leading + i : i * form.leading + j);
-  }
-  int64_t offset(int64_t i) const {
-    return (index * call.out.size(1) + row + i) * call.out.size(2) + column;
-  }
-  float* out(int64_t i = 0) const { return call.out.data<float>() + offset(i); }
-  bool is_added_to() const { return call.bias.defined() || call.addend.defined(); }
+void sgemm(const Product<float>& p) {
+  const auto form = [](Strided<float> x, int64_t columns) {
+    return x.column_step == 1 && x.row_step >= columns ? std::pair('N', x.row_step)
+                                                       : std::pair('T', x.column_step);
+  };
+  const auto [a_form, a_leading] = form(p.a, p.inner);
+  const auto [b_form, b_leading] = form(p.b, p.columns);
+  const dnnl_status_t status =
+      dnnl_sgemm(a_form, b_form, p.rows, p.columns, p.inner, 1, p.a.data, a_leading, p.b.data,
+                 b_leading, p.add ? 1 : 0, p.out, p.out_step);
+  if (status != dnnl_success) fail("matmul: oneDNN failed with status ", static_cast<int>(status));
+}
 
-  void start() const {
-    const float* bias = call.bias.defined() ? call.bias.data<float>() + column : nullptr;
-    for (int64_t i = 0; i < rows && is_added_to(); ++i) {
-      const float* addend = call.addend.defined() ? call.addend.data<float>() + offset(i) : nullptr;
-      if (addend != nullptr && bias != nullptr) {
-        std::transform(bias, bias + columns, addend, out(i), std::plus());
-      } else if (addend != out(i)) {
-        std::copy_n(bias != nullptr ? bias : addend, columns, out(i));
-      }
+// sgemm reads a transposed `a` where it lies. With a stride of a multiple of 2 KiB its columns fall
+// on a few cache sets, which halves its speed, so it gets them in pieces with another stride.
+void sgemm_on_one_thread(const Product<float>& p) {
+  if (p.a.column_step % 512 != 0 || p.inner <= 128 || p.columns < 32) return sgemm(p);
+  constexpr int64_t most_rows = 288, most_inner = 256, stride = most_rows + 16;
+  thread_local std::vector<float> copy(most_inner * stride);
+  for (int64_t row = 0; row < p.rows; row += most_rows) {
+    const Product<float> rows = p.part(row, std::min(p.rows, row + most_rows), 0, p.columns);
+    for (int64_t first = 0; first < p.inner; first += most_inner) {
+      Product<float> piece = rows.terms(first, std::min(p.inner, first + most_inner));
+      for (int64_t k = 0; k < piece.inner; ++k)
+        std::copy_n(piece.a.from(0, k).data, piece.rows, &copy[k * stride]);
+      piece.a = {copy.data(), 1, stride};
+      sgemm(piece);
     }
   }
+}
 
-  // The inner positions from `first` on, with a's part of them at `a`.
-  void multiply(const float* a, int64_t leading, int64_t first, int64_t count) const {
-    const dnnl_status_t status = dnnl_sgemm(
-        call.a_form.transposed ? 'T' : 'N', call.b_form.transposed ? 'T' : 'N', rows, columns,
-        count, 1, a, leading, corner(call.b, call.b_form, index, first, column),
-        call.b_form.leading, first > 0 || is_added_to() ? 1 : 0, out(), call.out.size(2));
-    if (status != dnnl_success)
-      fail("matmul: oneDNN failed with status ", static_cast<int>(status));
-  }
+template <class T>
+Product<T> product_of(const call::Matmul& call, int64_t index) {
+  const auto matrix = [&](const Array& x, call::MatrixForm form) {
+    return Strided<T>{x.data<T>() + index * x.stride(0), form.transposed ? 1 : form.leading,
+                      form.transposed ? form.leading : 1};
+  };
+  const int64_t m = call.out.size(1);
+  const int64_t n = call.out.size(2);
+  return {.a = matrix(call.a, call.a_form),
+          .b = matrix(call.b, call.b_form),
+          .out = call.out.data<T>() + index * m * n,
+          .out_step = n,
+          .rows = m,
+          .columns = n,
+          .inner = call.a.size(2),
+          .add = call.bias.defined() || call.addend.defined()};
+}
 
-  // sgemm reads a transposed `a` where it lies. With a stride of a multiple of 2 KiB its columns
-  // fall on a few cache sets, which halves its speed, so it gets them in pieces with another
-  // stride.
-  void multiply_in_pieces() const {
-    constexpr int64_t most_rows = 288, most_inner = 256, stride = most_rows + 16;
-    thread_local std::vector<float> piece(most_inner * stride);
-    for (int64_t i = 0; i < rows; i += most_rows) {
-      const Block part{call, index, row + i, std::min(most_rows, rows - i), column, columns};
-      for (int64_t first = 0; first < call.a.size(2); first += most_inner) {
-        const int64_t count = std::min(most_inner, call.a.size(2) - first);
-        for (int64_t k = 0; k < count; ++k)
-          std::copy_n(corner(call.a, call.a_form, index, part.row, first + k), part.rows,
-                      &piece[k * stride]);
-        part.multiply(piece.data(), stride, first, count);
-      }
+template <class T>
+using Kernel = void (*)(const Product<T>&);
+
+template <class T>
+void run_block(const call::Matmul& call, const Product<T>& block, Kernel<T> kernel) {
+  const int64_t start = block.out - call.out.data<T>();
+  const T* bias = call.bias.defined() ? call.bias.data<T>() + start % block.out_step : nullptr;
+  for (int64_t i = 0; i < block.rows && block.add; ++i) {
+    T* out = block.out + i * block.out_step;
+    const T* addend =
+        call.addend.defined() ? call.addend.data<T>() + start + i * block.out_step : nullptr;
+    if (addend != nullptr && bias != nullptr) {
+      std::transform(bias, bias + block.columns, addend, out, std::plus());
+    } else if (addend != out) {
+      std::copy_n(bias != nullptr ? bias : addend, block.columns, out);
     }
   }
-
-  void run(bool alone) const {
-    start();
-    if (alone && call.a_form.transposed && call.a_form.leading % 512 == 0 && call.a.size(2) > 128 &&
-        columns >= 32) {
-      multiply_in_pieces();
-    } else {
-      multiply(corner(call.a, call.a_form, index, row, 0), call.a_form.leading, 0, call.a.size(2));
-    }
-    const Lanes::Apply relu = lanes()[DType::float32].scalar[static_cast<int>(Scalar::relu)];
-    for (int64_t i = 0; i < rows && call.relu; ++i) relu(out(i), out(i), out(i), nullptr, columns);
+  kernel(block);
+  const Lanes::Apply relu = lanes()[call.out.dtype()].scalar[static_cast<int>(Scalar::relu)];
+  for (int64_t i = 0; i < block.rows && call.relu; ++i) {
+    T* out = block.out + i * block.out_step;
+    relu(out, out, out, nullptr, block.columns);
   }
-};
+}
 
-void multiply_float32(const call::Matmul& call) {
+// Each matrix of the result is cut into that many blocks, as square as can be, which read the
+// least.
+template <class T>
+void run_in_blocks(const call::Matmul& call, int64_t parts, Kernel<T> kernel) {
+  const int64_t m = call.out.size(1);
+  const int64_t n = call.out.size(2);
+  int64_t down = 1;
+  for (int64_t count = 2; count <= parts; ++count) {
+    if (parts % count == 0 && m * (parts / count) + n * count <= m * (parts / down) + n * down)
+      down = count;
+  }
+  const int64_t across = parts / down;
+  const auto edge = [](int64_t side, int64_t part, int64_t count) {
+    return std::min(side, round_up(side * part / count, 16));
+  };
+  parallel_for(call.out.size(0) * parts, m * n / parts * call.a.size(2) / 16,
+               [&](int64_t begin, int64_t end) {
+                 for (int64_t item = begin; item < end; ++item) {
+                   const int64_t i = item % parts / across;
+                   const int64_t j = item % across;
+                   const Product<T> block = product_of<T>(call, item / parts)
+                                                .part(edge(m, i, down), edge(m, i + 1, down),
+                                                      edge(n, j, across), edge(n, j + 1, across));
+                   if (block.rows > 0 && block.columns > 0) run_block(call, block, kernel);
+                 }
+               });
+}
+
+void multiply(const call::Matmul& call) {
+  if (call.a.dtype() == DType::bfloat16) return multiply_bfloat16(call);
   const int64_t batch = call.out.size(0);
   const int64_t m = call.out.size(1);
   const int64_t n = call.out.size(2);
   const int64_t threads = num_threads();
   const int64_t parts = batch % threads == 0 || batch >= 4 * threads ? 1 : threads;
-  // oneDNN also divides the inner axis, or both of the others, which a small result needs.
-  constexpr int64_t least_side = 64, unit = 16;
-  if (parts > 1 && std::max(m, n) < least_side * parts) {
-    for (int64_t i = 0; i < batch; ++i) Block{call, i, 0, m, 0, n}.run(false);
-    return;
+  if (!suits_onednn(call)) {
+    const int64_t worthwhile =
+        std::clamp<int64_t>(m * n * call.a.size(2) / 16 / least_parallel_work, 1, parts);
+    return is_float32(call.a) ? run_in_blocks<float>(call, worthwhile, gemm)
+                              : run_in_blocks<double>(call, worthwhile, gemm);
   }
-  const int64_t side = std::max(m, n);
-  const auto edge = [&](int64_t part) {
-    return std::min(side, round_up(side * part / parts, unit));
-  };
-  parallel_for(batch * parts, m * n / parts * call.a.size(2) / 16, [&](int64_t begin, int64_t end) {
-    for (int64_t i = begin; i < end; ++i) {
-      const int64_t first = edge(i % parts);
-      const int64_t count = edge(i % parts + 1) - first;
-      (m >= n ? Block{call, i / parts, first, count, 0, n}
-              : Block{call, i / parts, 0, m, first, count})
-          .run(true);
-    }
-  });
-}
-
-void multiply(const call::Matmul& call) {
-  if (call.a.dtype() == DType::bfloat16) return multiply_bfloat16(call);
-  is_float32(call.a) ? multiply_float32(call) : multiply_float64(call);
+  if (parts == 1 || std::max(m, n) >= 64 * parts)
+    return run_in_blocks(call, parts, sgemm_on_one_thread);
+  // oneDNN's threads also divide the inner axis, which a small result needs.
+  for (int64_t i = 0; i < batch; ++i) run_block(call, product_of<float>(call, i), sgemm);
 }
 
 bool is_supported(const call::Matmul& call) {
   if (call.a.dtype() == DType::bfloat16) return can_multiply_bfloat16(call);
-  return is_float32(call.a) ||
-         (call.a.dtype() == DType::float64 && !call.relu && !call.addend.defined());
+  return is_float32(call.a) || call.a.dtype() == DType::float64;
 }
 
 int64_t workspace_bytes(const call::Matmul& call) {

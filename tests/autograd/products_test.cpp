@@ -41,6 +41,50 @@ TEST_CASE("matmul") {
              {{101, 200}, {200, 45}}}});
 }
 
+// Small whole numbers make every sum exact, in whatever order it is taken.
+TEST_CASE("products are exact at the edges of every kernel's tiles and blocks") {
+  const auto whole_numbers = [](int64_t rows, int64_t columns) {
+    Values values = random_values(rows * columns, rows, -4, 4);
+    for (double& value : values) value = std::round(value);
+    return values;
+  };
+  const auto laid_out = [](const Tensor& x, bool transposed) {
+    const Tensor lines = transposed ? x.transpose(0, 1) : x;
+    const Tensor spaced = cat({lines, lines}, 1).slice(1, 0, lines.size(1));
+    return transposed ? spaced.transpose(0, 1) : spaced;
+  };
+  for (const auto [m, k, n] : std::vector<std::array<int64_t, 3>>{{1, 1, 17},
+                                                                  {5, 3, 16},
+                                                                  {6, 97, 33},
+                                                                  {9, 130, 55},
+                                                                  {11, 5, 64},
+                                                                  {37, 259, 135},
+                                                                  {295, 7, 87},
+                                                                  {1, 300, 300},
+                                                                  {300, 300, 1},
+                                                                  {300, 1, 300},
+                                                                  {3, 9000, 5},
+                                                                  {256, 260, 257}}) {
+    const Values a = whole_numbers(m, k);
+    const Values b = whole_numbers(k, n);
+    Values expected(m * n);
+    double* const sums = expected.data();
+    for (int64_t i = 0; i < m * k; ++i) {
+      const double factor = a[i];
+      const double* const line = &b[i % k * n];
+      for (int64_t j = 0, row = i / k * n; j < n; ++j) sums[row + j] += factor * line[j];
+    }
+    for (const DType type : {DType::float32, DType::float64}) {
+      for (const int form : {0, 1, 2, 3}) {
+        INFO(message(m, " by ", k, " by ", n, " in ", type, ", form ", form));
+        CHECK(close(matmul(laid_out(make(a, {m, k}, type), form % 2 == 1),
+                           laid_out(make(b, {k, n}, type), form >= 2)),
+                    expected, 0));
+      }
+    }
+  }
+}
+
 TEST_CASE("matmul of vectors, integers and expanded views") {
   const Tensor matrix = make({1, 2, 3, 4, 5, 6}, {2, 3});
   CHECK(close(matmul(matrix, make({1, 0, -1})), {-2, -2}));
