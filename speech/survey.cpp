@@ -2,6 +2,7 @@
 #include <cmath>
 #include <map>
 #include <nlohmann/json.hpp>
+#include <reel/autograd/creation.hpp>
 #include <reel/core/json.hpp>
 #include <reel/speech/survey.hpp>
 #include <reel/training/loader.hpp>
@@ -36,6 +37,37 @@ void examine_all(const std::vector<Finding*>& findings, bool decode) {
       {.workers = std::max(num_threads(), 4), .prefetch = 4 * std::max(num_threads(), 4)});
   while (loader.next()) {
   }
+}
+
+// Each rank examines its part. What is not plainly sound, every rank examines for itself, so a
+// machine that lacks the recordings does not make the others drop them.
+void examine_together(const std::vector<Finding*>& findings, bool decode,
+                      const training::ProcessGroup& group) {
+  const std::string count = message(findings.size());
+  if (group.size() == 1 || std::ranges::count(group.all_gather(count), count) < group.size())
+    return examine_all(findings, decode);
+  const auto is_own = [&](size_t i) { return static_cast<int>(i % group.size()) == group.rank(); };
+  std::vector<Finding*> chosen;
+  for (size_t i = group.rank(); i < findings.size(); i += group.size())
+    chosen.push_back(findings[i]);
+  examine_all(chosen, decode);
+  std::vector<double> found(2 * findings.size());
+  for (size_t i = 0; i < findings.size(); ++i) {
+    if (!is_own(i) || !findings[i]->is_usable() || !findings[i]->warning.empty()) continue;
+    found[2 * i] = findings[i]->sample_rate;
+    found[2 * i + 1] = findings[i]->seconds;
+  }
+  found = group.all_reduce(tensor(found)).to_vector<double>();
+  chosen.clear();
+  for (size_t i = 0; i < findings.size(); ++i) {
+    if (found[2 * i] > 0) {
+      findings[i]->sample_rate = static_cast<int>(found[2 * i]);
+      findings[i]->seconds = found[2 * i + 1];
+    } else if (!is_own(i)) {
+      chosen.push_back(findings[i]);
+    }
+  }
+  examine_all(chosen, decode);
 }
 
 std::string right_aligned(const std::string& text, size_t width) {
@@ -123,17 +155,19 @@ std::string Finding::json() const {
                  warning.empty() ? "" : R"(, "warning": )" + json_text(warning), "}");
 }
 
-Survey::Survey(const Corpus& corpus, Normalization form, double decoded_seconds) : form_(form) {
+Survey::Survey(const Corpus& corpus, Normalization form, double decoded_seconds,
+               const training::ProcessGroup& group)
+    : form_(form) {
   for (const Utterance& utterance : corpus)
     findings_.emplace_back(utterance).utterance.text = normalize_text(utterance.text, form);
   std::vector<Finding*> chosen;
   chosen.reserve(findings_.size());
   for (Finding& finding : findings_) chosen.push_back(&finding);
-  examine_all(chosen, false);
+  examine_together(chosen, false, group);
   std::erase_if(chosen, [&](const Finding* finding) {
     return !finding->is_usable() || (decoded_seconds -= finding->seconds) < 0;
   });
-  examine_all(chosen, true);
+  examine_together(chosen, true, group);
 }
 
 void Survey::check_lengths(const Recognizer& recognizer, double most_seconds) {

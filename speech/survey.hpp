@@ -3,6 +3,7 @@
 
 #include <reel/speech/corpus.hpp>
 #include <reel/speech/recognizer.hpp>
+#include <reel/training/process_group.hpp>
 
 namespace reel::speech {
 
@@ -21,8 +22,9 @@ struct Finding {
 class Survey {
  public:
   /// Opens each recording. It decodes them too, which finds damage, until it has heard
-  /// `decoded_seconds`; for the rest it goes by their headers.
-  Survey(const Corpus& corpus, Normalization form, double decoded_seconds = 1e300);
+  /// `decoded_seconds`; for the rest it goes by their headers. The ranks of `group` share the work.
+  Survey(const Corpus& corpus, Normalization form, double decoded_seconds = 1e300,
+         const training::ProcessGroup& group = {});
 
   /// Marks the utterances that are too short for their text with that model, or longer than
   /// `most_seconds`.

@@ -67,6 +67,7 @@ class Trainer {
         message(step_ > 0 ? message("Resuming at step ", step_, ": training ") : "Training ",
                 nn::parameter_count(recognizer_.model()), " weights on ", place(), " for ", epochs_,
                 " epochs (", steps_, " steps)."));
+    if (epoch_ < epochs_) set_.fill_cache(group_);
     while (epoch_ <= epochs_) {
       const auto epoch = static_cast<int>(epoch_);
       const std::string status =
@@ -356,7 +357,7 @@ Recognizer train_recognizer(const Corpus& train, const Corpus& valid, const Trai
     folder.emplace(options.folder, options.resume, options.checkpoint_seconds);
   const Normalization form = options.normalization.value_or(start ? start->settings().normalization
                                                                   : Normalization::standard);
-  Survey survey(train, form, decoded_at_start);
+  Survey survey(train, form, decoded_at_start, group);
   check_enough(survey);
 
   manual_seed(options.seed);

@@ -1,11 +1,13 @@
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 #include <numeric>
 #include <reel/autograd/creation.hpp>
 #include <reel/core/files.hpp>
 #include <reel/core/log.hpp>
 #include <reel/speech/training_set.hpp>
 #include <reel/training/batching.hpp>
+#include <reel/training/loader.hpp>
 
 namespace reel::speech {
 namespace {
@@ -75,6 +77,42 @@ int64_t TrainingSet::cached_bytes() const {
 
 // Each epoch reads everything once, in any order, so what comes first is as good to keep as
 // anything.
+void TrainingSet::keep(int64_t i, const std::shared_ptr<const Features>& features) const {
+  const auto bytes = static_cast<int64_t>(features->values.capacity() * sizeof(float));
+  const std::lock_guard lock(mutex_);
+  if (kept_[i].features || cached_bytes_ + bytes > settings_.cache_bytes) return;
+  kept_[i].features = features;
+  cached_bytes_ += bytes;
+}
+
+// The ranks' threads work ahead, while a round passes on one utterance from each rank.
+void TrainingSet::fill_cache(const training::ProcessGroup& group) {
+  const int64_t bands = recognizer_.settings().features.bands();
+  const int64_t frame_bytes = bands * int64_t{sizeof(float)};
+  int64_t bytes = 0;
+  for (const Item& item : items_) bytes += item.frames * frame_bytes;
+  if (group.size() == 1 || group.all_reduce(tensor(bytes > settings_.cache_bytes)).item<bool>())
+    return;
+  const auto own_bytes = [&](int64_t round) {
+    const int64_t i = round * group.size() + group.rank();
+    const std::shared_ptr<const Features> made = i < size() ? features_of(i) : nullptr;
+    return made ? std::string(reinterpret_cast<const char*>(made->values.data()),
+                              made->frames * frame_bytes)
+                : "";
+  };
+  int64_t next = 0;
+  for (const std::string& own :
+       training::Loader(ceil_div(size(), group.size()), own_bytes, {num_threads(), 64})) {
+    for (const std::string& given : group.all_gather(own)) {
+      const int64_t i = next++;
+      if (given.empty()) continue;
+      const auto features = std::make_shared<Features>(std::ssize(given) / frame_bytes, bands);
+      std::memcpy(features->values.data(), given.data(), given.size());
+      keep(i, features);
+    }
+  }
+}
+
 std::shared_ptr<const Features> TrainingSet::features_of(int64_t i) const {
   std::unique_lock lock(mutex_);
   if (kept_[i].features) return kept_[i].features;
@@ -88,12 +126,7 @@ std::shared_ptr<const Features> TrainingSet::features_of(int64_t i) const {
         utterance.audio.path, [&] { return speech::features_of(samples, settings); }));
     if (std::abs(made->frames - items_[i].frames) > 2 + items_[i].frames / 20)
       fail(utterance.audio.path, ": it is not as long as its header says");
-    const auto bytes = static_cast<int64_t>(made->values.capacity() * sizeof(float));
-    lock.lock();
-    if (!kept_[i].features && cached_bytes_ + bytes <= settings_.cache_bytes) {
-      kept_[i].features = made;
-      cached_bytes_ += bytes;
-    }
+    keep(i, made);
     return made;
   } catch (const Error& error) {
     lock.lock();

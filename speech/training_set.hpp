@@ -59,6 +59,9 @@ class TrainingSet {
   Batch make_batch(const BatchPlan& whole, Random& random,
                    const training::ProcessGroup& group = {}) const;
 
+  /// If all features fit in the cache, each rank makes its share for all. Otherwise every rank
+  /// would come to make each of them.
+  void fill_cache(const training::ProcessGroup& group);
   int64_t cached_bytes() const;
 
  private:
@@ -72,6 +75,7 @@ class TrainingSet {
   };
 
   std::shared_ptr<const Features> features_of(int64_t i) const;
+  void keep(int64_t i, const std::shared_ptr<const Features>& features) const;
   int64_t frames_of(const Sample& sample) const;
   std::vector<int32_t> labels_of(const Sample& sample) const;
   int64_t stretched(const BatchPlan& plan, const std::vector<std::vector<int32_t>>& labels,
