@@ -40,6 +40,7 @@ target_link_options(reel PRIVATE LINKER:-Bsymbolic-functions)  # its calls to it
 target_compile_options(reel PRIVATE -ftls-model=initial-exec)  # each operation reads the thread's tape
 set_source_files_properties(core/version.cpp PROPERTIES COMPILE_DEFINITIONS REEL_VERSION="${PROJECT_VERSION}")
 reel_set_up(reel)
+reel_precompile_headers(reel)
 reel_public_headers(framework_headers ${framework_folders})
 reel_export(reel PUBLIC ${framework_headers}
                  PRIVATE core/collective.hpp core/fault.hpp core/json.hpp core/layout.hpp core/readback.hpp
@@ -64,6 +65,7 @@ if(REEL_WITH_SPEECH)
   target_link_libraries(reel_speech PUBLIC reel::reel
                                     PRIVATE PkgConfig::reel_audio ZLIB::ZLIB nlohmann_json::nlohmann_json)
   reel_set_up(reel_speech)
+  reel_precompile_headers(reel_speech)
   reel_public_headers(speech_headers speech)
   reel_export(reel_speech PUBLIC ${speech_headers} PRIVATE speech/training_step.hpp)
   set_target_properties(reel_speech PROPERTIES EXPORT_NAME speech)

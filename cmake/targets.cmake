@@ -55,6 +55,14 @@ function(reel_export target)
   endif()
 endfunction()
 
+# Parsing the standard library is a third of the time that a small file takes.
+function(reel_precompile_headers target)
+  foreach(header algorithm chrono cmath filesystem functional map memory mutex numeric optional span
+                 sstream unordered_map variant vector)
+    target_precompile_headers(${target} PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:<${header}$<ANGLE-R>>")
+  endforeach()
+endfunction()
+
 function(reel_set_up target)
   target_compile_features(${target} PUBLIC cxx_std_20)
   target_include_directories(${target} PUBLIC "$<BUILD_INTERFACE:${PROJECT_BINARY_DIR}/include>")

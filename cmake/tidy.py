@@ -68,7 +68,8 @@ def main() -> int:
     # Debian allows one version of LLVM's omp.h at a time, and the sanitizers need another.
     openmp = subprocess.check_output(["g++", "-print-file-name=include/omp.h"], text=True).strip()
     (folder / "omp.h").write_text(f'#include "{openmp}"\n')
-    entries = {entry["file"]: entry for entry in json.loads((build / "compile_commands.json").read_text())}
+    commands = json.loads((build / "compile_commands.json").read_text())
+    entries = {entry["file"]: entry for entry in commands if "cmake_pch" not in entry["file"]}
     joined = joined_tests(entries, folder)
     database = [
         {"directory": entry["directory"], "file": file, "arguments": clang_arguments(entry, folder)}

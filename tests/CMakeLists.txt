@@ -12,7 +12,7 @@ function(reel_set_up_tests target)
   target_compile_options(${target} PRIVATE -O0 -Wno-unused-result)  # calls that are expected to throw
 endfunction()
 set_source_files_properties(support/host.cpp support/test.cpp losses/ctc/reference.cpp
-                            PROPERTIES COMPILE_OPTIONS -O2)
+                            PROPERTIES COMPILE_OPTIONS -O2 SKIP_PRECOMPILE_HEADERS ON)
 
 reel_sources(sources support)
 add_library(reel_test_support STATIC ${sources})
@@ -26,15 +26,22 @@ reel_sources(sources ${folders})
 add_executable(reel-tests ${sources} ../bench/models.cpp)
 target_link_libraries(reel-tests PRIVATE reel_test_support)
 reel_set_up_tests(reel-tests)
+reel_precompile_headers(reel-tests)
+target_precompile_headers(reel-tests PRIVATE support/test.hpp)
 if(TARGET reel-asr)
   add_subdirectory(fuzz)
   target_link_libraries(reel-tests PRIVATE reel_readers reel_prompts PkgConfig::reel_audio)
   add_dependencies(reel-tests reel-asr reel-example-gpt reel-example-mlp reel-example-custom-op reel-example-pinn)
 endif()
 
+# Idle threads sleep, so that two suites can share the cores. Jobs of several ranks run alone.
 function(reel_add_test name environment)
   add_test(NAME ${name} COMMAND ${ARGN})
-  set_tests_properties(${name} PROPERTIES ENVIRONMENT "${environment}" SKIP_RETURN_CODE 77)
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT "${environment};OMP_WAIT_POLICY=passive"
+                                          SKIP_RETURN_CODE 77)
+  if(name MATCHES "[.](ranks|launched)")
+    set_tests_properties(${name} PROPERTIES RUN_SERIAL ON)
+  endif()
 endfunction()
 
 set(speech "*tests/speech/*,*tests/examples/*")

@@ -2,6 +2,7 @@ reel_sources(sources .)
 add_library(reel_cpu OBJECT ${sources})
 target_link_libraries(reel_cpu PUBLIC reel_onednn PkgConfig::reel_highway OpenMP::OpenMP_CXX)
 reel_set_up(reel_cpu)
+reel_precompile_headers(reel_cpu)
 
 # The first two let loops with sqrt and with choices vectorise, and change no value. Kernels view
 # memory by element type alone, and integers wrap as they do on a GPU.

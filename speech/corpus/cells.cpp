@@ -6,7 +6,6 @@ namespace reel::speech {
 namespace {
 
 constexpr size_t none = std::string_view::npos;
-constexpr size_t most_cells = 1 << 16;  // four times a spreadsheet's
 
 // Whether a quote on one row and another on a later one only look like a cell of several lines.
 bool spans_rows(std::string_view inside, char delimiter) {

@@ -7,6 +7,8 @@
 
 namespace reel::speech {
 
+inline constexpr size_t most_cells = 1 << 16;  // in a row: four times a spreadsheet's
+
 struct TableRow {
   int64_t line;
   std::vector<std::string> cells;  // trimmed; at least one is not empty

@@ -56,7 +56,7 @@ bool is_utterance(const TableRow& row, char delimiter, const AudioFinder& finder
 std::optional<Form> form_of(std::string_view text, const AudioFinder& finder) {
   std::optional<Form> best;
   for (const char delimiter : delimiters) {
-    const Rows rows = split_cells(text.substr(0, 65'000), delimiter);
+    const Rows rows = split_cells(text.substr(0, most_cells - 1), delimiter);  // never too many
     for (size_t i = 0; i < std::min(rows.size(), most_title_rows); ++i) {
       if (best && rows[i].line >= best->line) break;
       const bool header = is_header(rows[i]);

@@ -66,6 +66,35 @@ TEST_CASE("reel-asr on two ranks takes the steps of one process") {
               {score.at("cer").get<double>()}, 1e-5));
 }
 
+TEST_CASE("ranks that share the survey find what one process finds") {
+  const Folder folder;
+  const std::string train = folder.write("train.jsonl", tone_corpus(folder, "train", 11));
+  const auto audio_of = [&](int line) {
+    std::istringstream lines(read_file(train));
+    std::string text;
+    for (int i = 0; i < line; ++i) std::getline(lines, text);
+    return folder.path(nlohmann::json::parse(text).at("audio_filepath").get<std::string>());
+  };
+  std::filesystem::remove(audio_of(2));
+  write_file(audio_of(6), "not audio");
+  std::filesystem::resize_file(audio_of(7), std::filesystem::file_size(audio_of(7)) - 200);
+  const auto report = [&](int ranks) {
+    const Run run = launch(folder, ranks, "reel-asr",
+                           {"train", "--train", train, "--out", folder.path(message(ranks)),
+                            "--epochs", "2", "--device", to_string(device())})
+                        .wait();
+    INFO(run.err);
+    REQUIRE(run.status == 0);
+    const size_t start = run.err.find("9 usable utterances of 12");
+    REQUIRE(start != std::string::npos);
+    return run.err.substr(start, run.err.find("At first") - start);
+  };
+  const std::string shared = report(3);
+  for (const int line : {2, 6, 7})
+    CHECK(shared.find(message("train.jsonl:", line, ": ")) != std::string::npos);
+  CHECK(shared == report(1));
+}
+
 TEST_CASE("a failure that every rank of reel-asr meets is told once") {
   const Folder folder;
   const Run run = launch(folder, 3, "reel-asr",
