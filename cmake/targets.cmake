@@ -61,6 +61,9 @@ function(reel_precompile_headers target)
                  sstream unordered_map variant vector)
     target_precompile_headers(${target} PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:<${header}$<ANGLE-R>>")
   endforeach()
+  # libstdc++ turns these off for std::string with pragmas, which g++ loses when it precompiles.
+  target_compile_options(${target} PRIVATE
+    "$<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-stringop-overflow;-Wno-stringop-overread;-Wno-array-bounds>")
 endfunction()
 
 function(reel_set_up target)

@@ -3,6 +3,7 @@
 #include <map>
 #include <nlohmann/json.hpp>
 #include <reel/autograd/creation.hpp>
+#include <reel/core/files.hpp>
 #include <reel/core/json.hpp>
 #include <reel/speech/survey.hpp>
 #include <reel/training/loader.hpp>
@@ -39,35 +40,29 @@ void examine_all(const std::vector<Finding*>& findings, bool decode) {
   }
 }
 
-// Each rank examines its part. What is not plainly sound, every rank examines for itself, so a
-// machine that lacks the recordings does not make the others drop them.
-void examine_together(const std::vector<Finding*>& findings, bool decode,
-                      const training::ProcessGroup& group) {
-  const std::string count = message(findings.size());
-  if (group.size() == 1 || std::ranges::count(group.all_gather(count), count) < group.size())
-    return examine_all(findings, decode);
-  const auto is_own = [&](size_t i) { return static_cast<int>(i % group.size()) == group.rank(); };
-  std::vector<Finding*> chosen;
-  for (size_t i = group.rank(); i < findings.size(); i += group.size())
-    chosen.push_back(findings[i]);
-  examine_all(chosen, decode);
-  std::vector<double> found(2 * findings.size());
-  for (size_t i = 0; i < findings.size(); ++i) {
-    if (!is_own(i) || !findings[i]->is_usable() || !findings[i]->warning.empty()) continue;
-    found[2 * i] = findings[i]->sample_rate;
-    found[2 * i + 1] = findings[i]->seconds;
+// Ranks that have read the same lengths in the headers each decode their part. What is not plainly
+// sound, every rank decodes for itself.
+void decode_together(const std::vector<Finding*>& findings, const training::ProcessGroup& group) {
+  uint64_t hash = fnv1a("");
+  for (const Finding* finding : findings) hash = fnv1a(message(finding->seconds, " "), hash);
+  if (std::ranges::count(group.all_gather(message(hash)), message(hash)) < group.size())
+    return examine_all(findings, true);
+  std::vector<Finding*> chosen = group.shard(findings);
+  examine_all(chosen, true);
+  std::vector<double> seconds(findings.size());
+  for (size_t i = group.rank(); i < findings.size(); i += group.size()) {
+    if (findings[i]->is_usable() && findings[i]->warning.empty()) seconds[i] = findings[i]->seconds;
   }
-  found = group.all_reduce(tensor(found)).to_vector<double>();
+  seconds = group.all_reduce(tensor(seconds)).to_vector<double>();
   chosen.clear();
   for (size_t i = 0; i < findings.size(); ++i) {
-    if (found[2 * i] > 0) {
-      findings[i]->sample_rate = static_cast<int>(found[2 * i]);
-      findings[i]->seconds = found[2 * i + 1];
-    } else if (!is_own(i)) {
+    if (seconds[i] > 0) {
+      findings[i]->seconds = seconds[i];
+    } else if (static_cast<int>(i % group.size()) != group.rank()) {
       chosen.push_back(findings[i]);
     }
   }
-  examine_all(chosen, decode);
+  examine_all(chosen, true);
 }
 
 std::string right_aligned(const std::string& text, size_t width) {
@@ -163,11 +158,11 @@ Survey::Survey(const Corpus& corpus, Normalization form, double decoded_seconds,
   std::vector<Finding*> chosen;
   chosen.reserve(findings_.size());
   for (Finding& finding : findings_) chosen.push_back(&finding);
-  examine_together(chosen, false, group);
+  examine_all(chosen, false);
   std::erase_if(chosen, [&](const Finding* finding) {
     return !finding->is_usable() || (decoded_seconds -= finding->seconds) < 0;
   });
-  examine_together(chosen, true, group);
+  decode_together(chosen, group);
 }
 
 void Survey::check_lengths(const Recognizer& recognizer, double most_seconds) {

@@ -22,7 +22,8 @@ struct Finding {
 class Survey {
  public:
   /// Opens each recording. It decodes them too, which finds damage, until it has heard
-  /// `decoded_seconds`; for the rest it goes by their headers. The ranks of `group` share the work.
+  /// `decoded_seconds`; for the rest it goes by their headers. The ranks of `group` share the
+  /// decoding.
   Survey(const Corpus& corpus, Normalization form, double decoded_seconds = 1e300,
          const training::ProcessGroup& group = {});
 

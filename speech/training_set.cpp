@@ -91,8 +91,9 @@ void TrainingSet::fill_cache(const training::ProcessGroup& group) {
   const int64_t frame_bytes = bands * int64_t{sizeof(float)};
   int64_t bytes = 0;
   for (const Item& item : items_) bytes += item.frames * frame_bytes;
-  if (group.size() == 1 || group.all_reduce(tensor(bytes > settings_.cache_bytes)).item<bool>())
-    return;
+  constexpr int64_t most_bytes = 256 << 20;  // since training, and an interrupt, wait for this
+  const bool too_large = bytes > std::min(settings_.cache_bytes, most_bytes);
+  if (group.size() == 1 || group.all_reduce(tensor(too_large)).item<bool>()) return;
   const auto own_bytes = [&](int64_t round) {
     const int64_t i = round * group.size() + group.rank();
     const std::shared_ptr<const Features> made = i < size() ? features_of(i) : nullptr;

@@ -59,8 +59,8 @@ class TrainingSet {
   Batch make_batch(const BatchPlan& whole, Random& random,
                    const training::ProcessGroup& group = {}) const;
 
-  /// If all features fit in the cache, each rank makes its share for all. Otherwise every rank
-  /// would come to make each of them.
+  /// If all features fit in the cache, and in 256 MiB, each rank makes its share for all. Otherwise
+  /// every rank would come to make each of them.
   void fill_cache(const training::ProcessGroup& group);
   int64_t cached_bytes() const;
 

@@ -4,6 +4,7 @@
 #include <dnnl.h>
 
 #include <algorithm>
+#include <bit>
 #include <reel/backends/cpu/backend.hpp>
 #include <reel/backends/cpu/gemm.hpp>
 #include <reel/backends/cpu/lanes.hpp>
@@ -14,13 +15,16 @@ namespace reel::cpu {
 namespace {
 
 // sgemm spends 0.1 s on generating its kernels, once in each process. A small model is spared that,
-// since up to these sizes our kernel is as fast. The choice goes by the shape alone, so that a
-// resumed run keeps its bits.
+// since up to these sizes our kernel is about as fast. It is weaker where the result is thin, or
+// too small to divide among threads. The choice goes by the shape alone, so a resumed run keeps its
+// bits.
 bool suits_onednn(const call::Matmul& call) {
   const int64_t m = call.out.size(1);
   const int64_t n = call.out.size(2);
-  const int64_t least_work = std::min(m, n) < 8 ? 1 << 16 : 1 << 24;
-  return is_float32(call.a) && (m * n * call.a.size(2) > least_work || gemm_width() < 8);
+  const int64_t k = call.a.size(2);
+  const int64_t least_work =
+      std::min(m, n) < 8 ? 1 << 16 : (k > 16 * std::max(m, n) ? 1 << 20 : 1 << 25);
+  return is_float32(call.a) && (m * n * k > least_work || gemm_width() < 8);
 }
 
 void sgemm(const Product<float>& p) {
@@ -133,8 +137,9 @@ void multiply(const call::Matmul& call) {
   const int64_t threads = num_threads();
   const int64_t parts = batch % threads == 0 || batch >= 4 * threads ? 1 : threads;
   if (!suits_onednn(call)) {
+    const uint64_t shares = m * n * call.a.size(2) / 16 / least_parallel_work;
     const int64_t worthwhile =
-        std::clamp<int64_t>(m * n * call.a.size(2) / 16 / least_parallel_work, 1, parts);
+        std::clamp(static_cast<int64_t>(std::bit_floor(shares)), int64_t{1}, parts);
     return is_float32(call.a) ? run_in_blocks<float>(call, worthwhile, gemm)
                               : run_in_blocks<double>(call, worthwhile, gemm);
   }

@@ -96,6 +96,9 @@ TEST_CASE("a chain is fused into the sum of its columns, and into a product") {
   const auto rectified = [](const Tensor& x, const Tensor& w) { return relu(linear(x, w, w[0])); };
   const Tensor x = select_scatter(sample({256, 128}, 1), not_a_number, 0, 1);
   CHECK(check_compiled(rectified, 1e-5, x, sample({128, 128}, 2)) == 1);
+  const auto both = [](const Tensor& x, const Tensor& w) { return relu(linear(x, w, w[0]) + x); };
+  check_compiled(both, 1e-13, sample({70, 72}, 1, DType::float64),
+                 sample({72, 72}, 2, DType::float64));
   check_compiled(rectified, 1e-2, x.to(DType::bfloat16), sample({128, 128}, 2, DType::bfloat16));
 }
 

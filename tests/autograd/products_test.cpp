@@ -53,18 +53,15 @@ TEST_CASE("products are exact at the edges of every kernel's tiles and blocks") 
     const Tensor spaced = cat({lines, lines}, 1).slice(1, 0, lines.size(1));
     return transposed ? spaced.transpose(0, 1) : spaced;
   };
-  for (const auto [m, k, n] : std::vector<std::array<int64_t, 3>>{{1, 1, 17},
-                                                                  {5, 3, 16},
-                                                                  {6, 97, 33},
-                                                                  {9, 130, 55},
-                                                                  {11, 5, 64},
-                                                                  {37, 259, 135},
-                                                                  {295, 7, 87},
-                                                                  {1, 300, 300},
-                                                                  {300, 300, 1},
-                                                                  {300, 1, 300},
-                                                                  {3, 9000, 5},
-                                                                  {256, 260, 257}}) {
+  constexpr int64_t sizes[][3] = {{1, 1, 17},     {5, 3, 16},     {6, 97, 33},   {9, 130, 55},
+                                  {11, 5, 64},    {37, 259, 135}, {295, 7, 87},  {100, 99, 130},
+                                  {1, 300, 300},  {300, 300, 1},  {300, 1, 300}, {3, 9000, 5},
+                                  {256, 340, 390}};
+  const int threads = num_threads();
+  for (const auto& size : sizes) {
+    const int64_t m = size[0];
+    const int64_t k = size[1];
+    const int64_t n = size[2];
     const Values a = whole_numbers(m, k);
     const Values b = whole_numbers(k, n);
     Values expected(m * n);
@@ -76,6 +73,7 @@ TEST_CASE("products are exact at the edges of every kernel's tiles and blocks") 
     }
     for (const DType type : {DType::float32, DType::float64}) {
       for (const int form : {0, 1, 2, 3}) {
+        set_num_threads(std::array{1, 6, 7, 4}[form]);
         INFO(message(m, " by ", k, " by ", n, " in ", type, ", form ", form));
         CHECK(close(matmul(laid_out(make(a, {m, k}, type), form % 2 == 1),
                            laid_out(make(b, {k, n}, type), form >= 2)),
@@ -83,6 +81,7 @@ TEST_CASE("products are exact at the edges of every kernel's tiles and blocks") 
       }
     }
   }
+  set_num_threads(threads);
 }
 
 TEST_CASE("matmul of vectors, integers and expanded views") {
