@@ -16,8 +16,9 @@ int main(int argc, char** argv) {
   // A test's kernels stay out of the user's own cache.
   const test::Folder cache;
   setenv("XDG_CACHE_HOME", cache.path("").c_str(), 1);
-  // The whole suite, or a part given this flag, must reach every entry of the dispatch table.
-  const bool reach_all = argc == 1 || std::string(argv[1]) == "--reach-all";
+  // All of reel-tests, or a part given this flag, must reach every entry of the dispatch table.
+  const bool reach_all = argc == 1 ? std::string_view(argv[0]).ends_with("reel-tests")
+                                   : std::string_view(argv[1]) == "--reach-all";
   test::watch_table();
   const int status = doctest::Context(argc, argv).run();
   if (status != 0 || !reach_all) return status;
