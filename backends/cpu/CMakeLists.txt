@@ -8,6 +8,8 @@ reel_precompile_headers(reel_cpu)
 # memory by element type alone, and integers wrap as they do on a GPU.
 target_compile_options(reel_cpu PRIVATE -fno-math-errno -fno-trapping-math -ffp-contract=fast
                                         -fno-strict-aliasing -fwrapv -ftls-model=initial-exec)
+# clang reports each loop that it may vectorise but cannot, such as one of integer divisions.
+target_compile_options(reel_cpu PRIVATE $<$<CXX_COMPILER_ID:Clang>:-Wno-pass-failed>)
 
 # Each of Highway's targets costs build time. On x86 three serve: AVX-512, AVX2 and the baseline.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
