@@ -60,7 +60,8 @@ HWY_INLINE float dot(const float* a, const float* b, int64_t count) {
 
 /// NaN if any element is.
 HWY_INLINE float max_of(const float* x, int64_t count) {
-  Vector even = hn::Set(Floats(), -std::numeric_limits<float>::infinity());
+  const Vector least = hn::Set(Floats(), -std::numeric_limits<float>::infinity());
+  Vector even = least;
   Vector odd = even;
   auto nan = hn::IsNaN(even);
   int64_t i = 0;
@@ -71,7 +72,10 @@ HWY_INLINE float max_of(const float* x, int64_t count) {
     odd = hn::Max(odd, second);
     nan = hn::Or(nan, hn::Or(hn::IsNaN(first), hn::IsNaN(second)));
   }
-  float highest = hn::GetLane(hn::MaxOfLanes(Floats(), hn::Max(even, odd)));
+  // Highway's emulated MaxOfLanes gives the lowest finite number where all are -inf.
+  const Vector both = hn::Max(even, odd);
+  const bool is_least = hn::AllTrue(Floats(), hn::Eq(both, least));
+  float highest = hn::GetLane(is_least ? least : hn::MaxOfLanes(Floats(), both));
   bool clean = hn::AllFalse(Floats(), nan);
   for (; i < count; ++i) {
     highest = x[i] > highest ? x[i] : highest;
