@@ -68,6 +68,12 @@ endif()
 
 add_subdirectory(docs)
 
+if(REEL_INSTALL AND PROJECT_IS_TOP_LEVEL)
+  reel_add_test(installed
+    "CXX=${CMAKE_CXX_COMPILER};CXXFLAGS=${CMAKE_CXX_FLAGS};LDFLAGS=${CMAKE_EXE_LINKER_FLAGS}"
+    "${CMAKE_CURRENT_SOURCE_DIR}/installed/check.sh" "${CMAKE_COMMAND}" "${PROJECT_BINARY_DIR}")
+endif()
+
 # Every rank of a job runs the tests in ranks/. Those in launched/ start whole jobs, and watch them.
 if(TARGET reel_mpi)
   reel_sources(sources ranks)
@@ -112,4 +118,5 @@ if(TARGET reel_cuda)
   reel_set_up_tests(reel-cuda-tests)
   add_test(NAME generated-kernels COMMAND reel-cuda-tests --source-file=*)
   add_dependencies(reel-tests reel_cuda)
+  add_dependencies(reel-cuda-tests reel_cuda)
 endif()

@@ -9,4 +9,10 @@ TEST_CASE("without a driver, asking for a GPU says so and does not load the back
   CHECK(Device::best().is_cpu());
   CHECK(throws([] { Device::cuda(); }, "there is no NVIDIA driver"));
   CHECK(dlopen("libreel_cuda.so", RTLD_LAZY | RTLD_NOLOAD) == nullptr);
+
+  // Yet it would load: the core exports all that it needs.
+  void* backend = dlopen("libreel_cuda.so", RTLD_NOW | RTLD_LOCAL);
+  INFO(std::string(backend == nullptr ? dlerror() : ""));
+  REQUIRE(backend != nullptr);
+  CHECK(dlsym(backend, "reel_open_cuda_backend") != nullptr);
 }

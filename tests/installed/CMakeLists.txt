@@ -1,0 +1,32 @@
+# A user's project, for check.sh. It takes Reel from REEL_SOURCE if that is set, and else finds it.
+cmake_minimum_required(VERSION 3.25)
+project(app CXX)
+
+function(describe_settings result)
+  get_directory_property(options COMPILE_OPTIONS)
+  get_directory_property(definitions COMPILE_DEFINITIONS)
+  set(${result} "${CMAKE_BUILD_TYPE}|${CMAKE_CXX_FLAGS}|${CMAKE_CXX_STANDARD}|${options}|${definitions}" PARENT_SCOPE)
+endfunction()
+
+describe_settings(before)
+if(REEL_SOURCE)
+  include(FetchContent)
+  FetchContent_Declare(reel SOURCE_DIR "${REEL_SOURCE}")
+  FetchContent_MakeAvailable(reel)
+else()
+  find_package(reel 0.1 REQUIRED)
+endif()
+describe_settings(after)
+
+get_target_property(imposed reel::reel INTERFACE_COMPILE_OPTIONS)
+if(imposed OR NOT before STREQUAL after)
+  message(FATAL_ERROR "Reel has changed the project's flags from ${before} to ${after}, with ${imposed}")
+endif()
+foreach(target reel-tests reel-bench reel-asr reel-example-mlp)
+  if(TARGET ${target})
+    message(FATAL_ERROR "Reel has added ${target} to the project")
+  endif()
+endforeach()
+
+add_executable(app ${SOURCES})
+target_link_libraries(app PRIVATE reel::reel)

@@ -1,0 +1,35 @@
+#!/usr/bin/env bash
+# Installs a build, moves it, and uses it as a user's project would.
+#
+#   check.sh CMAKE BUILD_FOLDER
+set -euo pipefail
+cmake=$1 build=$2
+project=$(cd "$(dirname "$0")" && pwd)
+blocks=$build/tests/docs/blocks
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+cd "$work"
+
+"$cmake" --install "$build" --prefix "$work/first" >/dev/null
+mv first moved
+if [ -e moved/bin/reel-asr ]; then moved/bin/reel-asr --version; fi
+
+echo "find_package, with every installed header"
+find moved/include/reel -name '*.hpp' -printf '#include <reel/%P>\n' >headers.cpp
+cat "$blocks"/tutorial-*.inc >tutorial.cpp
+"$cmake" -S "$project" -B found -DCMAKE_PREFIX_PATH="$work/moved" -DSOURCES="$work/tutorial.cpp;$work/headers.cpp"
+"$cmake" --build found
+found/app
+
+echo "pkg-config"
+PKG_CONFIG_PATH=$(find "$work/moved" -name pkgconfig)
+export PKG_CONFIG_PATH
+cp "$blocks/README-1.inc" readme.cpp
+read -ra flags <<<"${CXXFLAGS:-} ${LDFLAGS:-} $(pkg-config --cflags --libs reel)"
+"${CXX:-c++}" -std=c++20 readme.cpp "${flags[@]}" "-Wl,-rpath,$(pkg-config --variable=libdir reel)" -o readme
+./readme
+test -s net.safetensors
+
+echo "FetchContent, which is only configured"
+mapfile -t onednn < <(sed -n 's/^REEL_DNNL_/-D&/p' "$build/CMakeCache.txt")
+"$cmake" -S "$project" -B fetched -DREEL_SOURCE="$project/../.." -DSOURCES="$work/tutorial.cpp" -DREEL_CUDA=OFF "${onednn[@]}"
