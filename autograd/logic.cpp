@@ -139,10 +139,10 @@ Tensor masked_fill(Tensor x, const Tensor& mask, const Operand& value) {
   return where(mask, std::move(filler), std::move(x));
 }
 
-Tensor zero_padding(Tensor x, const Tensor& lengths) {
+Tensor mask_padding(Tensor x, const Tensor& lengths) {
   if (!lengths.defined()) return x;
-  if (x.rank() < 2) fail("zero_padding: the input is ", x.shape(), ", not [batch, time, ...]");
-  const Tensor live = detail::live_positions("zero_padding", lengths, x.size(0), x.size(1));
+  if (x.rank() < 2) fail("mask_padding: the input is ", x.shape(), ", not [batch, time, ...]");
+  const Tensor live = detail::live_positions("mask_padding", lengths, x.size(0), x.size(1));
   const Shape shape = Dims::filled(x.rank(), 1).with(0, x.size(0)).with(1, x.size(1));
   return where(live.reshape(shape), std::move(x), false);
 }

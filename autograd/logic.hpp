@@ -53,7 +53,7 @@ Tensor where(const Tensor& condition, Operand a, Operand b);
 /// x, with `value` where the boolean `mask` holds. Both are broadcast to x, which keeps its type.
 [[nodiscard]] Tensor masked_fill(Tensor x, const Tensor& mask, const Operand& value);
 /// x [batch, time, ...] with zeros past `lengths` [batch]. If those are not defined, x itself.
-Tensor zero_padding(Tensor x, const Tensor& lengths);
+Tensor mask_padding(Tensor x, const Tensor& lengths);
 /// Replaces NaN with `nan`, and infinities with the type's largest and lowest numbers.
 Tensor nan_to_num(Tensor x, double nan = 0);
 

@@ -90,7 +90,7 @@ class Tensor {
   }
 
   /// The only element, cast to T. Waits for the device.
-  template <Element T = float>
+  template <Element T = double>
   T item() const {
     T value{};
     read_item(&value, dtype_of<T>());

@@ -1,5 +1,6 @@
 #include <reel/autograd/operations.hpp>
 #include <reel/autograd/unstriding.hpp>
+#include <reel/core/rounding.hpp>
 
 namespace reel::detail {
 namespace {

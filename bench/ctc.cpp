@@ -21,7 +21,7 @@ struct Problem {
 Problem make_problem(Size size, Device device) {
   Random random(0);
   std::vector<int64_t> labels(size.batch * size.longest);
-  for (int64_t& label : labels) label = random.integer(1, size.classes - 1);
+  for (int64_t& label : labels) label = random.integer(1, size.classes);
   std::vector<int64_t> lengths(size.batch, size.longest);
   const int64_t shortest = size.longest / 2;
   for (int64_t n = 0; n + 1 < size.batch; ++n) {

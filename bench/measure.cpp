@@ -2,6 +2,7 @@
 #include <chrono>
 #include <cmath>
 #include <reel/core/files.hpp>
+#include <reel/core/rounding.hpp>
 #include <reel/reel.hpp>
 
 #include "bench.hpp"

@@ -39,8 +39,8 @@ std::string train(Device device) {
   nn::move_to(model, device);
   optim::AdamW adamw(nn::parameters(model));
   const auto make = [](const training::Indices& /*items*/, Random& random) {
-    const int64_t batch = random.integer(2, 8);
-    const int64_t frames = random.integer(20, 500);
+    const int64_t batch = random.integer(2, 9);
+    const int64_t frames = random.integer(20, 501);
     const Tensor lengths = randint(frames / 4, frames / 2 + 1, {batch});
     return std::array{randn({batch, frames, features}), lengths,
                       randint(1, classes, {batch, frames / 8}), floor_divide(lengths, 4)};

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <reel/core/array.hpp>
+#include <reel/core/rounding.hpp>
 
 namespace reel::call {
 

@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <mutex>
 #include <reel/core/memory.hpp>
+#include <reel/core/rounding.hpp>
 #include <reel/core/table.hpp>
 #include <vector>
 

@@ -184,9 +184,9 @@ double Random::uniform(double low, double high) {
 }
 
 int64_t Random::integer(int64_t low, int64_t high) {
-  if (low > high) fail("Random::integer: the range ", low, " to ", high, " is empty");
-  const uint64_t count = static_cast<uint64_t>(high) - static_cast<uint64_t>(low) + 1;
-  return static_cast<int64_t>(static_cast<uint64_t>(low) + (count == 0 ? bits() : bits() % count));
+  if (low >= high) fail("Random::integer: the range [", low, ", ", high, ") is empty");
+  const uint64_t count = static_cast<uint64_t>(high) - static_cast<uint64_t>(low);
+  return static_cast<int64_t>(static_cast<uint64_t>(low) + bits() % count);
 }
 
 double Random::normal() {

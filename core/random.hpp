@@ -57,7 +57,7 @@ class Random {
   uint64_t bits();
   /// In [low, high).
   double uniform(double low = 0, double high = 1);
-  /// In [low, high], both ends included.
+  /// In [low, high).
   int64_t integer(int64_t low, int64_t high);
   /// With mean 0 and deviation 1.
   double normal();
@@ -65,7 +65,7 @@ class Random {
   template <class T>
   void shuffle(std::vector<T>& items) {
     for (auto i = static_cast<int64_t>(items.size()) - 1; i > 0; --i) {
-      std::swap(items[i], items[integer(0, i)]);
+      std::swap(items[i], items[integer(0, i + 1)]);
     }
   }
 

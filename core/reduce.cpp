@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <reel/core/map.hpp>
 #include <reel/core/reduce.hpp>
+#include <reel/core/rounding.hpp>
 #include <reel/core/table.hpp>
 
 namespace reel {

@@ -101,7 +101,4 @@ bool expands_to(const Shape& from, const Shape& to);
 
 Dims contiguous_strides(const Shape& shape);
 
-constexpr int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
-constexpr int64_t round_up(int64_t a, int64_t multiple) { return ceil_div(a, multiple) * multiple; }
-
 }  // namespace reel

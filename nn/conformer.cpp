@@ -39,7 +39,7 @@ ConformerLayer::ConformerLayer(int64_t width, int64_t heads, const ConformerOpti
 }
 
 Tensor ConformerLayer::convolve(const Tensor& x, const Tensor& lengths) const {
-  Tensor y = depthwise(zero_padding(glu(pointwise(gate, conv_layer_norm(x))), lengths));
+  Tensor y = depthwise(mask_padding(glu(pointwise(gate, conv_layer_norm(x))), lengths));
   if (batch_norm) y = (*batch_norm)(y, lengths);
   if (group_norm) y = (*group_norm)(y, lengths);
   return dropout(pointwise(project, silu(std::move(y)))) + x;
@@ -75,7 +75,7 @@ Conformer::Conformer(int64_t width, int64_t heads, int64_t depth, const Conforme
 
 Tensor Conformer::operator()(Tensor x, const Tensor& lengths) const {
   if (x.rank() != 3) fail("Conformer: the input is ", x.shape(), ", not [batch, time, width]");
-  x = zero_padding(std::move(x), lengths);  // NaN there would reach the weights' gradients
+  x = mask_padding(std::move(x), lengths);  // NaN there would reach the weights' gradients
   for (const ConformerLayer& layer : layers) x = layer(std::move(x), lengths);
   return x;
 }

@@ -26,7 +26,7 @@ struct Inventory {
     size_t first, end;
   };
 
-  explicit Inventory(ModuleRef module) { Visitor (*this)("", module); }
+  explicit Inventory(ModuleRef module);
 
   std::vector<Item> items;
   std::vector<Scalar> scalars;
@@ -37,6 +37,8 @@ struct Inventory {
 
   std::set<std::string> names;
   std::map<int64_t, size_t> item_of_identity;
+  /// From `Visitor::refers_to`. Each identity that an item has becomes a setting, with its name.
+  std::map<std::string, int64_t> references;
 };
 
 }  // namespace reel::nn

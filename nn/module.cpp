@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <reel/autograd/compile.hpp>
 #include <reel/nn/inventory.hpp>
 
@@ -10,6 +11,17 @@ std::string claimed(Inventory& inventory, std::string path) {
 }
 
 }  // namespace
+
+// A tied weight goes by its least name, which does not depend on the order of `visit`.
+Inventory::Inventory(ModuleRef module) {
+  Visitor visitor(*this);
+  visitor("", module);
+  for (const auto& [name, identity] : references) {
+    const auto found = item_of_identity.find(identity);
+    if (found != item_of_identity.end())
+      settings[name] = std::ranges::min(items[found->second].names);
+  }
+}
 
 void Visitor::operator()(const std::string& name, Parameter& parameter) {
   if (!parameter.defined()) return;
@@ -43,6 +55,10 @@ void Visitor::mode(bool& training) { inventory_.modes.push_back(&training); }
 
 void Visitor::setting(const std::string& name, const std::string& value) {
   inventory_.settings[claimed(inventory_, prefix_ + name)] = value;
+}
+
+void Visitor::refers_to(const std::string& name, const Parameter& weight) {
+  inventory_.references[claimed(inventory_, prefix_ + name)] = weight.identity();
 }
 
 void Visitor::after_load(std::function<void()> action) {

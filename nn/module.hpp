@@ -78,6 +78,9 @@ class Visitor {
   void mode(bool& training);
   /// A value that the saved state depends on. Loading is refused if it has changed.
   void setting(const std::string& name, const std::string& value);
+  /// The weight that some state is for, where that state is kept by position, as an optimizer's is.
+  /// If the weight is saved with it, loading is refused when another has taken its place.
+  void refers_to(const std::string& name, const Parameter& weight);
   /// What to do once a load has succeeded.
   void after_load(std::function<void()> action);
 

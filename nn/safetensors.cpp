@@ -10,6 +10,7 @@
 #include <nlohmann/json.hpp>
 #include <reel/core/files.hpp>
 #include <reel/core/json.hpp>
+#include <reel/core/rounding.hpp>
 #include <reel/core/watchers.hpp>
 #include <reel/nn/safetensors.hpp>
 

@@ -88,7 +88,7 @@ TransformerEncoder::TransformerEncoder(int64_t width, int64_t heads, int64_t dep
 }
 
 Tensor TransformerEncoder::operator()(Tensor x, const Masks& masks) const {
-  x = zero_padding(std::move(x), masks.lengths);  // NaN there would reach the weights' gradients
+  x = mask_padding(std::move(x), masks.lengths);  // NaN there would reach the weights' gradients
   for (const TransformerEncoderLayer& layer : layers) x = layer(x, masks);
   return norm ? (*norm)(x) : x;
 }
@@ -105,8 +105,8 @@ TransformerDecoder::TransformerDecoder(int64_t width, int64_t heads, int64_t dep
 
 Tensor TransformerDecoder::operator()(Tensor x, const Tensor& memory, const Masks& masks,
                                       const Masks& memory_masks) const {
-  x = zero_padding(std::move(x), masks.lengths);
-  const Tensor recalled = zero_padding(memory, memory_masks.lengths);
+  x = mask_padding(std::move(x), masks.lengths);
+  const Tensor recalled = mask_padding(memory, memory_masks.lengths);
   for (const TransformerDecoderLayer& layer : layers) x = layer(x, recalled, masks, memory_masks);
   return norm ? (*norm)(x) : x;
 }

@@ -2,6 +2,7 @@
 #include <cmath>
 #include <reel/autograd/operations.hpp>
 #include <reel/autograd/tape.hpp>
+#include <reel/optim/distinct.hpp>
 #include <reel/optim/lbfgs.hpp>
 #include <reel/optim/line_search.hpp>
 
@@ -14,7 +15,7 @@ double largest(const Tensor& x) { return amax(abs(x)).item<double>(); }
 }  // namespace
 
 LBFGS::LBFGS(const std::vector<Parameter>& parameters, const LBFGSOptions& options)
-    : options_(options) {
+    : options_(options), parameters_(distinct("LBFGS", parameters)) {
   if (!(options.lr > 0) || options.max_iter < 1 || options.max_eval < 0 ||
       options.history_size < 1) {
     fail(
@@ -22,12 +23,6 @@ LBFGS::LBFGS(const std::vector<Parameter>& parameters, const LBFGSOptions& optio
         "negative");
   }
   if (options.max_eval == 0) options_.max_eval = options.max_iter + options.max_iter / 4;
-  for (const Parameter& parameter : parameters) {
-    const auto same = [&](const Parameter& seen) { return seen.is_same(parameter); };
-    if (parameter.defined() && std::ranges::none_of(parameters_, same))
-      parameters_.push_back(parameter.share());
-  }
-  if (parameters_.empty()) fail("LBFGS: there are no parameters");
   const Tensor none = zeros_like(flat_weights());
   last_move_ = Parameter::buffer(none);
   last_gradient_ = Parameter::buffer(none);
@@ -139,6 +134,8 @@ double LBFGS::step(const std::function<Tensor()>& loss) {
 }
 
 void LBFGS::visit(nn::Visitor& v) {
+  for (size_t i = 0; i < parameters_.size(); ++i)
+    v.refers_to(message("parameters.", i), parameters_[i]);
   v("moves", moves_);
   v("turns", turns_);
   v("last_move", last_move_);

@@ -1,28 +1,26 @@
-#include <algorithm>
 #include <reel/autograd/compile.hpp>
 #include <reel/autograd/operations.hpp>
 #include <reel/core/fault.hpp>
 #include <reel/core/map.hpp>
+#include <reel/optim/distinct.hpp>
 #include <reel/optim/moving_average.hpp>
 
 namespace reel::optim {
 
 MovingAverage::MovingAverage(const std::vector<Parameter>& parameters,
                              const MovingAverageOptions& options)
-    : decay_(options.decay), updates_(Parameter::buffer(zeros({}, {DType::int64}))) {
+    : decay_(options.decay),
+      weights_(distinct("MovingAverage", parameters)),
+      updates_(Parameter::buffer(zeros({}, {DType::int64}))) {
   if (!(decay_ >= 0 && decay_ <= 1))
     fail("MovingAverage: the decay is ", decay_, ", not in [0, 1]");
-  for (const Parameter& parameter : parameters) {
-    const auto same = [&](const Parameter& seen) { return seen.is_same(parameter); };
-    if (!parameter.defined() || std::ranges::any_of(weights_, same)) continue;
-    weights_.push_back(parameter.share());
+  for (const Parameter& parameter : weights_) {
     averages_.push_back(
         Parameter::buffer(parameter.value().detach().to(lane_of(parameter.dtype()))));
     lost_.push_back(size_of(parameter.dtype()) == 2
                         ? Parameter::buffer(zeros_like(averages_.back()))
                         : Parameter());
   }
-  if (weights_.empty()) fail("MovingAverage: there are no parameters");
 }
 
 void MovingAverage::update() {
@@ -65,6 +63,7 @@ void MovingAverage::swap() {
 }
 
 void MovingAverage::visit(nn::Visitor& v) {
+  for (size_t i = 0; i < weights_.size(); ++i) v.refers_to(message("parameters.", i), weights_[i]);
   v("averages", averages_);
   v("lost", lost_);
   v("updates", updates_);

@@ -89,6 +89,7 @@ class Optimizer::State {
     v("counts", counts_);
     v("schedule", rule.schedule);
     for (size_t i = 0; i < members_.size(); ++i) {
+      v.refers_to(message("parameters.", i), members_[i].parameter);
       prepare(members_[i]);
       for (size_t k = 0; k < rule.state.size(); ++k)
         v(message(i, ".", rule.state[k]), members_[i].state[k]);

@@ -39,16 +39,16 @@ std::vector<float> smooth_curve(int64_t size, double deviation, Random& random) 
 void mask(Features& features, const AugmentSettings& settings, Random& random) {
   const auto widest_bands = std::llround(settings.band_mask * static_cast<double>(features.bands));
   for (int i = 0; i < 2; ++i) {
-    const int64_t count = random.integer(0, std::min<int64_t>(widest_bands, features.bands));
-    const int64_t first = random.integer(0, features.bands - count);
+    const int64_t count = random.integer(0, std::min<int64_t>(widest_bands, features.bands) + 1);
+    const int64_t first = random.integer(0, features.bands - count + 1);
     for (int64_t t = 0; t < features.frames; ++t)
       std::fill_n(features.frame(t) + first, count, 0.F);
   }
   for (int64_t i = 0; i <= features.frames / 100 && settings.frame_mask > 0; ++i) {
     const int64_t count =
-        random.integer(0, std::min<int64_t>(settings.frame_mask, features.frames / 8));
-    std::fill_n(features.frame(random.integer(0, features.frames - count)), count * features.bands,
-                0.F);
+        random.integer(0, std::min<int64_t>(settings.frame_mask, features.frames / 8) + 1);
+    std::fill_n(features.frame(random.integer(0, features.frames - count + 1)),
+                count * features.bands, 0.F);
   }
 }
 
@@ -56,10 +56,10 @@ void mask(Features& features, const AugmentSettings& settings, Random& random) {
 
 void AugmentSettings::check() const {
   const auto within = [](double value, double most) { return value >= 0 && value <= most; };
-  if (!within(tempo, 0.9) || !within(warp, 1) || !within(colour, 1) || !within(band_mask, 1) ||
+  if (!within(tempo, 0.9) || !within(warp, 1) || !within(color, 1) || !within(band_mask, 1) ||
       !within(join_seconds, 3600) || !within(shift, 512) || frame_mask < 0)
     fail(
-        "augmentation's settings must be 0 or more, with tempo up to 0.9, and warp, colour and "
+        "augmentation's settings must be 0 or more, with tempo up to 0.9, and warp, color and "
         "band_mask up to 1");
 }
 
@@ -74,8 +74,8 @@ Features augment(const Features& features, int64_t frames, const AugmentSettings
   sources.reserve(bands);
   for (int64_t b = 0; b < bands; ++b)
     sources.emplace_back(static_cast<double>(b) * warp + shift, bands);
-  const std::vector<float> curve = smooth_curve(bands, settings.colour, random);
-  const auto contrast = static_cast<float>(1 + settings.colour * random.uniform(-1, 1));
+  const std::vector<float> curve = smooth_curve(bands, settings.color, random);
+  const auto contrast = static_cast<float>(1 + settings.color * random.uniform(-1, 1));
 
   Features result(frames, bands);
   const double pace = static_cast<double>(features.frames) / static_cast<double>(frames);

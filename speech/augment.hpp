@@ -15,7 +15,7 @@ struct AugmentSettings {
   double warp = 0.05, shift = 1;
   /// Change of contrast, and the deviation of a smooth curve added to all frames, as for another
   /// microphone.
-  double colour = 0.2;
+  double color = 0.2;
   /// Share of the bands in each of two masks.
   double band_mask = 0.1;
   /// Frames in each mask, of which there is one for each 100 frames.
@@ -30,13 +30,13 @@ struct AugmentSettings {
     field("tempo", tempo);
     field("warp", warp);
     field("shift", shift);
-    field("colour", colour);
+    field("color", color);
     field("band_mask", band_mask);
     field("frame_mask", frame_mask);
   }
 };
 
-/// `features` stretched to `frames` frames, then warped, coloured and masked (SpecAugment). The
+/// `features` stretched to `frames` frames, then warped, colored and masked (SpecAugment). The
 /// caller draws `frames` within `settings.tempo`, since a batch's lengths must stay alike.
 Features augment(const Features& features, int64_t frames, const AugmentSettings& settings,
                  Random& random);

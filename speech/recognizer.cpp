@@ -1,10 +1,10 @@
 #include <algorithm>
-#include <bit>
 #include <cmath>
 #include <reel/autograd/autocast.hpp>
 #include <reel/autograd/compile.hpp>
 #include <reel/autograd/operations.hpp>
 #include <reel/core/log.hpp>
+#include <reel/speech/padded_frames.hpp>
 #include <reel/speech/recognizer.hpp>
 
 namespace reel::speech {
@@ -30,11 +30,6 @@ std::vector<Word> from_file_start(std::vector<Word> words, const AudioSource& au
 }
 
 }  // namespace
-
-int64_t padded_frames(int64_t frames, int steps) {
-  return round_up(
-      frames, std::max<int64_t>(static_cast<int64_t>(std::bit_floor<uint64_t>(frames)) / steps, 4));
-}
 
 Recognizer::Recognizer(const RecognizerSettings& settings, Alphabet alphabet, Device device)
     : settings_(settings),

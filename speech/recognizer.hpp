@@ -63,8 +63,4 @@ class Recognizer {
   Device device_;
 };
 
-/// The length to which that many frames are padded: one of `steps` for each doubling, since the
-/// libraries make a plan for each shape. `steps` is a power of two.
-int64_t padded_frames(int64_t frames, int steps = 8);
-
 }  // namespace reel::speech

@@ -17,5 +17,4 @@
 #include <reel/speech/survey.hpp>
 #include <reel/speech/text.hpp>
 #include <reel/speech/trainer.hpp>
-#include <reel/speech/training_set.hpp>
 #include <reel/speech/word_formats.hpp>

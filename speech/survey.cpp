@@ -5,9 +5,11 @@
 #include <reel/autograd/creation.hpp>
 #include <reel/core/files.hpp>
 #include <reel/core/json.hpp>
+#include <reel/core/rounding.hpp>
 #include <reel/speech/survey.hpp>
 #include <reel/training/loader.hpp>
 #include <reel/training/progress.hpp>
+#include <unordered_set>
 
 namespace reel::speech {
 namespace {
@@ -47,22 +49,26 @@ void decode_together(const std::vector<Finding*>& findings, const training::Proc
   for (const Finding* finding : findings) hash = fnv1a(message(finding->seconds, " "), hash);
   if (std::ranges::count(group.all_gather(message(hash)), message(hash)) < group.size())
     return examine_all(findings, true);
-  std::vector<Finding*> chosen = group.shard(findings);
-  examine_all(chosen, true);
-  std::vector<double> seconds(findings.size());
-  for (size_t i = group.rank(); i < findings.size(); i += group.size()) {
-    if (findings[i]->is_usable() && findings[i]->warning.empty()) seconds[i] = findings[i]->seconds;
+  const std::vector<Finding*> own = group.shard(findings);
+  examine_all(own, true);
+  const std::unordered_set<const Finding*> is_own(own.begin(), own.end());
+  std::vector<double> seconds;
+  seconds.reserve(findings.size());
+  for (const Finding* finding : findings) {
+    const bool is_sound =
+        is_own.contains(finding) && finding->is_usable() && finding->warning.empty();
+    seconds.push_back(is_sound ? finding->seconds : 0);
   }
   seconds = group.all_reduce(tensor(seconds)).to_vector<double>();
-  chosen.clear();
+  std::vector<Finding*> doubtful;
   for (size_t i = 0; i < findings.size(); ++i) {
     if (seconds[i] > 0) {
       findings[i]->seconds = seconds[i];
-    } else if (static_cast<int>(i % group.size()) != group.rank()) {
-      chosen.push_back(findings[i]);
+    } else if (!is_own.contains(findings[i])) {
+      doubtful.push_back(findings[i]);
     }
   }
-  examine_all(chosen, true);
+  examine_all(doubtful, true);
 }
 
 std::string right_aligned(const std::string& text, size_t width) {

@@ -6,6 +6,7 @@
 #include <reel/core/readback.hpp>
 #include <reel/reel.hpp>
 #include <reel/speech/evaluation.hpp>
+#include <reel/speech/recipe.hpp>
 #include <reel/speech/run_folder.hpp>
 #include <reel/speech/trainer.hpp>
 #include <reel/speech/training_step.hpp>
@@ -32,7 +33,7 @@ int64_t total(const training::ProcessGroup& group, int64_t own) {
 
 // A run keeps the batches that were planned for the ranks that began it, so any number can go on.
 int planned_ranks(const RunFolder* folder) {
-  const std::string saved = folder != nullptr ? folder->saved_setting("planned ranks") : "";
+  const std::string saved = folder != nullptr ? folder->saved_setting("planned_ranks") : "";
   int ranks = 0;
   std::from_chars(saved.data(), saved.data() + saved.size(), ranks);
   return ranks > 0 && ranks < 1'000'000 ? ranks : training::ProcessGroup::current().size();
@@ -83,17 +84,11 @@ class Trainer {
   }
 
   void visit(nn::Visitor& v) {
-    const AugmentSettings& augment = options_.augment;
-    v.setting("corpus", set_.description());
-    v.setting("seed", message(options_.seed));
-    v.setting("planned ranks", message(planned_ranks_));
+    v.setting("corpus.utterances", message(set_.size()));
+    v.setting("corpus.hash", message(set_.hash()));
+    v.setting("planned_ranks", message(planned_ranks_));
     v.setting("epochs", message(epochs_));
-    v.setting("recipe", message("batches of ", options_.batch_seconds, " s for ",
-                                options_.device.is_cuda() ? "a GPU" : "the CPU", ", lr ",
-                                options_.lr, ", weight decay ", options_.weight_decay,
-                                ", augmentation ", augment.join_seconds, " ", augment.tempo, " ",
-                                augment.warp, " ", augment.shift, " ", augment.colour, " ",
-                                augment.band_mask, " ", augment.frame_mask));
+    visit_recipe(v, options_, recognizer_.settings());
     v("model", recognizer_.model());
     v("optimizer", adamw_);
     v("epoch", epoch_);
@@ -134,7 +129,7 @@ class Trainer {
 
   optim::AdamWOptions optimizer_options() const {
     const auto rising = static_cast<int64_t>(warmup_share * static_cast<double>(steps_));
-    return {.lr = options_.lr,
+    return {.lr = learning_rate(options_, recognizer_.settings().model),
             .beta2 = 0.98,
             .weight_decay = options_.weight_decay,
             .max_grad_norm = 1,
@@ -242,8 +237,7 @@ class Trainer {
     Evaluation scored;
     try {
       scored = score(
-          validates ? valid
-                    : group_.shard(Corpus{set_.utterance(random.integer(0, set_.size() - 1))}));
+          validates ? valid : group_.shard(Corpus{set_.utterance(random.integer(0, set_.size()))}));
     } catch (const Error& error) {
       return progress.print(message(status, "; cannot score: ", error.what()));
     }
@@ -253,7 +247,7 @@ class Trainer {
           step_, {{"validation WER", scored.rates.wer()}, {"validation CER", scored.rates.cer()}});
     if (scored.transcripts.empty()) return;
     const Transcript& sample =
-        scored.transcripts[random.integer(0, std::ssize(scored.transcripts) - 1)];
+        scored.transcripts[random.integer(0, std::ssize(scored.transcripts))];
     progress.print("  said:  " + sample.reference);
     progress.print("  heard: " + sample.hypothesis);
     if (sample.hypothesis.empty() && !sample.reference.empty() && epoch == epochs_)
@@ -278,18 +272,6 @@ class Trainer {
   double seconds_heard_ = 0;                  // since this process began
   int bad_in_a_row_ = 0;
 };
-
-void check(const TrainOptions& options) {
-  if (options.epochs < 0 || options.epochs > 1'000'000)
-    fail("cannot train for ", options.epochs, " epochs");
-  if (!(options.batch_seconds > 0 && options.batch_seconds <= 1e5 && options.max_seconds > 0 &&
-        options.hours > 0) ||
-      options.least_epochs < 1 || options.cache_mib < 0 || options.pieces < 0) {
-    fail(
-        "batch_seconds, max_seconds, hours and least_epochs must be above 0, and cache_mib and "
-        "pieces 0 or more");
-  }
-}
 
 void check_enough(const Survey& survey) {
   const std::vector<std::string> texts = survey.texts();
@@ -348,7 +330,7 @@ Corpus readable_part(const Corpus& valid, const training::ProcessGroup& group) {
 
 Recognizer train_recognizer(const Corpus& train, const Corpus& valid, const TrainOptions& options) {
   const auto group = training::ProcessGroup::join();
-  check(options);
+  check_recipe(options);
   // Before the audio is read, so that a folder or a model that will not do is known at once.
   std::optional<Recognizer> start;
   if (!options.from.empty()) start = Recognizer::load(options.from, options.device);

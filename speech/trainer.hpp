@@ -13,7 +13,9 @@ struct TrainOptions {
   Device device{};
   /// Of all ranks together.
   double batch_seconds = 24;
-  double lr = 8e-3;
+  /// By default 8e-3, or 1e-3 for a Conformer, and a quarter of that with `from`; 1e-4 for
+  /// wav2vec2.
+  std::optional<double> lr{};
   double weight_decay = 0.1;
   ModelSettings model{};
   AugmentSettings augment{};
@@ -24,7 +26,7 @@ struct TrainOptions {
   double checkpoint_seconds = 60;
 
   /// A model folder to fine-tune, whose own `model` and `features` then count. It gains the
-  /// characters that it lacks.
+  /// characters that it lacks. `fine_tuning` sets this, with a shorter run and milder settings.
   std::filesystem::path from{};
   /// A sample rate of 0 is chosen from the corpus.
   FeatureSettings features{.sample_rate = 0};

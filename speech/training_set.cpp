@@ -5,6 +5,8 @@
 #include <reel/autograd/creation.hpp>
 #include <reel/core/files.hpp>
 #include <reel/core/log.hpp>
+#include <reel/core/rounding.hpp>
+#include <reel/speech/padded_frames.hpp>
 #include <reel/speech/training_set.hpp>
 #include <reel/training/batching.hpp>
 #include <reel/training/loader.hpp>
@@ -57,11 +59,11 @@ TrainingSet::TrainingSet(const Survey& survey, const Recognizer& recognizer,
   kept_.resize(items_.size());
 }
 
-std::string TrainingSet::description() const {
+uint64_t TrainingSet::hash() const {
   uint64_t hash = fnv1a("");
   for (const Item& item : items_)
     hash = fnv1a(message(item.frames, " ", item.utterance.text, "\n"), hash);
-  return message(items_.size(), " utterances (hash ", hash, ")");
+  return hash;
 }
 
 double TrainingSet::seconds(const BatchPlan& plan) const {

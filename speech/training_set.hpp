@@ -1,3 +1,4 @@
+// Not a public header.
 #pragma once
 
 #include <mutex>
@@ -43,8 +44,8 @@ class TrainingSet {
 
   int64_t size() const { return std::ssize(items_); }
   const Utterance& utterance(int64_t i) const { return items_[i].utterance; }
-  /// Its size, with a hash of its transcripts and lengths in their order.
-  std::string description() const;
+  /// Of its transcripts and lengths, in their order.
+  uint64_t hash() const;
 
   /// One sample of a batch: utterances that are heard one after another.
   using Sample = std::vector<int64_t>;

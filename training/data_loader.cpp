@@ -19,8 +19,11 @@ int64_t Epochs::size() const {
 }
 
 void Epochs::visit(nn::Visitor& v) {
-  v.setting("order", message(items_, " items in ", size(), " batches of ", options_.batch_size,
-                             options_.shuffle ? ", shuffled" : "", ", seed ", options_.seed));
+  v.setting("items", message(items_));
+  v.setting("batch_size", message(options_.batch_size));
+  v.setting("drop_last", message(options_.drop_last));
+  v.setting("shuffle", message(options_.shuffle));
+  v.setting("seed", message(options_.seed));
   v("epoch", epoch_);
   v("batch", batch_);
 }

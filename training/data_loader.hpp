@@ -11,9 +11,11 @@ namespace reel::training {
 struct DataOptions {
   /// Of all ranks together.
   int64_t batch_size = 1;
-  bool shuffle = true;
+  /// Whether each epoch has the items in a new order.
+  bool shuffle = false;
   /// Whether to leave out an epoch's last batch if it is short.
   bool drop_last = false;
+  /// Of the order, and of the random numbers that batches are made with. `manual_seed` has no part.
   uint64_t seed = 0;
   /// Where the workers send the batches. By default they stay where they are made.
   std::optional<Device> device{};
@@ -64,11 +66,11 @@ class Epochs {
   int64_t items_, epoch_ = 0, batch_ = 0;  // the last counts within the epoch
 };
 
-/// Shuffles a data set in each epoch, and makes its batches in the background. A loop over it runs
-/// to the end of the current epoch, so it goes on where a `break` or a checkpoint left off. The
-/// batches depend on the seed alone, not on the workers.
+/// Makes a data set's batches in the background. A loop over it runs to the end of the current
+/// epoch, so it goes on where a `break` or a checkpoint left off. The batches depend on the seed
+/// alone, not on the workers.
 ///
-///     training::DataLoader loader(count, make_batch, {.batch_size = 64, .device = device});
+///     training::DataLoader loader(count, make_batch, {.batch_size = 64, .shuffle = true});
 ///     while (loader.epoch() < epochs) {
 ///       for (const auto& [x, y] : loader) step(x, y);
 ///     }

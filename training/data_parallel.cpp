@@ -8,6 +8,7 @@
 #include <reel/core/fault.hpp>
 #include <reel/core/map.hpp>
 #include <reel/core/random.hpp>
+#include <reel/core/rounding.hpp>
 #include <reel/nn/inventory.hpp>
 #include <reel/training/data_parallel.hpp>
 #include <reel/training/weighting.hpp>

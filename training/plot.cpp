@@ -8,6 +8,7 @@
 #include <reel/core/files.hpp>
 #include <reel/core/json.hpp>
 #include <reel/core/log.hpp>
+#include <reel/core/rounding.hpp>
 #include <reel/training/metrics.hpp>
 
 namespace reel::training {

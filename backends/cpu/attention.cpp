@@ -4,6 +4,7 @@
 #include <reel/backends/cpu/backend.hpp>
 #include <reel/backends/cpu/parallel.hpp>
 #include <reel/backends/cpu/softmax_exp.hpp>
+#include <reel/core/rounding.hpp>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "reel/backends/cpu/attention.cpp"
@@ -131,7 +132,7 @@ class Gradient {
       for (int64_t i = 0; i < count; ++i) {
         exponentiate(weights_[i], *h.row(call.log_totals, head, first + i), h.seen_by(first + i),
                      reach);
-        const float shift = dot(dout.from_row(i).data, h.row(call.out, head, first + i), h.size);
+        const float shift = dot(dout.from(i, 0).data, h.row(call.out, head, first + i), h.size);
         const float* weights = weights_[i];
         float* HWY_RESTRICT dscores = dscores_[i];
         for (int64_t j = 0; j < reach; ++j) dscores[j] = weights[j] * (dscores[j] - shift);

@@ -4,6 +4,7 @@
 #include <reel/backends/cpu/onednn.hpp>
 #include <reel/backends/shared/plan_cache.hpp>
 #include <reel/backends/shared/support.hpp>
+#include <reel/core/rounding.hpp>
 #include <vector>
 
 namespace reel::cpu {

@@ -10,6 +10,7 @@
 #include <reel/backends/cpu/parallel.hpp>
 #include <reel/backends/shared/ctc_wide.hpp>
 #include <reel/backends/shared/support.hpp>
+#include <reel/core/rounding.hpp>
 #include <vector>
 
 #undef HWY_TARGET_INCLUDE

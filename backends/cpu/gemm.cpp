@@ -3,6 +3,7 @@
 // terms are added in the same order in any block, so the number of threads changes no bit.
 #include <algorithm>
 #include <reel/backends/cpu/gemm.hpp>
+#include <reel/core/rounding.hpp>
 #include <reel/core/shape.hpp>
 #include <utility>
 

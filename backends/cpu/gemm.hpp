@@ -14,6 +14,7 @@ struct Strided {
   Strided from(int64_t row, int64_t column) const {
     return {data + row * row_step + column * column_step, row_step, column_step};
   }
+  Strided transposed() const { return {data, column_step, row_step}; }
 };
 
 /// out = a b, or out += a b. The rows of `out` are contiguous.

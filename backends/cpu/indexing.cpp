@@ -8,6 +8,7 @@
 #include <reel/backends/cpu/parallel.hpp>
 #include <reel/backends/shared/lane_types.hpp>
 #include <reel/backends/shared/support.hpp>
+#include <reel/core/rounding.hpp>
 
 namespace reel::cpu {
 namespace {

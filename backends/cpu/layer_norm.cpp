@@ -6,6 +6,7 @@
 #include <reel/backends/cpu/backend.hpp>
 #include <reel/backends/cpu/parallel.hpp>
 #include <reel/backends/shared/support.hpp>
+#include <reel/core/rounding.hpp>
 #include <vector>
 
 #undef HWY_TARGET_INCLUDE

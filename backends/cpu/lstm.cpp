@@ -3,6 +3,7 @@
 // other.
 #include <reel/backends/cpu/backend.hpp>
 #include <reel/backends/cpu/parallel.hpp>
+#include <reel/core/rounding.hpp>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "reel/backends/cpu/lstm.cpp"

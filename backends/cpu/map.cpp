@@ -9,6 +9,7 @@
 #include <reel/backends/cpu/lanes.hpp>
 #include <reel/backends/cpu/parallel.hpp>
 #include <reel/core/layout.hpp>
+#include <reel/core/rounding.hpp>
 
 namespace reel::cpu {
 namespace {

@@ -10,6 +10,7 @@
 #include <reel/backends/cpu/lanes.hpp>
 #include <reel/backends/cpu/parallel.hpp>
 #include <reel/backends/shared/support.hpp>
+#include <reel/core/rounding.hpp>
 
 namespace reel::cpu {
 namespace {

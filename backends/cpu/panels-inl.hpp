@@ -10,21 +10,15 @@
 #include <hwy/aligned_allocator.h>
 
 #include <algorithm>
+#include <reel/backends/cpu/gemm.hpp>
 #include <reel/backends/cpu/simd-inl.hpp>
+#include <reel/core/rounding.hpp>
 #include <reel/core/shape.hpp>
 
 HWY_BEFORE_NAMESPACE();
 namespace reel::cpu::HWY_NAMESPACE {
 
-struct Matrix {
-  const float* data;
-  int64_t row_stride, column_stride;
-
-  Matrix transposed() const { return {data, column_stride, row_stride}; }
-  Matrix from_row(int64_t row) const {
-    return {data + row * row_stride, row_stride, column_stride};
-  }
-};
+using Matrix = Strided<float>;
 
 /// Rows that are aligned and padded to whole vectors, as a product writes them.
 class Rows {
@@ -60,11 +54,10 @@ class Panels {
       const int64_t count = std::min(panel, columns - first);
       float* HWY_RESTRICT to = panels_[first / panel];
       for (int64_t row = 0; row < rows; ++row, to += panel) {
-        const float* from = b.data + row * b.row_stride + first * b.column_stride;
+        const float* from = b.from(row, first).data;
         int64_t i = 0;
-        for (; i + width <= count && b.column_stride == 1; i += width)
-          store(load(from + i), to + i);
-        for (; i < count; ++i) to[i] = from[i * b.column_stride];
+        for (; i + width <= count && b.column_step == 1; i += width) store(load(from + i), to + i);
+        for (; i < count; ++i) to[i] = from[i * b.column_step];
       }
     }
   }
@@ -75,7 +68,7 @@ class Panels {
                 bool add = false) const {
     for (int64_t first = 0; first < columns; first += panel) {
       const int64_t vectors = ceil_div(std::min(panel, columns - first), width);
-      const Product product{out[0] + first, out.stride(), a, panels_[first / panel], inner, add};
+      const Strip product{out[0] + first, out.stride(), a, panels_[first / panel], inner, add};
       (vectors == 3 ? all_rows<3> : (vectors == 2 ? all_rows<2> : all_rows<1>))(product, rows);
     }
   }
@@ -83,7 +76,7 @@ class Panels {
  private:
   static constexpr int64_t panel = 3 * width;
 
-  struct Product {
+  struct Strip {
     float* out;
     int64_t out_stride;
     Matrix a;
@@ -93,16 +86,16 @@ class Panels {
   };
 
   template <int Vectors>
-  static void all_rows(const Product& product, int64_t rows) {
+  static void all_rows(const Strip& product, int64_t rows) {
     int64_t row = 0;
     for (; row + 4 <= rows; row += 4) tile<4, Vectors>(product, row);
     for (; row < rows; ++row) tile<1, Vectors>(product, row);
   }
 
   template <int Count, int Vectors>
-  static HWY_INLINE void tile(const Product& product, int64_t row) {
+  static HWY_INLINE void tile(const Strip& product, int64_t row) {
     float* out = product.out + row * product.out_stride;
-    const Matrix a = product.a.from_row(row);
+    const Matrix a = product.a.from(row, 0);
     Vector sums[Count * Vectors];
 #pragma GCC unroll 12
     for (int i = 0; i < Count * Vectors; ++i)
@@ -110,10 +103,10 @@ class Panels {
                             : hn::Zero(Floats());
     const float* left = a.data;
     for (const float *b = product.b, *end = b + product.inner * panel; b < end;
-         b += panel, left += a.column_stride) {
+         b += panel, left += a.column_step) {
 #pragma GCC unroll 12
       for (int i = 0; i < Count * Vectors; ++i)
-        sums[i] = hn::MulAdd(hn::Set(Floats(), left[i / Vectors * a.row_stride]),
+        sums[i] = hn::MulAdd(hn::Set(Floats(), left[i / Vectors * a.row_step]),
                              load(b + i % Vectors * width), sums[i]);
     }
 #pragma GCC unroll 12

@@ -5,6 +5,7 @@
 #include <reel/backends/cpu/backend.hpp>
 #include <reel/backends/cpu/lanes.hpp>
 #include <reel/backends/cpu/parallel.hpp>
+#include <reel/core/rounding.hpp>
 
 namespace reel::cpu {
 namespace {

@@ -6,6 +6,7 @@
 #include <reel/backends/cpu/lanes.hpp>
 #include <reel/backends/cpu/parallel.hpp>
 #include <reel/backends/shared/lane_types.hpp>
+#include <reel/core/rounding.hpp>
 
 namespace reel::cpu {
 namespace {

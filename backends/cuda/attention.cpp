@@ -4,6 +4,7 @@
 // cuDNN's quickest gradient adds into dq in no fixed order. The repeatable one keeps the gradient
 // of the scores in its workspace, in 16 bits.
 #include <reel/backends/cuda/backend.hpp>
+#include <reel/core/rounding.hpp>
 
 #if __has_include(<cudnn_frontend.h>)
 

@@ -6,6 +6,7 @@
 #include <reel/backends/cuda/timing.hpp>
 #include <reel/backends/shared/support.hpp>
 #include <reel/core/map.hpp>
+#include <reel/core/rounding.hpp>
 
 namespace reel::cuda {
 namespace {

@@ -1,6 +1,7 @@
 // Forced alignment, bound by a barrier for each frame. Each sample has one block.
 #include <reel/backends/cuda/ctc_support.cuh>
 #include <reel/backends/shared/ctc_viterbi.hpp>
+#include <reel/core/rounding.hpp>
 
 namespace reel::cuda {
 namespace {

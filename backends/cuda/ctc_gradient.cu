@@ -3,6 +3,7 @@
 // shared memory, with integer atomics, whose order cannot change the sum.
 #include <reel/backends/cuda/ctc_stretch.cuh>
 #include <reel/backends/shared/support.hpp>
+#include <reel/core/rounding.hpp>
 
 namespace reel::cuda {
 namespace {

@@ -8,6 +8,7 @@
 #include <reel/backends/cuda/ctc_support.cuh>
 #include <reel/backends/shared/ctc_wide.hpp>
 #include <reel/backends/shared/support.hpp>
+#include <reel/core/rounding.hpp>
 
 namespace reel::cuda {
 namespace {

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <reel/backends/cuda/backend.hpp>
 #include <reel/backends/cuda/context.hpp>
+#include <reel/core/rounding.hpp>
 
 namespace reel::cuda {
 

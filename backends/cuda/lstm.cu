@@ -9,6 +9,7 @@
 //
 // The warps split the inner axis of the product, and their parts meet in shared memory.
 #include <reel/backends/cuda/kernel.cuh>
+#include <reel/core/rounding.hpp>
 
 namespace reel::cuda {
 namespace {

@@ -5,6 +5,7 @@
 #include <reel/backends/cuda/backend.hpp>
 #include <reel/backends/cuda/compiler.hpp>
 #include <reel/backends/cuda/map.hpp>
+#include <reel/core/rounding.hpp>
 #include <unordered_map>
 
 namespace reel::cuda {

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <bit>
 #include <reel/backends/cuda/map.hpp>
+#include <reel/core/rounding.hpp>
 
 namespace reel::cuda {
 namespace {

@@ -6,6 +6,7 @@
 #include <mutex>
 #include <reel/backends/cuda/backend.hpp>
 #include <reel/backends/cuda/context.hpp>
+#include <reel/core/rounding.hpp>
 
 namespace reel::cuda {
 namespace {

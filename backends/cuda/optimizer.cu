@@ -4,6 +4,7 @@
 #include <reel/backends/cuda/packs.cuh>
 #include <reel/backends/shared/adamw.hpp>
 #include <reel/backends/shared/support.hpp>
+#include <reel/core/rounding.hpp>
 
 namespace reel::cuda {
 namespace {

@@ -1,6 +1,7 @@
 // `random`, bound by Philox's multiplications. A thread makes one block: four elements.
 #include <reel/backends/cuda/kernel.cuh>
 #include <reel/core/philox.hpp>
+#include <reel/core/rounding.hpp>
 
 namespace reel::cuda {
 namespace {

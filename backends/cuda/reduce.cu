@@ -3,6 +3,7 @@
 // along the row if `inner` is 1, and otherwise across the columns.
 #include <reel/backends/cuda/kernel.cuh>
 #include <reel/backends/cuda/lanes.cuh>
+#include <reel/core/rounding.hpp>
 
 namespace reel::cuda {
 namespace {

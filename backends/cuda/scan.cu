@@ -3,6 +3,7 @@
 // order in which it adds floats depends on timing.
 #include <reel/backends/cuda/kernel.cuh>
 #include <reel/backends/shared/lane_types.hpp>
+#include <reel/core/rounding.hpp>
 
 namespace reel::cuda {
 namespace {

@@ -6,6 +6,7 @@
 #include <cub/device/device_radix_sort.cuh>
 #include <reel/backends/cuda/kernel.cuh>
 #include <reel/backends/shared/lane_types.hpp>
+#include <reel/core/rounding.hpp>
 
 namespace reel::cuda {
 namespace {

@@ -3,6 +3,7 @@
 #include <map>
 #include <reel/core/compiled/memory_plan.hpp>
 #include <reel/core/compiled/optimiser.hpp>
+#include <reel/core/rounding.hpp>
 #include <unordered_map>
 
 namespace reel::compiled {

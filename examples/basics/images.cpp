@@ -39,9 +39,9 @@ nn::Sequential block(int64_t inputs, int64_t outputs, int64_t kernel, int64_t po
 int main(int argc, char** argv) try {
   const std::string folder = argc > 1 ? argv[1] : "/usr/share/datasets/fashion-mnist";
   const Device device = Device::best();
-  auto train = load(folder + "/train", 60'000, {.batch_size = 128, .device = device});
-  auto test =
-      load(folder + "/t10k", 10'000, {.batch_size = 500, .shuffle = false, .device = device});
+  auto train =
+      load(folder + "/train", 60'000, {.batch_size = 128, .shuffle = true, .device = device});
+  auto test = load(folder + "/t10k", 10'000, {.batch_size = 500, .device = device});
 
   nn::Sequential net([](const Tensor& bytes) { return bytes / 128.0 - 0.5; }, block(1, 16, 3, 2),
                      block(16, 32, 3, 1), block(32, 64, 3, 2), nn::Flatten{}, nn::Dropout{0.3},

@@ -4,6 +4,7 @@
 #include <reel/autograd/operations.hpp>
 #include <reel/autograd/record.hpp>
 #include <reel/core/map.hpp>
+#include <reel/core/rounding.hpp>
 #include <reel/core/table.hpp>
 #include <reel/losses/ctc/batch.hpp>
 #include <reel/losses/ctc/composed.hpp>

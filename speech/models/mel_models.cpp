@@ -1,5 +1,6 @@
 // The models that hear log-mel features.
 #include <reel/autograd/operations.hpp>
+#include <reel/core/rounding.hpp>
 #include <reel/nn/conformer.hpp>
 #include <reel/speech/model.hpp>
 

@@ -75,6 +75,9 @@ void read_value(const Json& value, const char* key, int& out) {
 void read_value(const Json& value, const char* key, double& out) {
   take(value.is_number(), value, key, out);
 }
+void read_value(const Json& value, const char* key, std::optional<double>& out) {
+  read_value(value, key, out.emplace());
+}
 void read_value(const Json& value, const char* key, bool& out) {
   take(value.is_boolean(), value, key, out);
 }

@@ -17,6 +17,7 @@ const Json& member(const Json& object, const char* key);
 // Each throws, naming `key`, for a value of another kind.
 void read_value(const Json& value, const char* key, int& out);
 void read_value(const Json& value, const char* key, double& out);
+void read_value(const Json& value, const char* key, std::optional<double>& out);
 void read_value(const Json& value, const char* key, bool& out);
 void read_value(const Json& value, const char* key, std::string& out);
 void read_value(const Json& value, const char* key, std::vector<int>& out);

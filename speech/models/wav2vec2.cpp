@@ -89,7 +89,7 @@ struct Block {
       // What all keys share, their bias included, cancels in the softmax. In a trained model it can
       // be so large that rounding it costs three digits, so it is taken out first.
       const Tensor centre =
-          sum(zero_padding(input, lengths), 1, true) / maximum(lengths, 1).reshape({-1, 1, 1});
+          sum(mask_padding(input, lengths), 1, true) / maximum(lengths, 1).reshape({-1, 1, 1});
       const Tensor keys = linear(input - centre, k.weight);
       return drop(out(scaled_dot_product_attention(split(q(input)), split(keys), split(v(input)),
                                                    {.lengths = lengths})
@@ -146,9 +146,9 @@ class Wav2Vec2 final : public AcousticModel {
       fail("wav2vec2: the waveform is ", features.shape(), ", not [batch, ", reach_,
            " samples or more, 1]");
     Tensor lengths = samples;
-    Tensor x = zero_padding(features, lengths);
+    Tensor x = mask_padding(features, lengths);
     for (const WaveLayer& layer : wave_layers_) x = layer(std::move(x), lengths);
-    x = zero_padding(mask_runs(drop_(project_(wave_norm_(x)))), lengths);
+    x = mask_padding(mask_runs(drop_(project_(wave_norm_(x)))), lengths);
     x = x + gelu(positions_(x).slice(1, 0, x.size(1)));
     x = drop_(settings_.do_stable_layer_norm ? x : norm_(x));
     for (const Block& block : blocks_) x = block(std::move(x), lengths);

@@ -35,9 +35,9 @@ struct Stride {
 };
 
 Stride random_stride(Random& random, int64_t size) {
-  const int64_t step = random.integer(1, 3) * (random.integer(0, 1) * 2 - 1);
+  const int64_t step = random.integer(1, 4) * (random.integer(0, 2) * 2 - 1);
   Stride result{
-      {random.integer(0, std::max<int64_t>(size - 1, 0)), step > 0 ? INT64_MAX : -INT64_MAX, step}};
+      {random.integer(0, std::max<int64_t>(size, 1)), step > 0 ? INT64_MAX : -INT64_MAX, step}};
   for (int64_t i = result.slice.start.value; i >= 0 && i < size; i += step)
     result.positions.push_back(i);
   return result;
@@ -45,16 +45,16 @@ Stride random_stride(Random& random, int64_t size) {
 
 Stage random_view(Random& random, const Shape& shape, int axis) {
   const int64_t size = shape[axis];
-  const int64_t kind = random.integer(0, 5);
+  const int64_t kind = random.integer(0, 6);
   if (kind == 0) {
-    const auto other = static_cast<int>(random.integer(0, shape.size() - 1));
+    const auto other = static_cast<int>(random.integer(0, shape.size()));
     const auto swapped = [=](Dims d) { return d.with(axis, d[other]).with(other, d[axis]); };
     return {"transpose", [=](const Tensor& x) { return x.transpose(axis, other); },
             with_shape(swapped(shape), [=](const Host& x, Index i) { return x(swapped(i)); })};
   }
   if (kind == 1 && shape.size() < 5) {
     Shape wider = shape;
-    wider.insert(axis, random.integer(1, 3));
+    wider.insert(axis, random.integer(1, 4));
     return {"expand", [=](const Tensor& x) { return x.unsqueeze(axis).expand(wider); },
             with_shape(wider, [=](const Host& x, Index i) {
               i.erase(axis);
@@ -62,8 +62,8 @@ Stage random_view(Random& random, const Shape& shape, int axis) {
             })};
   }
   if (kind == 2 && shape.size() < 5 && size > 0) {
-    const int64_t width = random.integer(1, size);
-    const int64_t step = random.integer(1, 2);
+    const int64_t width = random.integer(1, size + 1);
+    const int64_t step = random.integer(1, 3);
     Shape windows = shape.with(axis, (size - width) / step + 1);
     windows.push_back(width);
     return {"unfold", [=](const Tensor& x) { return x.unfold(axis, width, step); },
@@ -72,7 +72,7 @@ Stage random_view(Random& random, const Shape& shape, int axis) {
             })};
   }
   if (kind <= 4) {
-    int64_t rows = random.integer(1, 6);
+    int64_t rows = random.integer(1, 7);
     while (shape.product() % rows != 0) --rows;
     const Shape target{rows, shape.product() / rows};
     return {"reshape", [=](const Tensor& x) { return x.reshape(target); },
@@ -86,7 +86,7 @@ Stage random_view(Random& random, const Shape& shape, int axis) {
 
 Stage random_copy(Random& random, const Shape& shape, int axis) {
   const int64_t size = shape[axis];
-  const int64_t kind = random.integer(0, 2);
+  const int64_t kind = random.integer(0, 3);
   std::vector<int64_t> positions;
   if (kind == 0) {
     for (int64_t i = 0; i < 2 * size; ++i) positions.push_back(i < size ? i : 2 * size - 1 - i);
@@ -94,8 +94,8 @@ Stage random_copy(Random& random, const Shape& shape, int axis) {
             picking(shape, axis, positions)};
   }
   if (kind == 1) {
-    for (int64_t i = random.integer(0, 40) > 0 ? 4 : 0; i > 0 && size > 0; --i)
-      positions.push_back(random.integer(0, size - 1));
+    for (int64_t i = random.integer(0, 41) > 0 ? 4 : 0; i > 0 && size > 0; --i)
+      positions.push_back(random.integer(0, size));
     return {"index_select",
             [=](const Tensor& x) { return index_select(x, axis, integers(positions)); },
             picking(shape, axis, positions)};
@@ -118,7 +118,7 @@ Stage random_arithmetic(Random& random, const Shape& shape, int axis, DType type
     const Values line = x.line(axis, i);
     return std::accumulate(line.begin(), line.begin() + count, 0.0);
   };
-  switch (random.integer(0, 5)) {
+  switch (random.integer(0, 6)) {
     case 0:
       return {"add", [=](const Tensor& x) { return x.flip(axis) + x; },
               with_shape(shape, [=](const Host& x, Index i) { return x(i) + mirrored(x, i); })};
@@ -153,8 +153,8 @@ Stage random_arithmetic(Random& random, const Shape& shape, int axis, DType type
 std::vector<Stage> random_chain(Random& random, Host x, DType type, bool linear) {
   std::vector<Stage> chain;
   for (int tries = 0; tries < 12; ++tries) {
-    const auto axis = static_cast<int>(random.integer(0, x.shape.size() - 1));
-    const int64_t kind = random.integer(0, 3);
+    const auto axis = static_cast<int>(random.integer(0, x.shape.size()));
+    const int64_t kind = random.integer(0, 4);
     const Stage stage = kind < 2    ? random_view(random, x.shape, axis)
                         : kind == 2 ? random_copy(random, x.shape, axis)
                                     : random_arithmetic(random, x.shape, axis, type);
@@ -169,8 +169,8 @@ std::vector<Stage> random_chain(Random& random, Host x, DType type, bool linear)
 }
 
 Host random_host(Random& random, int64_t most) {
-  return Host::generate({random.integer(1, 4), random.integer(1, 5), random.integer(1, 6)},
-                        [&](Index) { return static_cast<double>(random.integer(0, most)); });
+  return Host::generate({random.integer(1, 5), random.integer(1, 6), random.integer(1, 7)},
+                        [&](Index) { return static_cast<double>(random.integer(0, most + 1)); });
 }
 
 }  // namespace
@@ -184,7 +184,7 @@ TEST_CASE("random chains agree with plain arrays, and change no tensor that is k
     std::vector<std::pair<Tensor, Host>> kept;
     std::string names;
     for (const Stage& stage : random_chain(random, expected, type, false)) {
-      if (random.integer(0, 2) == 0) kept.emplace_back(x, expected);
+      if (random.integer(0, 3) == 0) kept.emplace_back(x, expected);
       x = stage.op(std::move(x));
       expected = stage.reference(expected);
       expected.values = wrapped(expected.values, type);

@@ -17,7 +17,7 @@ struct Net {
 
   Net() { nn::move_to(*this, device()); }
   Tensor operator()(const Tensor& x, const Tensor& lengths) const {
-    const Tensor frames = relu(norm(conv(zero_padding(x, lengths)), lengths));
+    const Tensor frames = relu(norm(conv(mask_padding(x, lengths)), lengths));
     const Tensor logits =
         head(lstm(checkpoint(std::cref(conformer), frames, lengths), lengths).output);
     return losses::ctc_from_logits(logits.transpose(0, 1), (lengths % 4 + 1).unsqueeze(1), lengths,

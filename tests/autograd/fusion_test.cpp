@@ -28,11 +28,11 @@ Tensor random_program(uint64_t seed, const Tensor& input, Parameter& state) {
   const int64_t n = input.size(0);
   Tensors pool{input, state.value().clone()};
   const auto any = [&] {
-    return pool[random.integer(std::max<int64_t>(0, std::ssize(pool) - 4), std::ssize(pool) - 1)];
+    return pool[random.integer(std::max<int64_t>(0, std::ssize(pool) - 4), std::ssize(pool))];
   };
   for (int i = 0; i < 16; ++i) {
     const Tensor a = any();
-    const Tensor b = pool[random.integer(0, std::ssize(pool) - 1)];
+    const Tensor b = pool[random.integer(0, std::ssize(pool))];
     const std::vector<std::function<Tensor()>> choices{
         [&] { return a + b; },
         [&] { return tanh(a * b) * 2; },
@@ -52,11 +52,11 @@ Tensor random_program(uint64_t seed, const Tensor& input, Parameter& state) {
         [&] { return batch_norm(a, b[0], b[1], {.eps = 0.1}).output; },
         [&] {
           Tensor old = state * 1;
-          state.assign(a.transpose(0, random.integer(0, 1) == 0 ? 0 : 1) * 0.5);
+          state.assign(a.transpose(0, random.integer(0, 2) == 0 ? 0 : 1) * 0.5);
           return old;
         },
         [&] { return state.value().transpose(0, 1) - a; }};
-    pool.push_back(choices[random.integer(0, std::ssize(choices) - 1)]());
+    pool.push_back(choices[random.integer(0, std::ssize(choices))]());
   }
   return joined({pool.back(), any(), pool[pool.size() / 2], state});
 }

@@ -9,8 +9,7 @@ Tensor as_index(const Host& host) { return make(host.values, host.shape, DType::
 // Positions below `size`, many of them repeated.
 Host random_index(const Shape& shape, int64_t size) {
   Random random(7);
-  return Host::generate(shape,
-                        [&](Index) { return static_cast<double>(random.integer(0, size - 1)); });
+  return Host::generate(shape, [&](Index) { return static_cast<double>(random.integer(0, size)); });
 }
 
 using Combiner = double (*)(double, double);

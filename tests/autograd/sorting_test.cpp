@@ -61,7 +61,8 @@ TEST_CASE("NaN sorts last, the zeros are equal, and 64-bit extremes are in order
   }
   const Tensor extremes = integers({INT64_MAX, -1, INT64_MIN, INT64_MAX - 1}).repeat({2, 1});
   CHECK(close(argsort(extremes), {2, 1, 3, 0, 2, 1, 3, 0}));
-  CHECK(close(argsort(extremes.repeat({1000, 1})) [-1], { 2, 1, 3, 0 }));
+  const Tensor many_rows = argsort(extremes.repeat({1000, 1}));
+  CHECK(close(many_rows[-1], {2, 1, 3, 0}));
   CHECK(close(argsort(extremes.to(DType::uint64))[1], {3, 0, 2, 1}));
 }
 

@@ -36,8 +36,9 @@ TEST_CASE("host random numbers depend on the seed and the stream alone") {
   CHECK(Random(1, 2).bits() != Random(1, 3).bits());
   Random random(5);
   Values shares(3);
-  for (int i = 0; i < 30'000; ++i) shares.at(random.integer(-1, 1) + 1) += 1.0 / 30'000;
+  for (int i = 0; i < 30'000; ++i) shares.at(random.integer(-1, 2) + 1) += 1.0 / 30'000;
   CHECK(close(shares, {1.0 / 3, 1.0 / 3, 1.0 / 3}, 0.01));
+  CHECK(throws([&] { random.integer(3, 3); }, "[3, 3) is empty"));
 
   const std::vector<int> ordered{0, 1, 2, 3, 4, 5, 6, 7, 8, 9};
   std::vector<int> shuffled = ordered;

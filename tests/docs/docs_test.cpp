@@ -126,7 +126,8 @@ TEST_CASE_FIXTURE(Classifier, "the docs on training: loss scaling") {
 TEST_CASE_FIXTURE(Classifier, "the docs on performance") {
   const Desk desk;
   optim::AdamW adamw(nn::parameters(net));
-  auto loader = training::tensor_loader({images, labels}, {.batch_size = 64, .device = device});
+  auto loader = training::tensor_loader({images, labels},
+                                        {.batch_size = 64, .shuffle = true, .device = device});
   training::Metrics metrics("metrics.jsonl");
 #include "performance-1.inc"
   CHECK(step.statistics().recorded == 1);

@@ -72,6 +72,15 @@ TEST_CASE("a run that is killed again and again resumes to the same bits") {
       reel_asr(folder, command("killed", {})).says("it already holds a run; go on with --resume"));
   CHECK(reel_asr(folder, command("killed", {"--resume", "--seed", "5"}))
             .says("it was saved with seed = 0, but that is now 5"));
+  // None of these changes a weight's shape.
+  for (const auto& [settings, refusal] :
+       {std::pair(R"({"model": {"dropout": 0.3}})", "model.dropout = 0.1, but that is now 0.3"),
+        {R"({"features": {"window_ms": 20}})", "features.window_ms = 25"},
+        {R"({"augment": {"color": 0}})", "augment.color = 0.2"},
+        {R"({"lr": 0.001})", "lr = 0.008"}}) {
+    const std::string file = folder.write("settings.json", settings);
+    CHECK(reel_asr(folder, command("killed", {"--resume", "--settings", file})).says(refusal));
+  }
   for (int again = 0; again < 2; ++again) {
     CHECK(reel_asr(folder, command("killed", {"--resume"})).says("Resuming at step"));
     for (const std::string name : {"model.safetensors", "metrics.jsonl", "curves.svg"}) {

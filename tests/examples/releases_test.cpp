@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <filesystem>
 #include <reel/core/files.hpp>
+#include <reel/speech/recognizer.hpp>
 
 #include "support/process.hpp"
 #include "support/small_run.hpp"
@@ -42,6 +43,19 @@ TEST_CASE("a model folder of 0.1 transcribes, and a later format is refused by n
   const Run refused = on_cpu(folder, {"transcribe", model, folder.path("new.wav")});
   CHECK(refused.status == 1);
   CHECK(refused.says("model.json: it has format version 9"));
+}
+
+TEST_CASE("the other kinds of model of 0.1 give the logits that 0.1 gave") {
+  const Folder folder;
+  speak(folder, "new.wav", {2, 0}, 16000);
+  const auto expected = nn::load_safetensors(test_file("releases/0.1/logits.safetensors"));
+  REQUIRE(expected.size() == 2);
+  for (const auto& [name, logits] : expected) {
+    const auto recognizer = speech::Recognizer::load(test_file("releases/0.1/" + name));
+    CHECK(recognizer.alphabet().piece_model().empty() == (name == "wav2vec2"));
+    CHECK(recognizer.alphabet().decode(recognizer.alphabet().encode("ab ba")) == "ab ba");
+    CHECK(close(recognizer.logits({folder.path("new.wav")}), values_of(logits), 1e-4));
+  }
 }
 
 TEST_CASE("a run of reel-asr 0.1 resumes, and ends in a model that transcribes") {

@@ -22,8 +22,8 @@ int run(const std::string& folder, const std::string& fault, Device device) {
   std::cout << message("threads: ", num_threads(), "\n") << std::flush;
 
   optim::SGD sgd(nn::parameters(net), {.lr = 0.02, .momentum = 0.9});
-  auto loader =
-      training::tensor_loader({inputs, tanh(inputs)}, {.batch_size = 8, .device = device});
+  auto loader = training::tensor_loader({inputs, tanh(inputs)},
+                                        {.batch_size = 8, .shuffle = true, .device = device});
   training::Metrics metrics(folder + "/metrics.jsonl");
   training::Checkpoint saved(folder + "/checkpoint.safetensors", {.every_seconds = 1e9});
   saved.add("model", net).add("optimizer", sgd).add("loader", loader).add("metrics", metrics);

@@ -28,7 +28,7 @@ TEST_CASE("reel-asr on two ranks takes the steps of one process") {
   const std::string valid = folder.write("valid.jsonl", tone_corpus(folder, "valid", 7));
   const std::string settings = folder.write("settings.json", R"({
       "epochs": 16, "batch_seconds": 12, "model": {"dropout": 0, "blocks": 2},
-      "augment": {"join_seconds": 4, "tempo": 0, "warp": 0, "shift": 0, "colour": 0,
+      "augment": {"join_seconds": 4, "tempo": 0, "warp": 0, "shift": 0, "color": 0,
                   "band_mask": 0, "frame_mask": 0}})");
   const auto command = [&](const std::string& out) {
     return std::vector<std::string>{

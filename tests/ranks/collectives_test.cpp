@@ -2,6 +2,7 @@
 #include <filesystem>
 #include <numeric>
 #include <reel/core/files.hpp>
+#include <reel/core/rounding.hpp>
 
 #include "ranks/ranks.hpp"
 
@@ -106,9 +107,10 @@ TEST_CASE("what fails on the first rank fails on all, and the group goes on") {
 
 TEST_CASE("a loader gives every rank the same steps, and each item to one rank") {
   for (const int64_t batch_size : {1, 4, 7}) {
-    auto loader = training::tensor_loader({arange(29, device())}, {.batch_size = batch_size});
-    auto whole =
-        training::tensor_loader({arange(29, device())}, {.batch_size = batch_size, .shard = false});
+    auto loader = training::tensor_loader({arange(29, device())},
+                                          {.batch_size = batch_size, .shuffle = true});
+    auto whole = training::tensor_loader(
+        {arange(29, device())}, {.batch_size = batch_size, .shuffle = true, .shard = false});
     const auto marked = [](const Tensor& items) {
       Values marks(29);
       for (const int64_t item : items.to_vector<int64_t>()) ++marks[item];

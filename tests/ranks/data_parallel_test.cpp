@@ -54,7 +54,7 @@ template <class Step>
 void train(bool shard, DType type, Step& step) {
   auto loader = training::tensor_loader(
       {make(random_values(180, 1), {30, 6}, type), make(random_values(90, 2), {30, 3}, type)},
-      {.batch_size = 7, .shard = shard});
+      {.batch_size = 7, .shuffle = true, .shard = shard});
   while (loader.epoch() < 3) {
     for (const auto& [x, y] : loader)
       step(x, y, loader.step() % 3 == 0 && (!shard || world().is_first()));

@@ -92,8 +92,8 @@ TEST_CASE("a built model is Kneser-Ney's, and its probabilities sum to 1 after a
   Random random(0);
   std::vector<std::string> sentences(400);
   for (std::string& sentence : sentences) {
-    for (int64_t i = random.integer(1, 6); i > 0; --i)
-      sentence += message(random.integer(0, random.integer(0, 30)), " ");
+    for (int64_t i = random.integer(1, 7); i > 0; --i)
+      sentence += message(random.integer(0, random.integer(0, 31) + 1), " ");
   }
   for (const int order : {1, 3, 6}) {
     write_language_model(sentences, order, folder.path("m.arpa.gz"));

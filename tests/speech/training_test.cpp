@@ -1,5 +1,6 @@
 #include <filesystem>
 #include <reel/core/table.hpp>
+#include <reel/speech/recipe.hpp>
 #include <reel/speech/speech.hpp>
 #include <reel/speech/training_step.hpp>
 #include <set>
@@ -165,4 +166,12 @@ TEST_CASE("a settings file changes what it names, and a mistake in it is refused
   CHECK(throws([&] { read({}, R"({"model": {"heads": 2}})"); }, "there is no setting \"heads\""));
   CHECK(throws([&] { read({}, R"({"epochs": 1.5})"); }, "\"epochs\" cannot be 1.5"));
   CHECK(throws([&] { read({.from = "x"}, R"({"model": {}})"); }, "keeps its own"));
+}
+
+TEST_CASE("the learning rate suits the model unless it is given") {
+  CHECK(learning_rate({}, ConvSettings()) == 8e-3);
+  CHECK(learning_rate({}, ConformerSettings()) == 1e-3);
+  CHECK(learning_rate({.from = "x"}, ConvSettings()) == 2e-3);
+  CHECK(learning_rate({.from = "x"}, Wav2Vec2Settings()) == 1e-4);
+  CHECK(learning_rate({.lr = 0.5, .from = "x"}, Wav2Vec2Settings()) == 0.5);
 }

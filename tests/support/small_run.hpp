@@ -28,7 +28,7 @@ struct SmallRun {
   reel::optim::AdamW adamw{reel::nn::parameters(net),
                            {.lr = 0.05, .schedule = reel::optim::cosine_decay(40)}};
   reel::training::DataLoader<std::array<reel::Tensor, 2>> loader =
-      reel::training::tensor_loader({inputs, 2 * inputs + 1}, {.batch_size = 4});
+      reel::training::tensor_loader({inputs, 2 * inputs + 1}, {.batch_size = 4, .shuffle = true});
   reel::training::Metrics metrics;
   reel::training::Checkpoint saved;
 };

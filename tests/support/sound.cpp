@@ -52,8 +52,8 @@ std::string tone_corpus(const Folder& folder, const std::string& name, int count
   Random random(count);
   std::string manifest;
   for (int i = 0; i < count; ++i) {
-    std::vector<int64_t> letters(random.integer(2, 5));
-    for (int64_t& letter : letters) letter = random.integer(0, 2);
+    std::vector<int64_t> letters(random.integer(2, 6));
+    for (int64_t& letter : letters) letter = random.integer(0, 3);
     manifest += speak(folder, message(name, i, ".wav"), letters, i % 2 == 0 ? 16000 : 22050);
   }
   return manifest + R"({"audio_filepath": "absent.wav", "text": "a"})" + "\n";

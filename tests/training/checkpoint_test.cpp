@@ -21,7 +21,11 @@ struct Run {
                  return tensor(items).unsqueeze(1) / 9 +
                         randn({items.size(), 3}) * random.uniform();
                },
-               {.batch_size = batch_size, .seed = 3, .device = device(), .workers = 2}),
+               {.batch_size = batch_size,
+                .shuffle = true,
+                .seed = 3,
+                .device = device(),
+                .workers = 2}),
         metrics(folder.path("run/metrics.jsonl")),
         saved(folder.path("run/checkpoint"), {.exit_on_signal = false}) {
     nn::move_to(net, device());
@@ -92,7 +96,7 @@ TEST_CASE("a checkpoint that does not fit is refused, and changes nothing") {
   const std::string path = folder.path("run/checkpoint");
   Run(folder).saved.save();
   CHECK(throws([&] { Run(folder, 6).saved.resume(); },
-               "it was saved with loader.order = 18 items in 5 batches of 4"));
+               "it was saved with loader.batch_size = 4, but that is now 6"));
   Run wider(folder, 4, 7);
   const Values before = values_of(wider.net.at<nn::Linear>(3).bias);
   CHECK(throws([&] { wider.saved.resume(); }, "misshapen: model.0.weight is [6, 3], not [7, 3]"));
@@ -105,6 +109,26 @@ TEST_CASE("a checkpoint that does not fit is refused, and changes nothing") {
   CHECK(throws([&] { wider.saved.resume(); }, "format version 2, but this Reel reads version 1"));
   nn::save(wider.net, path);
   CHECK(throws([&] { wider.saved.resume(); }, "is not a checkpoint"));
+}
+
+TEST_CASE("state that is kept by position is not given to another weight of the same shape") {
+  nn::Sequential net(nn::Linear(2, 2), nn::Linear(2, 2));
+  std::vector<Parameter> reordered = nn::parameters(net);
+  std::swap(reordered[0], reordered[2]);
+  const auto check = [&](auto saved, auto other) {
+    const Folder folder;
+    const auto checkpoint = [&](nn::ModuleRef state, auto action) {
+      training::Checkpoint file(folder.path("checkpoint"));
+      return (file.add("state", state).add("model", net).*action)();
+    };
+    checkpoint(saved, &training::Checkpoint::save);
+    CHECK(checkpoint(saved, &training::Checkpoint::resume));
+    CHECK(throws([&] { checkpoint(other, &training::Checkpoint::resume); },
+                 "state.parameters.0 = model.0.weight, but that is now model.1.weight"));
+  };
+  check(optim::AdamW(nn::parameters(net)), optim::AdamW(reordered));
+  check(optim::LBFGS(nn::parameters(net)), optim::LBFGS(reordered));
+  check(optim::MovingAverage(nn::parameters(net)), optim::MovingAverage(reordered));
 }
 
 TEST_CASE("an earlier run's files are left whole") {

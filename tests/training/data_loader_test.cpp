@@ -20,7 +20,8 @@ Values one_epoch(auto& loader) {
 
 TEST_CASE("each epoch has every item once, in another order, on the device") {
   const Tensor items = arange(10);
-  auto loader = training::tensor_loader({items, -items}, {.batch_size = 4, .device = device()});
+  auto loader = training::tensor_loader({items, -items},
+                                        {.batch_size = 4, .shuffle = true, .device = device()});
   CHECK(loader.size() == 3);
   const Values first = one_epoch(loader);
   const Values second = one_epoch(loader);
@@ -29,8 +30,8 @@ TEST_CASE("each epoch has every item once, in another order, on the device") {
   CHECK(first != second);
   CHECK(loader.epoch() == 2);
 
-  auto ordered = training::tensor_loader(
-      {items, -items}, {.batch_size = 4, .shuffle = false, .drop_last = true, .device = device()});
+  auto ordered = training::tensor_loader({items, -items},
+                                         {.batch_size = 4, .drop_last = true, .device = device()});
   CHECK(one_epoch(ordered) == Values{0, 1, 2, 3, 4, 5, 6, 7});
   CHECK(throws([&] { training::tensor_loader({items, arange(9)}); }, "the same number of rows"));
   CHECK(throws([&] { training::tensor_loader({items}, {.batch_size = 11, .drop_last = true}); },
@@ -44,8 +45,8 @@ TEST_CASE("batches do not depend on the workers, and leave the caller's random n
   };
   const auto outcome = [&](int workers) {
     manual_seed(1);
-    training::DataLoader loader(20, make,
-                                {.batch_size = 3, .device = device(), .workers = workers});
+    training::DataLoader loader(
+        20, make, {.batch_size = 3, .shuffle = true, .device = device(), .workers = workers});
     Values values = one_epoch(loader);
     values.push_back(rand({}).item());
     return values;
@@ -58,7 +59,7 @@ TEST_CASE("a worker's exception reaches the caller, and the next loop goes on af
     if (items[0] == 2) fail("item 2 is unreadable");
     return std::pair(items[0], Tensor());
   };
-  training::DataLoader loader(5, make, {.shuffle = false, .device = device(), .workers = 2});
+  training::DataLoader loader(5, make, {.device = device(), .workers = 2});
   CHECK(throws(
       [&] {
         for (const auto& [item, none] : loader) CHECK(item < 2);

@@ -13,9 +13,9 @@ Values trained(uint64_t seed, bool is_compiled) {
                      nn::Linear(320, 3));
   nn::move_to(net, device());
   optim::AdamW adamw(nn::parameters(net));
-  auto loader =
-      training::tensor_loader({inputs, randint(0, 3, {64})},
-                              {.batch_size = 16, .seed = seed, .device = device(), .workers = 2});
+  auto loader = training::tensor_loader(
+      {inputs, randint(0, 3, {64})},
+      {.batch_size = 16, .shuffle = true, .seed = seed, .device = device(), .workers = 2});
   const auto plain = [&](const Tensor& x, const Tensor& y) {
     Tape tape;
     adamw.step(tape.backward(losses::cross_entropy(net(x), y)));

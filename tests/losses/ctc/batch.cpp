@@ -11,7 +11,7 @@ CtcSample random_sample(int64_t frames, int64_t classes, int64_t labels, uint64_
   Random random(seed);
   CtcSample sample{Values(frames * classes), classes, std::vector<int64_t>(labels), blank};
   for (double& score : sample.scores) score = static_cast<float>(random.normal());
-  for (int64_t& label : sample.labels) label = (blank + random.integer(1, classes - 1)) % classes;
+  for (int64_t& label : sample.labels) label = (blank + random.integer(1, classes)) % classes;
   return sample;
 }
 
