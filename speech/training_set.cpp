@@ -194,22 +194,27 @@ std::vector<TrainingSet::BatchPlan> TrainingSet::plan_epoch(Random& random) cons
   return plans;
 }
 
-// The frames of the longest sample, at a random tempo. Speech is never made too fast for its text.
-int64_t TrainingSet::stretched(const BatchPlan& plan,
-                               const std::vector<std::vector<int32_t>>& labels,
-                               Random& random) const {
+// The mean over the ranks of their longest samples' frames, as `ProcessGroup::shard` deals them.
+int64_t TrainingSet::usual_longest(const BatchPlan& whole, int ranks) const {
+  std::vector<int64_t> longest(std::min<size_t>(ranks, whole.size()));
+  for (size_t i = 0; i < whole.size(); ++i)
+    longest[i % ranks] = std::max(longest[i % ranks], frames_of(whole[i]));
+  return std::reduce(longest.begin(), longest.end()) / std::max<int64_t>(std::ssize(longest), 1);
+}
+
+// The least tempo, as a factor on lengths, that leaves each sample room for its text.
+double TrainingSet::least_tempo(const BatchPlan& plan,
+                                const std::vector<std::vector<int32_t>>& labels) const {
   const AcousticModel& model = recognizer_.model();
-  double tempo = 1 + settings_.augment.tempo * random.uniform(-1, 1);
-  int64_t longest = 1;
+  double tempo = 0;
   for (size_t i = 0; i < plan.size(); ++i) {
+    if (plan[i].empty()) continue;
     const int64_t needed =
         frames_needed(labels[i]) * model.stride() + model.reach() - 1 + std::ssize(plan[i]);
     const int64_t frames = std::max<int64_t>(frames_of(plan[i]), 1);
-    if (settings_.augment.tempo > 0 && !plan[i].empty())
-      tempo = std::max(tempo, static_cast<double>(needed) / static_cast<double>(frames));
-    longest = std::max(longest, frames);
+    tempo = std::max(tempo, static_cast<double>(needed) / static_cast<double>(frames));
   }
-  return scaled(longest, tempo);
+  return tempo;
 }
 
 Batch TrainingSet::make_batch(const BatchPlan& whole, Random& random,
@@ -230,17 +235,22 @@ Batch TrainingSet::make_batch(const BatchPlan& whole, Random& random,
     labels.push_back(labels_of(plan[n]));
     longest = std::max(longest, frames_of(plan[n]));
   }
-  int64_t filled = stretched(plan, labels, random);
+  // The ranks draw the same tempo, and stretch their parts to one length where that tempo's range
+  // allows. Then none waits for another, and they record a new shape in the same step.
+  const double range = settings_.augment.tempo;
+  int64_t filled =
+      std::clamp(scaled(usual_longest(whole, group.size()), 1 + range * random.uniform(-1, 1)),
+                 scaled(longest, 1 - range), scaled(longest, 1 + range));
+  if (range > 0) filled = std::max(filled, scaled(longest, least_tempo(plan, labels)));
   int64_t time = padded_frames(std::max(filled, model.reach()));
   int64_t count = std::max<int64_t>(std::ssize(plan), 1);
-  // The ranks have drawn the same tempo, so that their parts take the same time.
   if (!group.is_first()) random = Random(random.bits(), group.rank());
   if (settings_.few_shapes) {
     time = std::max(bucket_of(longest), padded_frames(filled, 4));
     const auto budget = static_cast<int64_t>(bucket_budget()) + (settings_.ranks - 1) * time / 2;
     count =
         std::max(count, ceil_div(budget / time / settings_.ranks * settings_.ranks, group.size()));
-  } else if (settings_.augment.tempo > 0) {
+  } else if (range > 0) {
     filled = time;  // so that no work goes on padding
   }
   const double tempo = static_cast<double>(filled) / static_cast<double>(longest);

@@ -79,8 +79,8 @@ class TrainingSet {
   void keep(int64_t i, const std::shared_ptr<const Features>& features) const;
   int64_t frames_of(const Sample& sample) const;
   std::vector<int32_t> labels_of(const Sample& sample) const;
-  int64_t stretched(const BatchPlan& plan, const std::vector<std::vector<int32_t>>& labels,
-                    Random& random) const;
+  int64_t usual_longest(const BatchPlan& whole, int ranks) const;
+  double least_tempo(const BatchPlan& plan, const std::vector<std::vector<int32_t>>& labels) const;
   int64_t bucket_of(int64_t frames) const;
   double bucket_budget() const;
 

@@ -34,17 +34,20 @@ struct Bucket {
   }
 };
 
-// Nothing is left to overlap with the first weights' exchange, so their bucket is the smallest.
+// Nothing is left to overlap with the first weights' exchange, so their bucket is the smallest. A
+// small remainder joins the bucket before it, since each exchange makes the ranks meet.
 std::vector<Bucket> buckets_for(const std::vector<Tensor>& weights, double most_mib) {
   std::vector<Bucket> buckets;
   double mib = std::min(most_mib, 0.5);
-  for (size_t i = 0; i < weights.size(); ++i) {
+  int64_t left = 0;
+  for (const Tensor& weight : weights) left += weight.numel();
+  for (size_t i = 0; i < weights.size(); left -= weights[i++].numel()) {
     const DType type = lane_of(weights[i].dtype());
-    const auto fits = [&](const Bucket& bucket) {
-      const int64_t bytes = (bucket.count + weights[i].numel()) * size_of(type);
-      return bucket.type == type && static_cast<double>(bytes) <= mib * (1 << 20);
+    const auto mib_with = [&](int64_t elements) {
+      return static_cast<double>((buckets.back().count + elements) * size_of(type)) / (1 << 20);
     };
-    if (buckets.empty() || !fits(buckets.back())) {
+    if (buckets.empty() || buckets.back().type != type ||
+        (mib_with(weights[i].numel()) > mib && mib_with(left) > std::min(most_mib, 1.25 * mib))) {
       mib = std::min(most_mib, 2 * mib);
       buckets.push_back({type});
     }
@@ -114,6 +117,8 @@ class DataParallel::Reduction {
   // weight that this rank has used. A fault on this GPU sends NaN, so that all ranks skip the step.
   void send(Bucket& bucket) {
     if (!share_.defined()) share_ = (Tensor(count_) / Tensor(total_.finish())).array();
+    const Array own_share = share_.to(bucket.type);
+    const Array has_items = (Tensor(share_) > 0).array();
     const int64_t count = bucket.count + std::ssize(bucket.members);
     const Array flat = Array::empty({count}, bucket.type, count_.device());
     std::vector<bool> used;
@@ -126,8 +131,7 @@ class DataParallel::Reduction {
       const auto read = [&](const Tensor& x) { return map.read(x.array()).to(bucket.type); };
       Expr sum = own.defined() ? read(own) : Expr(0);
       if (before != nullptr) sum = own.defined() ? read(*before) + sum : read(*before);
-      const Expr share = map.read(share_).to(bucket.type);
-      Expr scaled = where(share > 0, sum * share, 0);
+      Expr scaled = where(map.read(has_items), sum * map.read(own_share), 0);
       if (i == 0) scaled = where(map.read(fault_flag(flat.device())) == 0, scaled, NAN);
       map.write(bucket.part(flat, i, weights[member].shape()), scaled);
       map.run();
