@@ -30,7 +30,7 @@ int main() try {
     adamw.step(tape.backward(loss));
 
     if (step % 100 == 0) {
-      const float accuracy = mean(argmax(logits, 1) == inside).item();
+      const double accuracy = mean(argmax(logits, 1) == inside).item();
       std::printf("step %d: loss %.3f, accuracy %.3f\n", step, loss.item(), accuracy);
     }
   }
