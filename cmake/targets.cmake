@@ -91,7 +91,6 @@ function(reel_set_up target)
     VISIBILITY_INLINES_HIDDEN ON
     UNITY_BUILD OFF
     DEBUG_POSTFIX ""  # plug-ins are loaded by name
-    BUILD_RPATH_USE_ORIGIN ON
     RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin"
     LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib")
   # A parent project may hide symbols by default, but here the linker scripts choose.

@@ -12,6 +12,8 @@ cd "$work"
 
 "$cmake" --install "$build" --prefix "$work/first" >/dev/null
 mv first moved
+# In a chroot without /proc, the loader must be told where a program lies.
+[ -e /proc/self ] || export LD_ORIGIN_PATH=$work/moved/bin
 if [ -e moved/bin/reel-asr ]; then moved/bin/reel-asr --version; fi
 
 echo "find_package, with every installed header"
@@ -31,5 +33,6 @@ read -ra flags <<<"${CXXFLAGS:-} ${LDFLAGS:-} $(pkg-config --cflags --libs reel)
 test -s net.safetensors
 
 echo "FetchContent, which is only configured"
-mapfile -t onednn < <(sed -n 's/^REEL_DNNL_/-D&/p' "$build/CMakeCache.txt")
+sed -n 's/^REEL_DNNL_/-D&/p' "$build/CMakeCache.txt" >onednn.txt
+mapfile -t onednn <onednn.txt
 "$cmake" -S "$project" -B fetched -DREEL_SOURCE="$project/../.." -DSOURCES="$work/tutorial.cpp" -DREEL_CUDA=OFF "${onednn[@]}"

@@ -3,9 +3,11 @@
 #include <fcntl.h>
 #include <sched.h>
 #include <spawn.h>
+#include <sys/auxv.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <bit>
 #include <chrono>
 #include <csignal>
 #include <filesystem>
@@ -14,6 +16,13 @@
 #include <utility>
 
 namespace test {
+namespace {
+
+// Found before any test changes folder, and without /proc, which a bare chroot lacks.
+const std::filesystem::path programs =
+    std::filesystem::canonical(std::bit_cast<const char*>(getauxval(AT_EXECFN))).parent_path();
+
+}  // namespace
 
 Process::Process(const Folder& folder, const std::string& program,
                  std::vector<std::string> arguments)
@@ -56,7 +65,7 @@ Run Process::wait() {
 }
 
 std::string program_path(const std::string& program) {
-  return std::filesystem::read_symlink("/proc/self/exe").replace_filename(program);
+  return programs / program;
 }
 
 int usable_cores() {
