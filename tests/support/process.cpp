@@ -64,9 +64,7 @@ Run Process::wait() {
           read_file(out_), read_file(err_)};
 }
 
-std::string program_path(const std::string& program) {
-  return programs / program;
-}
+std::string program_path(const std::string& program) { return programs / program; }
 
 int usable_cores() {
   cpu_set_t cores;
