@@ -3,19 +3,7 @@
 
 using namespace test;
 
-// Null without LeakSanitizer.
-extern "C" [[gnu::weak]] void __lsan_disable();
-extern "C" [[gnu::weak]] void __lsan_enable();
-
 namespace {
-
-// LLVM's OpenMP leaks a little each time that its team grows.
-void start_threads(int count) {
-  if (__lsan_disable != nullptr) __lsan_disable();
-  set_num_threads(count);
-  randn({1 << 16});  // work for all of them
-  if (__lsan_enable != nullptr) __lsan_enable();
-}
 
 Host affine(const Hosts& x) {
   const Shape& weight = x[1].shape;
@@ -85,7 +73,7 @@ TEST_CASE("products are exact at the edges of every kernel's tiles and blocks") 
     }
     for (const DType type : {DType::float32, DType::float64}) {
       for (const int form : {0, 1, 2, 3}) {
-        start_threads(std::array{1, 6, 7, 4}[form]);
+        set_num_threads(std::array{1, 6, 7, 4}[form]);
         INFO(message(m, " by ", k, " by ", n, " in ", type, ", form ", form));
         CHECK(close(matmul(laid_out(make(a, {m, k}, type), form % 2 == 1),
                            laid_out(make(b, {k, n}, type), form >= 2)),
@@ -93,7 +81,7 @@ TEST_CASE("products are exact at the edges of every kernel's tiles and blocks") 
       }
     }
   }
-  start_threads(threads);
+  set_num_threads(threads);
 }
 
 TEST_CASE("matmul of vectors, integers and expanded views") {
