@@ -100,7 +100,9 @@ Tensor from_blob(const T* data, const Shape& shape, BlobOptions options = {}) {
 REEL_API Tensor length_mask(const Tensor& lengths, int64_t size);
 
 namespace detail {
-/// `length_mask`, but it names `who` and refuses lengths that are not [batch] and in 0 to `size`.
+/// Refuses, naming `who`, lengths that are not [batch] and in 0 to `size`.
+void check_lengths(const char* who, const Tensor& lengths, int64_t batch, int64_t size);
+/// `length_mask`, after that check.
 REEL_API Tensor live_positions(const char* who, const Tensor& lengths, int64_t batch, int64_t size);
 }  // namespace detail
 

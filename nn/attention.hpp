@@ -11,6 +11,8 @@ struct Masks {
   Tensor mask{};
   Tensor lengths{};
   bool causal = false;
+  Tensor bias{}, query_lengths{}, segments{};
+  Window window{};
 };
 
 struct MultiheadOptions {

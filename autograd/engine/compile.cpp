@@ -31,18 +31,18 @@ bool is_refusal(const std::exception_ptr& thrown) try {
   return false;
 }
 
+// A weight is used where it lies, since the step may update it. Other arguments are copied in, so
+// that neither their place nor their strides matter.
+bool is_copied(const Tensor& x) { return x.array().buffer().role == Buffer::Role::value; }
+
 // Returns what the step's code has thrown, if the calls before that should run all the same.
-// Arguments are copied in, so that neither their place nor their strides matter. A weight is used
-// where it lies, since the step may update it.
 std::exception_ptr trace_call(compiler::Trace& trace, const Leaves& arguments, Leaves& results,
                               const std::function<void(Leaves&)>& run) {
-  settle_random_streams();
   compiler::TraceWriter tracer(trace);
   std::exception_ptr thrown;
   try {
     for (Tensor* x : arguments.tensors) {
-      if (x->array().buffer().role == Buffer::Role::value)
-        *x = Tensor(tracer.argument(x->array()), x->link());
+      if (is_copied(*x)) *x = Tensor(tracer.argument(x->array()), x->link());
     }
     run(results);
     for (Tensor* x : results.tensors) *x = as_result(x->array());
@@ -74,6 +74,27 @@ struct Steps::State {
   std::list<Step> kept;  // the most recent first
   CompileStatistics statistics;
   size_t misses = 0;  // in a row
+
+  // The step that last took such arguments.
+  struct Guess {
+    Step* step = nullptr;
+    bool has_started = false;
+  };
+
+  Guess guess(const Leaves& arguments) {
+    std::vector<Array> copied;
+    for (const Tensor* x : arguments.tensors) {
+      if (is_copied(*x)) copied.push_back(x->array());
+    }
+    const auto found =
+        std::ranges::find_if(kept, [&](const Step& step) { return step.takes(copied); });
+    return found == kept.end() ? Guess{} : Guess{&*found, found->start(copied, arena)};
+  }
+
+  bool is_right(const Guess& guess) const {
+    return guess.step != nullptr && !trace.has_refreshed && guess.step->has_form_of(trace) &&
+           guess.step->serves(trace);
+  }
 
   Step& step_for_trace() {
     const auto found =
@@ -124,11 +145,15 @@ void Steps::call(const Leaves& arguments, const std::function<void(Leaves&)>& ru
   Leaves results;
   std::exception_ptr thrown;
   try {
+    settle_random_streams();
+    const State::Guess guess = state_->guess(arguments);
     thrown = trace_call(*trace, arguments, results, run);
+    const bool is_right = state_->is_right(guess);
+    if (guess.step != nullptr) guess.step->score_guess(is_right, guess.has_started);
     Step& step = state_->step_for_trace();
     state_->statistics.calls = static_cast<int64_t>(step.calls());
     state_->statistics.working_bytes = step.working_bytes();
-    step.run(*trace, state_->arena);
+    step.run(*trace, state_->arena, is_right && guess.has_started);
   } catch (...) {
     release(arguments);
     release(results);

@@ -1,7 +1,10 @@
 # NVRTC compiles generated kernels against these headers, so their text goes into the library.
 set(embedded "")
 foreach(header core/detail/element.hpp core/detail/scalar_math.hpp core/detail/scalar.hpp
-               core/algorithms/philox.hpp backends/cuda/codegen/map_support.hpp)
+               core/algorithms/philox.hpp backends/cuda/codegen/map_support.hpp
+               backends/cuda/codegen/tiles.cuh backends/shared/attention_dropout.hpp
+               backends/cuda/neural/attention_arguments.hpp backends/cuda/neural/attention_parts.cuh
+               backends/cuda/neural/attention_kernels.cuh)
   file(READ "${PROJECT_SOURCE_DIR}/${header}" text)
   string(APPEND embedded "{\"reel/${header}\", R\"reel(${text})reel\"},\n")
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/${header}")
@@ -30,7 +33,5 @@ if(CMAKE_VERSION VERSION_LESS 3.25.2)  # which does not know that nvcc has C++20
 else()
   set_target_properties(reel_gpu PROPERTIES CUDA_STANDARD 20)
 endif()
-# cudnn-frontend takes minutes to optimise, and only makes plans.
-set_source_files_properties(neural/attention.cpp PROPERTIES COMPILE_OPTIONS -O0)
 # The interpreter must round as the generated kernels do, where steps could be fused.
 set_source_files_properties(codegen/map_interpreter.cu PROPERTIES COMPILE_OPTIONS --fmad=false)

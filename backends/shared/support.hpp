@@ -4,31 +4,32 @@
 #include <algorithm>
 #include <array>
 #include <reel/core/detail/scalar.hpp>
-#include <reel/core/dispatch/calls/ctc.hpp>
-#include <reel/core/dispatch/calls/neural.hpp>
 #include <reel/core/dispatch/layout.hpp>
+#include <reel/core/dispatch/table.hpp>
 
 namespace reel {
 
 inline bool is_float32(const Array& x) { return x.dtype() == DType::float32; }
 
+inline const char* unless_float32(const Array& x) { return unless(is_float32(x), "it is not float32"); }
+
 template <class Call>
-bool has_float32_input(const Call& call) {
-  return is_float32(call.x);
+const char* needs_float32_input(const Call& call) {
+  return unless_float32(call.x);
 }
 
-inline bool has_float32_arrays(const call::SumSquares& call) {
-  return std::ranges::all_of(call.arrays, is_float32);
+inline const char* needs_float32_arrays(const call::SumSquares& call) {
+  return unless(std::ranges::all_of(call.arrays, is_float32), "a gradient is not float32");
 }
 
-inline bool has_float32_weights(const call::AdamW& call) {
-  return std::ranges::all_of(call.slots, is_float32, &call::AdamW::Slot::weight);
+inline const char* needs_float32_weights(const call::AdamW& call) {
+  return unless(std::ranges::all_of(call.slots, is_float32, &call::AdamW::Slot::weight), "a weight is not float32");
 }
 
 /// The CTC kernels compute in float32, and leave float64 to the composed form.
 template <class Call>
-bool has_narrow_scores(const Call& call) {
-  return call.batch.scores.dtype() != DType::float64;
+const char* needs_narrow_scores(const Call& call) {
+  return unless(call.batch.scores.dtype() != DType::float64, "it is float64");
 }
 
 /// All that a library's plan for a convolution depends on.

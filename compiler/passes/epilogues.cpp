@@ -52,8 +52,6 @@ std::optional<call::Attention> with_destination(call::Attention attention,
     const std::optional<call::Fused> copy = reshaped(after, result->shape());
     if (!copy || !same_view(copy->inputs[0], *result) || !call::Attention::suits(copy->outputs[0]))
       continue;
-    // cuDNN's offsets have 32 bits.
-    if (copy->outputs[0].buffer().bytes() / size_of(result->dtype()) > INT32_MAX) continue;
     *result = copy->outputs[0];
     return attention;
   }

@@ -47,6 +47,11 @@ class Joiner {
       const auto wanted = [&](const Array& x) {
         return is_read_elsewhere(x, first, second) || has(prints_[second].writes, &x.buffer());
       };
+      // An update of state would keep what others need out of the head start.
+      if (has(prints_[second].reads, &fault_flag_.buffer()) &&
+          !has(prints_[first].reads, &fault_flag_.buffer()) &&
+          std::ranges::any_of(before->outputs, wanted))
+        return nullptr;
       const std::optional<call::Fused> both =
           joined(*before, *tasks_[second]->as<call::Fused>(), wanted);
       if (!both || !accepts(fault_flag_.device(), *both)) return nullptr;

@@ -232,6 +232,20 @@ std::optional<call::Fused> with_loaded_constants(call::Fused call,
   return call;
 }
 
+Array planned_array(const Shape& shape, DType type, Device device) {
+  return Array::view(
+      std::make_shared<Buffer>(device, shape.product() * size_of(type), Buffer::Planned()), 0, shape,
+      contiguous_strides(shape), type);
+}
+
+call::Fused filling(const Array& x, Number value) {
+  call::Fused fused{.outputs = {x}};
+  fused.program.constants[0] = value.lane_bits(x.dtype());
+  fused.program.steps[0] = {Scalar::constant, x.dtype(), 0, 0, 0};
+  fused.program.step_count = fused.program.constant_count = fused.program.output_count = 1;
+  return fused;
+}
+
 call::Fused as_program(const call::Map& call) {
   return {call.program,
           {call.inputs.begin(), call.inputs.end()},

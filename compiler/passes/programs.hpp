@@ -26,6 +26,11 @@ std::optional<call::Fused> reshaped(call::Fused call, const Shape& shape);
 std::optional<call::Fused> with_loaded_constants(call::Fused call,
                                                  const std::function<Array(int)>& place_of);
 
+/// Contiguous, in a new planned buffer.
+Array planned_array(const Shape& shape, DType type, Device device);
+
+call::Fused filling(const Array& x, Number value);
+
 call::Fused as_program(const call::Map& call);
 call::Fused as_program(const call::Copy& call);
 

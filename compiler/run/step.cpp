@@ -4,6 +4,7 @@
 #include <reel/compiler/passes/dead_work.hpp>
 #include <reel/compiler/passes/footprint.hpp>
 #include <reel/compiler/passes/fusion.hpp>
+#include <reel/compiler/passes/head_start.hpp>
 #include <reel/compiler/run/step.hpp>
 #include <reel/core/map.hpp>
 #include <unordered_set>
@@ -12,6 +13,9 @@ namespace reel::compiler {
 namespace {
 
 using Input = Translation::Input;
+
+// A shorter step is traced in less time than a second graph costs.
+constexpr size_t least_calls_for_head_start = 128;
 
 void drop_unread(std::vector<Input>& inputs, Tasks& tasks) {
   std::unordered_set<const Buffer*> used;
@@ -58,6 +62,11 @@ std::byte* Arena::reserve(Device device, int64_t bytes) {
   return blocks_.emplace_back(std::move(larger))->data();
 }
 
+bool Arena::holds(const std::byte* memory, int64_t bytes) const {
+  return std::ranges::any_of(
+      blocks_, [&](const auto& block) { return block->data() == memory && block->bytes() >= bytes; });
+}
+
 Step::Step(const Trace& trace, const Step* earlier)
     : form_(trace.form()), values_(trace.values), variable_(values_.size()) {
   for (size_t i = 0; i < values_.size() && earlier != nullptr; ++i)
@@ -70,13 +79,13 @@ Step::Step(const Trace& trace, const Step* earlier)
       variable_[*source.identity] = true;  // the step has uploaded it, and will upload another
     }
   }
-  take({trace, variable_});
+  take({trace, variable_}, trace.calls.size());
   prepare();
 }
 
 // What is dead does not count for the device, such as a copy of another's random state. Workspaces
 // come last, since a joined call may need another size.
-void Step::take(Translation translation) {
+void Step::take(Translation translation, size_t traced_calls) {
   tasks_ = std::move(translation.tasks);
   inputs_ = std::move(translation.inputs);
   numbers_ = std::move(translation.numbers);
@@ -85,6 +94,14 @@ void Step::take(Translation translation) {
   device_ = device_of(tasks_, inputs_, results_);
   fuse(tasks_, results_, fault_flag(device_));
   drop_unread(inputs_, tasks_);
+  std::vector<Array> places;
+  std::vector<Array> late;
+  for (const Input& input : inputs_) {
+    places.push_back(input.place);
+    if (input.kind != Input::Kind::argument) late.push_back(input.place);
+  }
+  if (table(device_).capture != nullptr && traced_calls >= least_calls_for_head_start)
+    head_start_ = give_head_start(tasks_, late, fault_flag(device_));
   for (const std::unique_ptr<Task>& task : tasks_) {
     if (const std::optional<size_t> call = task->live) {
       live_.emplace_back(task.get(), *call);
@@ -92,9 +109,6 @@ void Step::take(Translation translation) {
       task->add_workspace(device_, true);
     }
   }
-  std::vector<Array> places;
-  places.reserve(inputs_.size());
-  for (const Input& input : inputs_) places.push_back(input.place);
   plan_ = {tasks_, places, results_, device_};
 }
 
@@ -125,7 +139,34 @@ bool Step::serves(const Trace& trace) const {
   return true;
 }
 
-void Step::run(const Trace& trace, Arena& arena) {
+bool Step::takes(std::span<const Array> arguments) const {
+  size_t count = 0;
+  for (const auto& [kind, index, place] : inputs_) {
+    if (kind != Input::Kind::argument) continue;
+    if (++count > arguments.size() || arguments[index].shape() != place.shape() ||
+        arguments[index].dtype() != place.dtype() || arguments[index].device() != device_)
+      return false;
+  }
+  return count == arguments.size();
+}
+
+bool Step::start(std::span<const Array> arguments, const Arena& arena) {
+  if (head_start_ == 0 || right_guesses_ < needed_guesses_ || pieces_.empty() ||
+      !arena.holds(memory_, plan_.bytes) || watchers.profile != nullptr)
+    return false;
+  for (const auto& [kind, index, place] : inputs_) {
+    if (kind == Input::Kind::argument) copy_into(place, arguments[index]);
+  }
+  pieces_[0]();
+  return true;
+}
+
+void Step::score_guess(bool was_right, bool had_started) {
+  right_guesses_ = was_right ? right_guesses_ + 1 : 0;
+  if (had_started && !was_right) needed_guesses_ *= 2;
+}
+
+void Step::run(const Trace& trace, Arena& arena, bool has_started) {
   poll_fault(device_);
   if (std::byte* memory = arena.reserve(device_, plan_.bytes); memory != memory_) {
     pieces_.clear();
@@ -136,10 +177,10 @@ void Step::run(const Trace& trace, Arena& arena) {
   survivors.reserve(results_.size());
   for (const size_t source : trace.survivors)
     survivors.emplace_back(trace.sources[source].planned)->allocate();
-  fill_inputs(trace);
+  fill_inputs(trace, has_started);
   for (const auto& [task, call] : live_) task->read(TraceReader(trace, call));
   try {
-    launch();
+    launch(has_started);
   } catch (...) {
     for (const std::unique_ptr<Task>& task : tasks_) {
       if (const auto* call = task->as<call::Collective>()) call->progress->transport->abandon();
@@ -149,10 +190,10 @@ void Step::run(const Trace& trace, Arena& arena) {
   for (size_t i = 0; i < survivors.size(); ++i) copy_into(all_of(survivors[i]), results_[i]);
 }
 
-void Step::fill_inputs(const Trace& trace) {
+void Step::fill_inputs(const Trace& trace, bool has_started) {
   for (const auto& [kind, index, place] : inputs_) {
     if (kind == Input::Kind::argument) {
-      copy_into(place, trace.arguments[index].given);
+      if (!has_started) copy_into(place, trace.arguments[index].given);
     } else if (kind == Input::Kind::captured) {
       copy_into(place, all_of(trace.sources[index].captured));
     } else {
@@ -165,14 +206,14 @@ void Step::fill_inputs(const Trace& trace) {
 }
 
 // A graph is worth making only for a step that comes again. It launches the same kernels.
-void Step::launch() {
-  if (!std::exchange(has_run_, true) || table(device_).capture == nullptr ||
-      watchers.profile != nullptr) {
+void Step::launch(bool has_started) {
+  if (!has_started && (!std::exchange(has_run_, true) || table(device_).capture == nullptr ||
+      watchers.profile != nullptr)) {
     for (const std::unique_ptr<Task>& task : tasks_) run_task(device_, *task);
     return;
   }
   if (pieces_.empty()) capture();
-  for (const std::function<void()>& piece : pieces_) piece();
+  for (size_t i = has_started ? 1 : 0; i < pieces_.size(); ++i) pieces_[i]();
 }
 
 void Step::capture() {
@@ -185,7 +226,8 @@ void Step::capture() {
     }
     const size_t first = next;
     GraphRequest request{[&](size_t i) { tasks_[first + i]->run(device_); }};
-    for (; next < tasks_.size() && !stands_alone(*tasks_[next]); ++next) {
+    const size_t end = first < head_start_ ? head_start_ : tasks_.size();
+    for (; next < end && !stands_alone(*tasks_[next]); ++next) {
       std::vector<size_t>& after = request.after.emplace_back();
       for (const size_t earlier : order[next]) {
         if (earlier >= first) after.push_back(earlier - first);

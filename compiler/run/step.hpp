@@ -9,6 +9,7 @@ namespace reel::compiler {
 class Arena {
  public:
   std::byte* reserve(Device device, int64_t bytes);
+  bool holds(const std::byte* memory, int64_t bytes) const;
 
  private:
   std::vector<std::unique_ptr<Buffer>> blocks_;  // one for each device
@@ -26,17 +27,24 @@ class Step {
   bool serves(const Trace& trace) const;
   /// False once a weight that it uses has moved, or is gone.
   bool is_current() const;
+  bool takes(std::span<const Array> arguments) const;
+  /// Launches the tasks that change nothing, so that a GPU works while the call is traced. It does
+  /// so only if the guesses so far have been right. Returns whether it did.
+  bool start(std::span<const Array> arguments, const Arena& arena);
+  /// Whether a call whose arguments it takes was for this step. Each wasted start doubles the run
+  /// of right guesses that the next one needs.
+  void score_guess(bool was_right, bool had_started);
   /// Does what the trace says, and gives its survivors their memory and their values.
-  void run(const Trace& trace, Arena& arena);
+  void run(const Trace& trace, Arena& arena, bool has_started);
 
   size_t calls() const { return tasks_.size(); }
   int64_t working_bytes() const { return plan_.bytes; }
 
  private:
-  void take(Translation translation);
+  void take(Translation translation, size_t traced_calls);
   void prepare() const;
-  void fill_inputs(const Trace& trace);
-  void launch();
+  void fill_inputs(const Trace& trace, bool has_started);
+  void launch(bool has_started);
   void capture();
 
   std::string form_;
@@ -46,6 +54,8 @@ class Step {
 
   Device device_;
   Tasks tasks_;
+  size_t head_start_ = 0;  // the first so many tasks
+  int64_t right_guesses_ = 0, needed_guesses_ = 1;
   std::vector<std::pair<Task*, size_t>> live_;
   std::vector<Translation::Input> inputs_;
   std::vector<size_t> numbers_;

@@ -4,7 +4,8 @@ namespace reel::compiler {
 
 void Trace::clear() {
   [](auto&... lists) { (lists.clear(), ...); }(calls, values, sources, arguments, survivors, shared,
-                                               names);
+                                               names, declined);
+  has_refreshed = false;
   form_size_ = 0;
 }
 

@@ -34,6 +34,11 @@ struct Trace {
     Array given;
   };
 
+  /// An operation that took its composed form, and why.
+  struct Declined {
+    const char *who, *reason;
+  };
+
   /// What precedes an array's sizes and strides in the form.
   struct View {
     int32_t source;  // -1 if it is not defined
@@ -64,6 +69,9 @@ struct Trace {
   std::vector<size_t> survivors;
   std::vector<std::shared_ptr<void>> shared;
   std::string names;  // each ends with a zero
+  std::vector<Declined> declined;
+  /// Whether a weight's 16-bit copy was written again meanwhile.
+  bool has_refreshed = false;
   /// Of the buffers that were made meanwhile.
   uint64_t first_serial = 0;
 

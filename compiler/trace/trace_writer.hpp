@@ -17,6 +17,8 @@ class TraceWriter final : public Tracer {
   REEL_CALLS(REEL_TAKE)
 #undef REEL_TAKE
   void depends_on(const Array& weight) override { source_of(weight); }
+  void refreshed_copy() override { trace_.has_refreshed = true; }
+  void declined(const char* who, const char* reason) override { trace_.declined.push_back({who, reason}); }
   bool writes(const Buffer& buffer) const override;
 
   /// What the step's code gets in its place.

@@ -89,7 +89,7 @@ bool Translation::load_constants(call::Fused& program, const Trace::Call& call) 
     return variable_[call.value + k] ? place_of_number(call.value + k, device) : Array();
   });
   if (numbers.size() == before) return true;
-  if (!loading || !accepts(device, *loading)) return false;
+  if (!loading || refusal(device, *loading) != nullptr) return false;
   program = *loading;
   return true;
 }

@@ -28,7 +28,7 @@ void scatter_into(const char* who, Scalar op, const Array& out, int axis, const 
   if (index.numel() == 0) return;
   call::SortedScatter call{
       {who, op, source.to(out.dtype()).expand(index.shape()), index, out, axis}};
-  if (!accepts(out.device(), call)) return dispatch(out.device(), call.scatter);
+  if (refusal(out.device(), call) != nullptr) return dispatch(out.device(), call.scatter);
   call.order = sorted_order(without_repeats(index, axis), axis, false, index.size(axis))
                    .expand(index.shape());
   dispatch(out.device(), call);

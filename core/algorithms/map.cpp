@@ -146,7 +146,7 @@ bool Map::can_sum_rows(const Array& x) {
   if (x.rank() == 0 || x.size(-1) < 2) return false;
   call::Fused probe{.inputs = {x}};
   probe.program.steps[probe.program.step_count++].op = Scalar::row_sum;
-  return accepts(x.device(), probe);
+  return refusal(x.device(), probe) == nullptr;
 }
 
 void Map::run_fused() {

@@ -12,6 +12,7 @@ struct PhiloxBlock {
 };
 
 /// The key is `seed`. The counter's low half is `block`, and its high half is `draw`.
+template <int Rounds = 10>
 REEL_SHARED PhiloxBlock philox(unsigned long long seed, unsigned long long draw,
                                unsigned long long block) {
   auto key0 = static_cast<unsigned>(seed);
@@ -23,7 +24,7 @@ REEL_SHARED PhiloxBlock philox(unsigned long long seed, unsigned long long draw,
 #ifndef __CUDACC__
 #pragma GCC unroll 10
 #endif
-  for (int round = 0; round < 10; ++round) {
+  for (int round = 0; round < Rounds; ++round) {
     const unsigned long long first = 0xD2511F53ULL * a;
     const unsigned long long second = 0xCD9E8D57ULL * c;
     a = static_cast<unsigned>(second >> 32) ^ b ^ key0;

@@ -30,7 +30,10 @@ Array lowered(const Array& x, DType type) {
   if (!weight.lowered->is_current(weight)) {
     // It stays out of a trace, unless the trace has changed the weight.
     std::optional<Untraced> now;
-    if (tracer != nullptr && !tracer->writes(weight)) now.emplace();
+    if (tracer != nullptr && !tracer->writes(weight)) {
+      tracer->refreshed_copy();
+      now.emplace();
+    }
     copy_into(weight.lowered->elements, Array::whole(x.shared_buffer(), DType::float32));
     weight.lowered->mark_current(weight);
   }

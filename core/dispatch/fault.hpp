@@ -32,6 +32,12 @@ struct Fault {
   }
 };
 
+/// On a GPU, a fault that is not raised yet. It starts as zeros.
+struct HeldFault {
+  Fault fault;
+  int32_t flag;
+};
+
 [[noreturn]] REEL_API void throw_fault(const Fault& fault);
 
 /// For a check that is composed of tensor operations. `fields` is int64, with the five numbers of a

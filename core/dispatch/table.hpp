@@ -19,8 +19,9 @@ namespace reel {
 template <class Call>
 struct Entry {
   void (*run)(const Call&) = nullptr;
-  /// Null accepts every call. It is asked before the outputs are allocated.
-  bool (*accepts)(const Call&) = nullptr;
+  /// Why it cannot run the call, as a literal, or null if it can. It is asked before the outputs
+  /// are allocated. Optional.
+  const char* (*declines)(const Call&) = nullptr;
   /// The bytes that `run` needs in the call's `workspace`. Null needs none.
   int64_t (*workspace)(const Call&) = nullptr;
   /// Does ahead what the first `run` would be slow for. Any thread may call it. Optional.
@@ -28,6 +29,9 @@ struct Entry {
   /// Whether a vendor's library can plan an accepted call, given with all its arrays. Optional.
   bool (*has_plan)(const Call&) = nullptr;
 };
+
+/// For `Entry::declines`.
+constexpr const char* unless(bool can, const char* reason) { return can ? nullptr : reason; }
 
 // X(call, its name in a profile)
 #define REEL_CALLS(X)                      \
@@ -58,6 +62,14 @@ struct Entry {
   X(CtcGradient, "ctc")                    \
   X(CtcAlign, "ctc_align")                 \
   X(Collective, "exchange")
+
+template <class Call>
+inline constexpr const char* entry_name = nullptr;
+#define REEL_NAME(Name, label) \
+  template <>                  \
+  inline constexpr const char* entry_name<call::Name> = label;
+REEL_CALLS(REEL_NAME)
+#undef REEL_NAME
 
 template <class Unused, class... Calls>
 struct Entries : Entry<Calls>... {
@@ -105,18 +117,33 @@ struct Table : Entries<void REEL_CALLS(REEL_CALL)> {
 
 REEL_API Table& table(Device device);
 
+/// Why the device has no kernel for this call, or null if it has.
+template <class Call>
+const char* refusal(Device device, const Call& call) {
+  const Entry<Call>& entry = table(device).entry<Call>();
+  if (entry.run == nullptr) return "the device has no kernel for it";
+  return entry.declines != nullptr ? entry.declines(call) : nullptr;
+}
+
+/// Whether there is no reason for an operation to take its slower, composed form. A compiled step
+/// keeps the reason, to explain itself.
+inline bool stays_fused(const char* who, const char* reason) {
+  if (reason != nullptr && watchers.tracer != nullptr) note_declined(who, reason);
+  return reason == nullptr;
+}
+
 /// Whether the device has a kernel for this call. If not, the caller composes the result.
 template <class Call>
 bool accepts(Device device, const Call& call) {
-  const Entry<Call>& entry = table(device).entry<Call>();
-  return entry.run != nullptr && (entry.accepts == nullptr || entry.accepts(call));
+  return stays_fused(entry_name<Call>, refusal(device, call));
 }
 
 /// A library may fail to plan any call. The caller then composes the result.
 template <class Call>
 bool has_plan(Device device, const Call& call) {
   const auto asks = table(device).entry<Call>().has_plan;
-  return asks == nullptr || asks(call);
+  return stays_fused(entry_name<Call>,
+                     unless(asks == nullptr || asks(call), "the vendor's library has no plan for it"));
 }
 
 /// Gives the call a workspace, if it needs one.

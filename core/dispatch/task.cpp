@@ -25,10 +25,11 @@ class TaskOf final : public Task {
     UseLister lister;
     call_.list(lister);
     if constexpr (requires { call_.workspace; }) lister.write(call_.workspace);
+    lister.update(held_fault);
     return std::move(lister.uses);
   }
   bool reports_faults() const override {
-    return requires { Call::reports_faults; };
+    return requires { Call::reports_faults; } && !held_fault.defined();
   }
   void add_workspace(Device device, bool planned) override {
     if constexpr (requires { call_.workspace; }) {
@@ -44,6 +45,8 @@ class TaskOf final : public Task {
     if (const auto ahead = table(device).entry<Call>().prepare) ahead(call_);
   }
   void run(Device device) const override {
+    watchers.held_fault = held_fault.data();
+    const std::unique_ptr<Watchers, void (*)(Watchers*)> restore(&watchers, [](Watchers* all) { all->held_fault = nullptr; });
     if (!live) return table(device).entry<Call>().run(call_);
     Call call = call_;
     reel::add_workspace(device, call);

@@ -64,6 +64,8 @@ class Task {
   /// For a call whose fields change from one trace to the next: its place in them. It is read
   /// again for each run, and runs as an uncompiled call does.
   std::optional<size_t> live;
+  /// If defined, a `HeldFault` that takes the call's fault, for a later task to raise.
+  Array held_fault;
 
  private:
   virtual void* call_if(const std::type_info& type) = 0;
@@ -74,14 +76,6 @@ using Tasks = std::vector<std::unique_ptr<Task>>;
 
 template <class Call>
 std::unique_ptr<Task> make_task(const Call& call, std::string name);
-
-template <class Call>
-inline constexpr const char* entry_name = nullptr;
-#define REEL_NAME(Name, label) \
-  template <>                  \
-  inline constexpr const char* entry_name<call::Name> = label;
-REEL_CALLS(REEL_NAME)
-#undef REEL_NAME
 
 /// A call's name in a profile: its `own`, after the operation whose backward is running.
 void append_name(std::string& text, std::string_view own);

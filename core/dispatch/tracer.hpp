@@ -19,6 +19,9 @@ class Tracer {
 #undef REEL_TAKE
   /// For a weight that the calls use only through its 16-bit copy.
   virtual void depends_on(const Array& weight) = 0;
+  /// That copy was stale, and has been written again outside the trace.
+  virtual void refreshed_copy() = 0;
+  virtual void declined(const char* who, const char* reason) = 0;
   /// Whether a call so far writes this buffer.
   virtual bool writes(const Buffer& buffer) const = 0;
 };

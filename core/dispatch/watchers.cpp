@@ -14,6 +14,8 @@ void refuse_host_read() {
       "with where() in place of if. Selecting by a mask reads the size of its result");
 }
 
+void note_declined(const char* who, const char* reason) { watchers.tracer->declined(who, reason); }
+
 template <class Call>
 void intercept(Device device, const Call& call, const char* who) {
   auto& listed = const_cast<Call&>(call);  // these listers change nothing

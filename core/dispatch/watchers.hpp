@@ -15,6 +15,7 @@ struct Watchers {
   ProfileLog* profile = nullptr;      // times them
   Lineage* lineage = nullptr;         // notes how their results came about
   const char* backward_of = nullptr;  // the operation whose backward is running
+  void* held_fault = nullptr;         // where a GPU's kernels put a fault: see `Task`
 };
 extern REEL_API thread_local constinit Watchers watchers;
 
@@ -33,5 +34,8 @@ class Untraced {
 
 /// Throws in a step that is being traced.
 REEL_API void refuse_host_read();
+
+/// For `stays_fused`, in a step that is being traced.
+REEL_API void note_declined(const char* who, const char* reason);
 
 }  // namespace reel

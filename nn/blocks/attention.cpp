@@ -60,7 +60,7 @@ Tensor MultiheadAttention::attend(std::vector<Tensor> projected, const Masks& ma
   for (int i = 0; i < 2 && rotary; ++i) projected[i] = reel::rotary(projected[i], *rotary);
   const Tensor mixed = scaled_dot_product_attention(
       projected[0], projected[1], projected[2],
-      {masks.mask, masks.lengths, masks.causal, dropout.training ? dropout.probability : 0});
+      {.mask = masks.mask, .lengths = masks.lengths, .causal = masks.causal, .dropout = dropout.training ? dropout.probability : 0, .bias = masks.bias, .query_lengths = masks.query_lengths, .segments = masks.segments, .window = masks.window});
   return out_proj(mixed.transpose(1, 2).flatten(2));
 }
 

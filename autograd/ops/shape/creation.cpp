@@ -81,13 +81,17 @@ Tensor length_mask(const Tensor& lengths, int64_t size) {
   return arange(size, lengths.device()) < lengths.unsqueeze(1);
 }
 
-Tensor detail::live_positions(const char* who, const Tensor& lengths, int64_t batch, int64_t size) {
+void detail::check_lengths(const char* who, const Tensor& lengths, int64_t batch, int64_t size) {
   if (lengths.shape() != Shape{batch} || !is_integer(lengths.dtype())) {
     fail(who, ": the lengths are ", lengths.dtype(), " ", lengths.shape(), ", not integers [",
          batch, "]");
   }
   fail_if(((lengths < 0) | (lengths > size)).array(),
           "a length is negative, or longer than its padded sequence");
+}
+
+Tensor detail::live_positions(const char* who, const Tensor& lengths, int64_t batch, int64_t size) {
+  check_lengths(who, lengths, batch, size);
   return length_mask(lengths, size);
 }
 

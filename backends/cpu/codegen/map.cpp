@@ -294,8 +294,8 @@ void run_fused(const call::Fused& call) {
 }
 
 // Layer normalisation and random numbers have their own kernels here, which are quicker.
-bool is_supported(const call::Fused& call) {
-  return !call.program.has(Scalar::row_sum) && !call.program.has(Scalar::uniform);
+const char* declines(const call::Fused& call) {
+  return unless(!call.program.has(Scalar::row_sum) && !call.program.has(Scalar::uniform), "it sums rows");
 }
 
 int64_t partial_bytes(const call::Fused& call) {
@@ -310,7 +310,7 @@ const Installer installer([](Table& table) {
   table.entry<call::Map>().run = [](const call::Map& call) {
     if (!run_if_small(call)) Interpreter(call.program, call.inputs, call.outputs).run();
   };
-  table.entry<call::Fused>() = {run_fused, is_supported, partial_bytes};
+  table.entry<call::Fused>() = {run_fused, declines, partial_bytes};
 });
 
 }  // namespace reel::cpu

@@ -82,7 +82,7 @@ void differentiate(const call::CrossEntropyGradient& call) {
 
 void install(Table& table) {
   table.entry<call::CrossEntropy>() = {
-      score, [](const call::CrossEntropy& call) { return is_float32(call.logits); }};
+      score, [](const call::CrossEntropy& call) { return unless_float32(call.logits); }};
   table.entry<call::CrossEntropyGradient>().run = differentiate;
 }
 

@@ -162,7 +162,7 @@ void write_gradient(const call::CtcGradient& call) {
 }
 
 void install(Table& table) {
-  table.entry<call::CtcGradient>() = {write_gradient, has_narrow_scores};
+  table.entry<call::CtcGradient>() = {write_gradient, needs_narrow_scores};
 }
 
 }  // namespace

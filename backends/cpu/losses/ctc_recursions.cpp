@@ -278,7 +278,7 @@ int64_t emission_bytes(const call::CtcRecursions& call) {
 }
 
 void install(Table& table) {
-  table.entry<call::CtcRecursions>() = {run_recursions, has_narrow_scores, emission_bytes};
+  table.entry<call::CtcRecursions>() = {run_recursions, needs_narrow_scores, emission_bytes};
 }
 
 }  // namespace

@@ -126,12 +126,12 @@ void convolve(const call::Convolution& call) {
 }
 
 // With few positions, reordering a large weight costs more than laying the windows out as a matrix.
-bool is_supported(const call::Convolution& call) {
+const char* declines(const call::Convolution& call) {
   const int64_t positions = call.x.numel() / call.x.size(-1) / call.stride.product();
   if (call.groups == 1 && call.weight.numel() >= 1 << 18 && 2 * positions <= call.weight.size(0))
-    return false;
-  return is_float32(call.x) || (call.x.dtype() == DType::bfloat16 && has_bfloat16() &&
-                                call.groups == 1 && !call.is_depthwise_1d());
+    return "a matmul is faster for so few positions";
+  return unless(is_float32(call.x) || (call.x.dtype() == DType::bfloat16 && has_bfloat16() &&
+                                call.groups == 1 && !call.is_depthwise_1d()), "the processor has none of this type");
 }
 
 int64_t workspace_bytes(const call::Convolution& call) {
@@ -141,7 +141,7 @@ int64_t workspace_bytes(const call::Convolution& call) {
 }  // namespace
 
 const Installer installer([](Table& table) {
-  table.entry<call::Convolution>() = {convolve, is_supported, workspace_bytes};
+  table.entry<call::Convolution>() = {convolve, declines, workspace_bytes};
 });
 
 }  // namespace reel::cpu

@@ -106,8 +106,8 @@ int64_t partial_bytes(const call::LayerNormGradient& call) {
 }
 
 void install(Table& table) {
-  table.entry<call::LayerNorm>() = {normalise, has_float32_input};
-  table.entry<call::LayerNormGradient>() = {differentiate, has_float32_input, partial_bytes};
+  table.entry<call::LayerNorm>() = {normalise, needs_float32_input};
+  table.entry<call::LayerNormGradient>() = {differentiate, needs_float32_input, partial_bytes};
 }
 
 }  // namespace

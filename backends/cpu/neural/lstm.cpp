@@ -145,9 +145,9 @@ void run(const call::Lstm& call) {
                });
 }
 
-bool is_supported(const call::Lstm& call) { return call.weight.dtype() == DType::float32; }
+const char* declines(const call::Lstm& call) { return unless(call.weight.dtype() == DType::float32, "it is not float32"); }
 
-void install(Table& table) { table.entry<call::Lstm>() = {run, is_supported}; }
+void install(Table& table) { table.entry<call::Lstm>() = {run, declines}; }
 
 }  // namespace
 }  // namespace reel::cpu::HWY_NAMESPACE

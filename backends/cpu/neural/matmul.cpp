@@ -155,9 +155,9 @@ void multiply(const call::Matmul& call) {
   for (int64_t i = 0; i < batch; ++i) run_block(call, product_of<float>(call, i), sgemm);
 }
 
-bool is_supported(const call::Matmul& call) {
-  if (call.a.dtype() == DType::bfloat16) return can_multiply_bfloat16(call);
-  return is_float32(call.a) || call.a.dtype() == DType::float64;
+const char* declines(const call::Matmul& call) {
+  return unless(call.a.dtype() == DType::bfloat16 ? can_multiply_bfloat16(call) : is_float32(call.a) || call.a.dtype() == DType::float64,
+                "the processor has none of this type");
 }
 
 int64_t workspace_bytes(const call::Matmul& call) {
@@ -167,7 +167,7 @@ int64_t workspace_bytes(const call::Matmul& call) {
 }  // namespace
 
 const Installer installer([](Table& table) {
-  table.entry<call::Matmul>() = {multiply, is_supported, workspace_bytes};
+  table.entry<call::Matmul>() = {multiply, declines, workspace_bytes};
 });
 
 }  // namespace reel::cpu

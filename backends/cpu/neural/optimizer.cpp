@@ -78,8 +78,8 @@ void adamw(const call::AdamW& call) {
 }
 
 void install(Table& table) {
-  table.entry<call::SumSquares>() = {sum_squares, has_float32_arrays};
-  table.entry<call::AdamW>() = {adamw, has_float32_weights};
+  table.entry<call::SumSquares>() = {sum_squares, needs_float32_arrays};
+  table.entry<call::AdamW>() = {adamw, needs_float32_weights};
 }
 
 }  // namespace

@@ -42,6 +42,11 @@ class Rows {
   hwy::AlignedFreeUniquePtr<float[]> data_;
 };
 
+/// Where a product begins. Columns a little before that may be written too.
+struct Start {
+  int64_t row = 0, inner = 0, column = 0;
+};
+
 /// A right-hand side, cut into panels of three vectors. With four rows on the left, a panel's sums
 /// fill 12 of AVX2's 16 registers.
 class Panels {
@@ -65,11 +70,11 @@ class Panels {
   /// out = a b, or out += a b, for the first `inner` rows and `columns` columns of b. What lands in
   /// the padding of `out`, up to a whole vector, has no meaning.
   void multiply(const Rows& out, Matrix a, int64_t rows, int64_t inner, int64_t columns,
-                bool add = false) const {
-    for (int64_t first = 0; first < columns; first += panel) {
+                bool add = false, Start start = {}) const {
+    for (int64_t first = start.column / panel * panel; first < columns; first += panel) {
       const int64_t vectors = ceil_div(std::min(panel, columns - first), width);
-      const Strip product{out[0] + first, out.stride(), a, panels_[first / panel], inner, add};
-      (vectors == 3 ? all_rows<3> : (vectors == 2 ? all_rows<2> : all_rows<1>))(product, rows);
+      const Strip product{out[start.row] + first, out.stride(), a.from(start.row, start.inner), panels_[first / panel] + start.inner * panel, inner - start.inner, add};
+      (vectors == 3 ? all_rows<3> : (vectors == 2 ? all_rows<2> : all_rows<1>))(product, rows - start.row);
     }
   }
 

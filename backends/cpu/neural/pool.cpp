@@ -88,7 +88,7 @@ void pool(const call::MaxPool& call) {
                [&](int64_t begin, int64_t end) { pool_samples(call, begin, end); });
 }
 
-void install(Table& table) { table.entry<call::MaxPool>() = {pool, has_float32_input}; }
+void install(Table& table) { table.entry<call::MaxPool>() = {pool, needs_float32_input}; }
 
 }  // namespace
 }  // namespace reel::cpu::HWY_NAMESPACE

@@ -41,7 +41,6 @@ struct MapLaunch {
   explicit MapLaunch(const call::Map& call);
   explicit MapLaunch(const call::Fused& call);
 
-  /// Of a kernel named "map".
   std::string source() const;
   /// Equal for equal sources, and quicker to make.
   std::string signature() const;

@@ -94,7 +94,7 @@ std::string MapLaunch::source() const {
       steps,
       "}\n};\n"
       "extern \"C\" __global__ void __launch_bounds__(",
-      threads, ") map(const __grid_constant__ MapArguments map) {\n",
+      threads, ") kernel(const __grid_constant__ MapArguments map) {\n",
       form.rows_warps > 0 ? message("run_rows", shape, ", ", threads, ", ", form.ahead, ", ",
                                     form.sums, ">(map, ", program.input_count + outputs, ")")
                           : message("run_map", shape, ">(map)"),

@@ -34,6 +34,12 @@ std::vector<int> known_architectures() {
   return architectures;
 }
 
+// For tests, `REEL_PORTABLE_KERNELS` makes Hopper run the code that other GPUs do.
+std::string target_of(int architecture) {
+  const std::string name = nvrtc_target(architecture, known_architectures());
+  return name == "sm_90" && std::getenv("REEL_PORTABLE_KERNELS") == nullptr ? "sm_90a" : name;
+}
+
 std::string compile(const std::string& source, int architecture) {
   std::vector<const char*> names;
   std::vector<const char*> texts;
@@ -46,9 +52,9 @@ std::string compile(const std::string& source, int architecture) {
                                  static_cast<int>(names.size()), texts.data(), names.data()));
   const std::unique_ptr<nvrtcProgram, decltype(&nvrtcDestroyProgram)> owner(&program,
                                                                             nvrtcDestroyProgram);
-  const std::string name = nvrtc_target(architecture, known_architectures());
+  const std::string name = target_of(architecture);
   const std::string target = "--gpu-architecture=" + name;
-  const std::array options{target.c_str(), "--std=c++20", "--fmad=false"};
+  const std::array options{target.c_str(), "--std=c++20", "--fmad=false", "--device-as-default-execution-space"};
   size_t size = 0;
   if (nvrtcCompileProgram(program, options.size(), options.data()) != NVRTC_SUCCESS) {
     check_nvrtc(nvrtcGetProgramLogSize(program, &size));
@@ -95,7 +101,7 @@ std::string key_of(const std::string& source, int architecture) {
   int major = 0;
   int minor = 0;
   check_nvrtc(nvrtcVersion(&major, &minor));
-  std::string key = message("nvrtc ", major, ".", minor, " sm_", architecture);
+  std::string key = message("nvrtc ", major, ".", minor, " ", target_of(architecture));
   for (const Header& header : headers) key += " " + digest(header.text);
   return key + "\n" + source;
 }

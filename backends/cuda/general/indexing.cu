@@ -103,7 +103,7 @@ Work work_for(const char* who, const Layout& layout, int64_t threads, const Arra
           indexed.size(axis),
           indexed.stride(axis),
           who,
-          context(index.device()).faults};
+          fault_sink(context(index.device()))};
 }
 
 void run_gather(const call::Gather& call) {
@@ -147,9 +147,9 @@ void run_sorted_scatter(const call::SortedScatter& sorted) {
 }
 
 // Sorting pays when the lines are long, and too few to fill the GPU.
-bool has_few_long_lines(const call::SortedScatter& call) {
+const char* needs_few_long_lines(const call::SortedScatter& call) {
   const int64_t length = call.scatter.index.size(call.scatter.axis);
-  return length >= 128 && call.scatter.index.numel() / length < 1 << 16;
+  return unless(length >= 128 && call.scatter.index.numel() / length < 1 << 16, "its lines are short or many");
 }
 
 // A warp for each chunk.
@@ -171,7 +171,7 @@ __global__ void compact(const Bit* mask, const int64_t* ends, int64_t* out, int6
 
 __global__ void raise_fault(FaultSink faults, const int64_t* numbers, const char* who) {
   await_turn();
-  report(faults, Fault::of_numbers(numbers, who));
+  report(faults, who != nullptr ? Fault::of_numbers(numbers, who) : *reinterpret_cast<const Fault*>(numbers));
 }
 
 }  // namespace
@@ -179,7 +179,7 @@ __global__ void raise_fault(FaultSink faults, const int64_t* numbers, const char
 const Installer installer([](Table& table) {
   table.entry<call::Gather>().run = run_gather;
   table.entry<call::Scatter>().run = run_scatter;
-  table.entry<call::SortedScatter>() = {run_sorted_scatter, has_few_long_lines};
+  table.entry<call::SortedScatter>() = {run_sorted_scatter, needs_few_long_lines};
   table.entry<call::Compact>().run = [](const call::Compact& call) {
     launch_each(context(call.mask.device()), compact, call.ends.numel() * warp_size,
                 call.mask.data<Bit>(), call.ends.data<int64_t>(), call.out.data<int64_t>(),
@@ -187,7 +187,7 @@ const Installer installer([](Table& table) {
   };
   table.entry<call::RaiseFault>().run = [](const call::RaiseFault& call) {
     const Context& gpu = context(call.fault.device());
-    launch(gpu, raise_fault, 1, 1, gpu.faults, call.fault.data<int64_t>(), call.who);
+    launch(gpu, raise_fault, 1, 1, fault_sink(gpu), call.fault.data<int64_t>(), call.who);
   };
 });
 

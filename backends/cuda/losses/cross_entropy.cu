@@ -90,7 +90,7 @@ void run_score(const call::CrossEntropy& call) {
   with_pack(rows.classes, {&call.logits}, [&](auto pack) {
     using P = decltype(pack);
     launch_each(gpu, rows.classes <= longest_for_warp ? score<P, Warp> : score<P, Block>,
-                threads_for(rows), rows, call.logits.data(), gpu.faults);
+                threads_for(rows), rows, call.logits.data(), fault_sink(gpu));
   });
 }
 
@@ -109,7 +109,7 @@ void run_gradient(const call::CrossEntropyGradient& call) {
 
 const Installer installer([](Table& table) {
   table.entry<call::CrossEntropy>() = {
-      run_score, [](const call::CrossEntropy& call) { return is_narrow_float(call.logits); }};
+      run_score, [](const call::CrossEntropy& call) { return unless(is_narrow_float(call.logits), "it is float64"); }};
   table.entry<call::CrossEntropyGradient>().run = run_gradient;
 });
 

@@ -21,7 +21,7 @@ void run_align(const call::CtcAlign& call) {
   const int64_t threads =
       std::min<int64_t>(round_up(call.batch.row_cells(), warp_size), most_threads);
   launch<Start::after_previous>(gpu, align, call.batch.samples(), static_cast<int>(threads),
-                                ctc::Viterbi(call), gpu.faults);
+                                ctc::Viterbi(call), fault_sink(gpu));
 }
 
 }  // namespace

@@ -204,7 +204,7 @@ void run_gradient(const call::CtcGradient& call) {
 }  // namespace
 
 const Installer installer([](Table& table) {
-  table.entry<call::CtcGradient>() = {run_gradient, has_narrow_scores};
+  table.entry<call::CtcGradient>() = {run_gradient, needs_narrow_scores};
 });
 
 }  // namespace reel::cuda

@@ -367,7 +367,7 @@ void run_recursions(const call::CtcRecursions& call) {
   find_emissions(call, pipeline.emissions);
   const int per_sample = lattice.directions() * pipeline.blocks + (lattice.resume ? 0 : 1);
   launch<Start::after_previous>(gpu, recur, int64_t{problem.samples} * per_sample,
-                                pipeline.warps * warp_size, problem, lattice, pipeline, gpu.faults);
+                                pipeline.warps * warp_size, problem, lattice, pipeline, fault_sink(gpu));
   launch(gpu, finish, problem.samples, block_threads, problem, lattice, pipeline);
 }
 
@@ -376,7 +376,7 @@ int64_t workspace_bytes(const call::CtcRecursions& call) { return Pipeline(call)
 }  // namespace
 
 const Installer installer([](Table& table) {
-  table.entry<call::CtcRecursions>() = {run_recursions, has_narrow_scores, workspace_bytes};
+  table.entry<call::CtcRecursions>() = {run_recursions, needs_narrow_scores, workspace_bytes};
 });
 
 }  // namespace reel::cuda

@@ -157,9 +157,9 @@ void convolve(const call::Convolution& call) {
   map.run();
 }
 
-bool is_supported(const call::Convolution& call) {
-  return has_convolution(context(call.x.device()).architecture, cudnnGetVersion(), call.x.dtype(),
-                         call.x.rank() - 2);
+const char* declines(const call::Convolution& call) {
+  return unless(has_convolution(context(call.x.device()).architecture, cudnnGetVersion(), call.x.dtype(),
+                    call.x.rank() - 2), "cuDNN has none of this type here");
 }
 
 bool can_plan(const call::Convolution& call) {
@@ -179,7 +179,7 @@ int64_t workspace_bytes(const call::Convolution& call) {
 
 const Installer installer([](Table& table) {
   table.entry<call::Convolution>() = {
-      .run = convolve, .accepts = is_supported, .workspace = workspace_bytes, .has_plan = can_plan};
+      .run = convolve, .declines = declines, .workspace = workspace_bytes, .has_plan = can_plan};
 });
 
 }  // namespace reel::cuda

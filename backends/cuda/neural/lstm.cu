@@ -334,11 +334,13 @@ void run_as(const call::Lstm& call) {
   }
 }
 
-bool is_supported(const call::Lstm& call) {
+const char* declines(const call::Lstm& call) {
   const Context& gpu = context(call.weight.device());
   const int64_t hidden = call.weight.size(2);
-  return oldest_architecture >= 800 && size_of(call.weight.dtype()) == 2 && hidden % 8 == 0 &&
-         hidden <= most_hidden && ceil_div(hidden, units_for(hidden)) <= gpu.multiprocessors;
+  if (oldest_architecture < 800) return "Reel was built for GPUs before Ampere";
+  if (size_of(call.weight.dtype()) != 2) return "it is not in 16 bits";
+  return unless(hidden % 8 == 0 && hidden <= most_hidden && ceil_div(hidden, units_for(hidden)) <= gpu.multiprocessors,
+                "its hidden size is too large, or no multiple of 8");
 }
 
 }  // namespace
@@ -348,7 +350,7 @@ const Installer installer([](Table& table) {
       [](const call::Lstm& call) {
         (call.weight.dtype() == DType::bfloat16 ? run_as<BFloat16> : run_as<Float16>)(call);
       },
-      is_supported};
+      declines};
 });
 
 }  // namespace reel::cuda

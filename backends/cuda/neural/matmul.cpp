@@ -231,13 +231,14 @@ void multiply(const call::Matmul& call) {
   });
 }
 
-bool is_supported(const call::Matmul& call) {
+const char* declines(const call::Matmul& call) {
   constexpr int64_t most_batch = 65535;
   if (call.relu &&
       (call.a.dtype() == DType::float64 || call.out.size(1) == 1 || call.out.size(2) == 1))
-    return false;
-  return has_matmul(context(call.a.device()).architecture, call.a.dtype()) &&
-         call.a.size(0) <= most_batch && !errata::forbids(call);
+    return "cuBLASLt has no relu for it";
+  if (!has_matmul(context(call.a.device()).architecture, call.a.dtype())) return "the GPU has no matmul of this type";
+  if (call.a.size(0) > most_batch) return "its batch is over 65,535";
+  return unless(!errata::forbids(call), "cuBLASLt is known to get it wrong");
 }
 
 int64_t workspace_bytes(const call::Matmul& call) {
@@ -249,7 +250,7 @@ int64_t workspace_bytes(const call::Matmul& call) {
 }  // namespace
 
 const Installer installer([](Table& table) {
-  table.entry<call::Matmul>() = {multiply, is_supported, workspace_bytes};
+  table.entry<call::Matmul>() = {multiply, declines, workspace_bytes};
 });
 
 }  // namespace reel::cuda

@@ -157,8 +157,8 @@ void run_adamw(const call::AdamW& call) {
 }  // namespace
 
 const Installer installer([](Table& table) {
-  table.entry<call::SumSquares>() = {run_sum_squares, has_float32_arrays, piece_sum_bytes};
-  table.entry<call::AdamW>() = {run_adamw, has_float32_weights};
+  table.entry<call::SumSquares>() = {run_sum_squares, needs_float32_arrays, piece_sum_bytes};
+  table.entry<call::AdamW>() = {run_adamw, needs_float32_weights};
 });
 
 }  // namespace reel::cuda

@@ -208,16 +208,17 @@ void pool(const call::MaxPool& call) {
 }
 
 // The kernels count the elements of x and y in 32 bits. Padding can give y one more position.
-bool is_supported(const call::MaxPool& call) {
+const char* declines(const call::MaxPool& call) {
   Shape largest = call.x.shape();
   for (int i = 0; i < 3; ++i) largest[i + 1] += call.padding[i] > 0 ? 1 : 0;
-  return is_narrow_float(call.x) && largest.product() <= INT32_MAX;
+  if (!is_narrow_float(call.x)) return "it is not a float of 32 bits or fewer";
+  return unless(largest.product() <= INT32_MAX, "it has 2^31 elements or more");
 }
 
 }  // namespace
 
 const Installer installer([](Table& table) {
-  table.entry<call::MaxPool>() = {pool, is_supported};
+  table.entry<call::MaxPool>() = {pool, declines};
 });
 
 }  // namespace reel::cuda

@@ -57,10 +57,4 @@ bool has_convolution(int architecture, size_t cudnn, DType type, int axes) {
   return type != DType::float64 && has_matmul(architecture, type);
 }
 
-// On Blackwell, the deterministic gradient needs cuDNN 9.18, and has no dropout.
-bool has_attention(int architecture, size_t cudnn, bool dropout, bool deterministic) {
-  if (architecture / 10 == 10 && deterministic) return !dropout && cudnn >= 91800;
-  return architecture >= 80;
-}
-
 }  // namespace reel::cuda

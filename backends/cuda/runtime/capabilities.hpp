@@ -24,7 +24,4 @@ bool has_matmul(int architecture, DType type);
 /// `axes` counts the spatial axes.
 bool has_convolution(int architecture, size_t cudnn, DType type, int axes);
 
-/// Fused attention, with its gradient.
-bool has_attention(int architecture, size_t cudnn, bool dropout, bool deterministic);
-
 }  // namespace reel::cuda

@@ -13,6 +13,7 @@ int attribute(int index, cudaDeviceAttr name) {
 Context open(int index) {
   Context context;
   context.multiprocessors = attribute(index, cudaDevAttrMultiProcessorCount);
+  context.shared_bytes = attribute(index, cudaDevAttrMaxSharedMemoryPerBlockOptin);
   context.architecture = architecture_of(index);
   size_t free_bytes = 0;
   check(cudaMemGetInfo(&free_bytes, &context.memory_bytes), "describe the GPU");

@@ -25,9 +25,15 @@ struct Context {
   cudaStream_t stream = nullptr;
   size_t memory_bytes = 0;
   int multiprocessors = 0;
+  int shared_bytes = 0;  // the most for a block
   int architecture = 0;  // 90 for sm_90
   FaultSink faults{};
 };
+
+inline FaultSink fault_sink(const Context& gpu) {
+  auto* held = static_cast<HeldFault*>(watchers.held_fault);
+  return held != nullptr ? FaultSink{&held->flag, &held->fault} : gpu.faults;
+}
 
 /// 90 for sm_90. Asking takes none of that GPU's memory.
 int architecture_of(int index);

@@ -116,7 +116,7 @@ struct Random {
 /// Raises a fault that was found by other calls, unless its kind is `none`.
 struct RaiseFault {
   Array fault;  // int64, contiguous: the five numbers of a `Fault`
-  const char* who;
+  const char* who;  // if null, the array is a `HeldFault`
 
   static constexpr bool reports_faults = true;
   void list(auto& v) { v.fixed(who).read(fault); }

@@ -5,33 +5,38 @@
 
 namespace reel::call {
 
-/// out = softmax(scale q k^T) v, without storing the scores; or, given `dout`, its gradients. A
-/// backend that takes the forward takes those too. No array is empty. Those with four axes are of
-/// one type.
+/// out = softmax(scale q k^T + bias) v, without storing the scores; or, given `dout`, its
+/// gradients. A backend that takes the forward takes those too. No array is empty. q, k, v, out and
+/// their gradients are of one type. A query that sees no key gives zeros.
 struct Attention {
-  Array q;        // [batch, heads, queries, size]
-  Array k, v;     // [batch, heads or a divisor of them, keys, size]
-  Array lengths;  // int32 [batch], from 1; optional. The keys and values past them are zeros.
-  bool causal;
-  double scale;
-  double dropout;    // of the weights
-  Array seed;        // int64 [2]: random bits and 0. Only with dropout.
+  Array q;     // [batch, heads, queries, size]
+  Array k, v;  // [batch, heads or a divisor of them, keys, size]
+  // What a query sees. All are optional, and a GPU may meet numbers that are out of range.
+  Array lengths, query_lengths;  // int32 [batch]; what lies past them is never read
+  Array spans;  // int32 [batch, queries, 2]: its first key, and one past its last. Contiguous, but
+                // for the batch.
+  Array mask, bias;  // [batch, heads, queries, keys], any strides: boolean; float32 or as q
+  double scale;      // positive
+  double dropout;    // of the weights; below 1
+  Array seed;        // 8 random bytes, with dropout
   Array out;         // as q
-  Array log_totals;  // float32 [batch, heads, queries], contiguous: log sum exp of a query's scores
+  Array moments;     // float32 [batch, heads, queries, 2], contiguous: for the gradient alone
   Array dout, dq, dk, dv;
+  Array dbias;  // optional; as the bias, of q's type, with adjacent keys. Past lengths and spans, it
+                // may be left as it is.
   Array workspace;
 
-  /// Whether x lies in memory as those with four axes must.
+  /// Whether x lies in memory as q, k, v, out and their gradients must.
   static bool suits(const Array& x) {
     bool fits = x.stride(3) == 1 && reinterpret_cast<uintptr_t>(x.data()) % 16 == 0;
     for (int axis = 0; axis < 3; ++axis)
-      fits = fits && x.stride(axis) > 0 && x.stride(axis) * size_of(x.dtype()) % 16 == 0;
+      fits = fits && x.stride(axis) * size_of(x.dtype()) % 16 == 0;
     return fits;
   }
 
   void list(auto& fields) {
-    fields.fixed(causal).number(scale, dropout).read(q, k, v, lengths, seed, dout);
-    fields.write_if(!dout.defined(), out, log_totals).write(dq, dk, dv);
+    fields.number(scale, dropout).read(q, k, v, lengths, query_lengths, spans, mask, bias, seed, dout);
+    fields.write_if(!dout.defined(), out, moments).write(dq, dk, dv).update(dbias);
   }
 };
 

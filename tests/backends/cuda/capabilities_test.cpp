@@ -46,12 +46,3 @@ TEST_CASE("bfloat16 goes to NVIDIA's libraries only from Ampere on") {
     CHECK(cuda::has_convolution(architecture, 91900, DType::float16, 2));
   }
 }
-
-TEST_CASE("attention is fused only where cuDNN has its gradient") {
-  CHECK(!cuda::has_attention(75, 91900, false, false));
-  CHECK(cuda::has_attention(90, 91900, true, true));
-  CHECK(cuda::has_attention(100, 91900, false, true));
-  CHECK(cuda::has_attention(100, 91900, true, false));
-  CHECK(!cuda::has_attention(100, 91900, true, true));
-  CHECK(!cuda::has_attention(100, 91700, false, true));
-}

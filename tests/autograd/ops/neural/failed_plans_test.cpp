@@ -52,11 +52,3 @@ TEST_CASE("a convolution without a plan is composed") {
       },
       {2, 5, 4}, {4, 3, 3}, DType::float32, 1e-5);
 }
-
-TEST_CASE("attention without a plan is composed") {
-  const Unplanned<call::Attention> unplanned;
-  check_against_float64(
-      [](const Tensor& q, const Tensor& k) { return scaled_dot_product_attention(q, k, k); },
-      {2, 2, 8, 16}, {2, 2, 8, 16}, on_cpu() ? DType::float32 : DType::float16,
-      on_cpu() ? 1e-5 : 4e-3);
-}
