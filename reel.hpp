@@ -9,6 +9,7 @@
 #include <reel/autograd/compile.hpp>
 #include <reel/autograd/debugging.hpp>
 #include <reel/autograd/gradcheck.hpp>
+#include <reel/autograd/kernel.hpp>
 #include <reel/autograd/operations.hpp>
 #include <reel/autograd/parameter.hpp>
 #include <reel/autograd/printing.hpp>

@@ -68,6 +68,7 @@ class REEL_API Steps {
   /// `run` calls the function, keeps what it gives, and lists the leaves of that.
   void call(const Leaves& arguments, const std::function<void(Leaves& results)>& run);
   CompileStatistics statistics() const;
+  std::string explain() const;
 
  private:
   struct State;
@@ -106,6 +107,9 @@ class Compiled {
   }
 
   CompileStatistics statistics() const { return steps_.statistics(); }
+  /// What the last call ran: each kernel with its bytes, and each operation that the device
+  /// declined to fuse, with the reason.
+  std::string explain() const { return steps_.explain(); }
 
  private:
   Function function_;

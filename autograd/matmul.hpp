@@ -16,4 +16,8 @@ REEL_API Tensor outer(const Tensor& a, const Tensor& b);
 /// x [..., in] times the transpose of `weight` [out, in], plus `bias` [out] if it is defined.
 REEL_API Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias = {});
 
+namespace detail {
+void check_linear(const char* who, const Tensor& x, const Tensor& weight, const Tensor& bias);
+}
+
 }  // namespace reel

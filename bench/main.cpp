@@ -37,6 +37,7 @@ int run(int argc, char** argv) {
   app.add_option("--profile", settings.profiles, "A folder for a table and a trace of each")
       ->check(CLI::ExistingDirectory);
   app.add_flag("--by-timing", tuning.by_timing, "Choose a GPU's kernels by timing them");
+  app.add_flag("--tf32", tuning.tf32, "Let a GPU multiply float32 as TF32");
   app.add_flag("--unordered-sums", tuning.unordered_sums,
                "Allow a GPU's kernels that do not repeat their bits");
   CLI11_PARSE(app, argc, argv);

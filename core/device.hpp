@@ -47,12 +47,14 @@ REEL_API void synchronize(Device device);
 REEL_API int num_threads();
 REEL_API void set_num_threads(int count);
 
-/// Speed that can be had on a GPU by giving up bit-exact repeats.
-struct alignas(2) Tuning {
+/// Speed that can be had on a GPU by giving up determinism or precision.
+struct alignas(4) Tuning {
   /// Chooses matrix products and convolutions by timing them, so another run may choose otherwise.
   bool by_timing = false;
   /// Allows kernels whose sums have no fixed order.
   bool unordered_sums = false;
+  /// float32 matmuls and convolutions round their inputs to TF32, with 10 bits after the point.
+  bool tf32 = false;
 };
 
 /// For the whole process.

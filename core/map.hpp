@@ -92,10 +92,13 @@ class REEL_API Map {
   /// An output may be the same view as an input, but must not overlap one otherwise.
   void write(const Array& output, const Expr& value);
   /// Adds an output, float32 [the last axis]: the sum of `value` over the other axes. The last axis
-  /// must have at least two elements.
+  /// must have at least two elements. With [groups, the last axis], each position of the first so
+  /// many axes has its own sums, of at least two rows.
   void add_up(const Array& sums, const Expr& value);
-  /// The float32 sum of `value` along the last axis. Ask `can_sum_rows` first.
-  Expr row_sum(const Expr& value);
+  /// `value` as float32, combined along the last axis by add, mul, maximum or minimum. Ask
+  /// `can_sum_rows` first.
+  Expr row_total(Scalar op, const Expr& value);
+  Expr row_sum(const Expr& value) { return row_total(Scalar::add, value); }
   static bool can_sum_rows(const Array& x);
 
   /// Runs the pass, after one or more calls of `write` or `add_up`.

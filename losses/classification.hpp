@@ -21,6 +21,12 @@ struct CrossEntropyOptions {
 REEL_API Tensor cross_entropy(const Tensor& logits, const Tensor& targets,
                               const CrossEntropyOptions& options = {});
 
+/// `cross_entropy(linear(x, weight, bias), targets)`, but it holds the logits of only a few rows at
+/// a time, and skips the rows that are ignored. The bias need not be defined.
+REEL_API Tensor linear_cross_entropy(const Tensor& x, const Tensor& weight, const Tensor& bias,
+                                     const Tensor& targets,
+                                     const CrossEntropyOptions& options = {});
+
 struct NllOptions {
   Tensor weight{};
   int64_t ignore_index = -100;

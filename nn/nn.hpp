@@ -4,6 +4,7 @@
 #include <reel/nn/attention.hpp>
 #include <reel/nn/conformer.hpp>
 #include <reel/nn/init.hpp>
+#include <reel/nn/key_value_cache.hpp>
 #include <reel/nn/layers.hpp>
 #include <reel/nn/norms.hpp>
 #include <reel/nn/recurrent.hpp>

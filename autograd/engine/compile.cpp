@@ -163,6 +163,11 @@ void Steps::call(const Leaves& arguments, const std::function<void(Leaves&)>& ru
   if (thrown) std::rethrow_exception(thrown);
 }
 
+std::string Steps::explain() const {
+  const std::lock_guard lock(state_->mutex);
+  return state_->kept.empty() ? "no call has been compiled yet\n" : state_->kept.front().explain();
+}
+
 CompileStatistics Steps::statistics() const {
   const std::lock_guard lock(state_->mutex);
   CompileStatistics result = state_->statistics;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <reel/core/detail/scalar.hpp>
 #include <reel/core/dispatch/calls/neural.hpp>
 #include <reel/core/dispatch/fault.hpp>
@@ -21,9 +22,9 @@ struct CrossEntropyRows {
   const float* class_weights;
   float *losses, *weights;
   Saved* saved;
-  int64_t rows, classes, ignored;
-  float sharp, spread;                // 1 - e and e / C
-  const char* who = "cross_entropy";  // set on the host, which must be able to read it
+  int64_t rows, classes, step, ignored;  // a step is from one row to the next
+  float sharp, spread;                   // 1 - e and e / C
+  const char* who = "cross_entropy";     // set on the host, which must be able to read it
 
   explicit CrossEntropyRows(const call::CrossEntropy& call)
       : targets(call.targets.data<int64_t>()),
@@ -33,6 +34,7 @@ struct CrossEntropyRows {
         saved(call.saved.data<Saved>()),
         rows(call.logits.size(0)),
         classes(call.logits.size(1)),
+        step(std::max(call.logits.stride(0), classes)),
         ignored(call.ignore_index),
         sharp(static_cast<float>(1 - call.smoothing)),
         spread(static_cast<float>(call.smoothing / static_cast<double>(classes))) {}

@@ -11,7 +11,9 @@ namespace reel {
 
 inline bool is_float32(const Array& x) { return x.dtype() == DType::float32; }
 
-inline const char* unless_float32(const Array& x) { return unless(is_float32(x), "it is not float32"); }
+inline const char* unless_float32(const Array& x) {
+  return unless(is_float32(x), "it is not float32");
+}
 
 template <class Call>
 const char* needs_float32_input(const Call& call) {
@@ -23,7 +25,8 @@ inline const char* needs_float32_arrays(const call::SumSquares& call) {
 }
 
 inline const char* needs_float32_weights(const call::AdamW& call) {
-  return unless(std::ranges::all_of(call.slots, is_float32, &call::AdamW::Slot::weight), "a weight is not float32");
+  return unless(std::ranges::all_of(call.slots, is_float32, &call::AdamW::Slot::weight),
+                "a weight is not float32");
 }
 
 /// The CTC kernels compute in float32, and leave float64 to the composed form.

@@ -5,7 +5,9 @@
 namespace reel::compiler {
 
 std::optional<call::Matmul> with_epilogue(call::Matmul matmul, const call::Fused& after) {
-  if (after.outputs.size() != 1 || after.has_rows() || matmul.relu) return std::nullopt;
+  if (after.outputs.size() != 1 || after.has_rows() || matmul.relu || !matmul.out.is_contiguous() ||
+      (matmul.limit.defined() && !matmul.limits_terms))
+    return std::nullopt;
   const auto as_out = [&](const Array& x) {
     return x.numel() == matmul.out.numel() && x.is_contiguous() ? x.reshape(matmul.out.shape())
                                                                 : Array();
@@ -48,7 +50,9 @@ std::optional<call::Attention> with_destination(call::Attention attention,
       !after.sums.empty())
     return std::nullopt;
   for (Array* result : {&attention.dq, &attention.dk, &attention.dv}) {
-    if (!result->defined() || result->numel() != after.first().numel()) continue;
+    if (!result->defined() || after.program.steps[0].op != Scalar::load ||
+        result->numel() != after.first().numel())
+      continue;
     const std::optional<call::Fused> copy = reshaped(after, result->shape());
     if (!copy || !same_view(copy->inputs[0], *result) || !call::Attention::suits(copy->outputs[0]))
       continue;

@@ -34,7 +34,7 @@ const Array* may_overwrite(Task& task, const Array& output,
       return &use.array->buffer() == &input->buffer();
     };
     if (input->shape() == output.shape() && input->bytes() == output.bytes() &&
-        input->buffer().is_planned() && fills_buffer(*input) && fills_buffer(output) &&
+        input->buffer().is_planned() && lie_alike(*input, output) &&
         std::ranges::count_if(uses, same_buffer) == 1 && ends_here(*input)) {
       return input;
     }

@@ -1,188 +1,28 @@
 #include <algorithm>
-#include <array>
 #include <reel/compiler/passes/programs.hpp>
 #include <reel/core/dispatch/task.hpp>
 
 namespace reel::compiler {
-namespace {
 
 using Step = Program::Step;
 
-// Calls `f` on each field that names an earlier step.
-template <class F>
-void for_arguments(Step& step, F f) {
-  if (step.op == Scalar::load || step.op == Scalar::constant || step.op == Scalar::position) return;
-  f(step.a);
-  f(step.b);
-  if (step.op == Scalar::where) f(step.c);
+bool is_gathered(const call::Fused& call, const Array& input) {
+  return std::any_of(
+      call.program.steps, call.program.steps + call.program.step_count,
+      [&](Step step) { return step.op == Scalar::gather && &call.inputs[step.a] == &input; });
 }
-
-// A program under construction, in which no step appears twice. It may grow past the limits of a
-// `Program`, since `finish` keeps only what the results need.
-class Draft {
- public:
-  // What it loads from an earlier output is taken from that output's step.
-  void append(const call::Fused& part) {
-    const Program& program = part.program;
-    std::array<uint8_t, Program::max_steps> place{};
-    for (int i = 0; i < program.step_count; ++i) {
-      Step step = program.steps[i];
-      for_arguments(step, [&](uint8_t& argument) { argument = place[argument]; });
-      if (step.op == Scalar::load) {
-        place[i] = load(part.inputs[step.a]);
-      } else {
-        place[i] = step.op == Scalar::constant ? constant(program.constants[step.a], step.type)
-                                               : add(step);
-      }
-    }
-    const uint8_t* result = program.results;
-    for (const Array& output : part.outputs) write(output, place[*result++]);
-    for (const Array& sums : part.sums) sums_.push_back({sums, place[*result++]});
-  }
-
-  uint8_t add(Step step) {
-    const auto same = std::ranges::find_if(steps_, [&](const Step& old) {
-      return old.op == step.op && old.type == step.type && old.a == step.a && old.b == step.b &&
-             old.c == step.c;
-    });
-    const auto place = static_cast<uint8_t>(same - steps_.begin());
-    if (same == steps_.end()) steps_.push_back(step);
-    return place;
-  }
-
-  uint8_t load(const Array& x) {
-    for (const auto& [output, step] : outputs_) {
-      if (!same_view(output, x)) continue;
-      const bool exact = x.dtype() == lane_of(x.dtype()) || steps_[step].op == Scalar::cast ||
-                         steps_[step].op == Scalar::load;
-      return exact ? step
-                   : add({Scalar::cast, x.dtype(), step, step, 0});  // as a store would round it
-    }
-    const auto known =
-        std::ranges::find_if(inputs_, [&](const Array& old) { return same_view(old, x); });
-    const auto input = static_cast<uint8_t>(known - inputs_.begin());
-    if (known == inputs_.end()) inputs_.push_back(x);
-    return add({Scalar::load, x.dtype(), input, 0, 0});
-  }
-
-  uint8_t constant(uint64_t bits, DType type) {
-    const auto known = std::ranges::find(constants_, bits);
-    const auto place = static_cast<uint8_t>(known - constants_.begin());
-    if (known == constants_.end()) constants_.push_back(bits);
-    return add({Scalar::constant, type, place, 0, 0});
-  }
-
-  void write(const Array& output, uint8_t step) {
-    std::erase_if(outputs_, [&](const Result& old) { return same_view(old.array, output); });
-    outputs_.push_back({output, step});
-  }
-
-  std::optional<call::Fused> finish(const Wanted& wanted) {
-    std::vector<bool> needed(steps_.size());
-    for (std::vector<Result>* results : {&outputs_, &sums_}) {
-      std::erase_if(*results, [&](const Result& result) { return !wanted(result.array); });
-      for (const Result& result : *results) needed[result.step] = true;
-    }
-    for (size_t i = steps_.size(); i-- > 0;) {
-      if (needed[i]) for_arguments(steps_[i], [&](uint8_t argument) { needed[argument] = true; });
-    }
-    call::Fused call{};
-    Program& program = call.program;
-    std::vector<uint8_t> place(steps_.size());
-    for (size_t i = 0; i < steps_.size(); ++i) {
-      if (!needed[i]) continue;
-      Step step = steps_[i];
-      for_arguments(step, [&](uint8_t& argument) { argument = place[argument]; });
-      if (program.step_count == Program::max_steps) return std::nullopt;
-      if (step.op == Scalar::load)
-        call.inputs.push_back(inputs_[std::exchange(step.a, program.input_count++)]);
-      if (step.op == Scalar::constant) {
-        if (program.constant_count == Program::max_constants) return std::nullopt;
-        program.constants[program.constant_count] = constants_[step.a];
-        step.a = program.constant_count++;
-      }
-      place[i] = program.step_count;
-      program.steps[program.step_count++] = step;
-    }
-    if (call.inputs.size() + outputs_.size() + sums_.size() > Program::max_operands)
-      return std::nullopt;
-    for (const std::vector<Result>* results : {&outputs_, &sums_}) {
-      for (const Result& result : *results) {
-        (results == &sums_ ? call.sums : call.outputs).push_back(result.array);
-        program.results[program.output_count++] = place[result.step];
-      }
-    }
-    return call;
-  }
-
- private:
-  struct Result {
-    Array array;
-    uint8_t step;
-  };
-
-  std::vector<Step> steps_;
-  std::vector<uint64_t> constants_;
-  std::vector<Array> inputs_;
-  std::vector<Result> outputs_, sums_;
-};
-
-// From the first byte of the buffer that it touches, to just past the last.
-std::pair<int64_t, int64_t> extent_of(const Array& x) {
-  std::pair extent{x.offset(), x.offset() + size_of(x.dtype())};
-  for (int axis = 0; axis < x.rank(); ++axis) {
-    const int64_t reach = (x.size(axis) - 1) * x.stride(axis) * size_of(x.dtype());
-    (reach < 0 ? extent.first : extent.second) += reach;
-  }
-  return extent;
-}
-
-bool may_overlap(const Array& a, const Array& b) {
-  if (&a.buffer() != &b.buffer()) return false;
-  const auto [a_begin, a_end] = extent_of(a);
-  const auto [b_begin, b_end] = extent_of(b);
-  return a_begin < b_end && b_begin < a_end;
-}
-
-bool repeats(const Array& x) {
-  for (int axis = 0; axis < x.rank(); ++axis) {
-    if (x.size(axis) > 1 && x.stride(axis) == 0) return true;
-  }
-  return false;
-}
-
-// Whether `other` touches what `writer` writes, except element for element.
-bool disturbs(const call::Fused& writer, const call::Fused& other, bool writer_is_first) {
-  for (const std::vector<Array>* touched : {&other.inputs, &other.outputs, &other.sums}) {
-    for (const Array& x : *touched) {
-      const auto overlaps = [&](const Array& written) { return may_overlap(written, x); };
-      const auto clashes = [&](const Array& written) {
-        return overlaps(written) && !(same_view(written, x) && (writer_is_first || !repeats(x)));
-      };
-      if (std::ranges::any_of(writer.sums, overlaps) ||
-          std::ranges::any_of(writer.outputs, clashes))
-        return true;
-    }
-  }
-  return false;
-}
-
-bool has_operands(const call::Fused& call) { return !call.inputs.empty() || !call.outputs.empty(); }
-
-bool always(const Array& /*unused*/) { return true; }
-
-}  // namespace
 
 call::Fused pruned(const call::Fused& call, const Wanted& wanted) {
   Draft draft;
   draft.append(call);
   const std::optional<call::Fused> result = draft.finish(wanted);
-  return result && has_operands(*result) ? *result : call;
+  return result && !(result->inputs.empty() && result->outputs.empty()) ? *result : call;
 }
 
 std::optional<call::Fused> reshaped(call::Fused call, const Shape& shape) {
   if (shape == call.shape()) return call;
-  if (call.has_rows() && (shape.empty() || shape.back() != call.shape().back()))
+  if (call.has_rows() && (shape.empty() || shape.back() != call.shape().back() ||
+                          call::group_axes(shape, call.groups()) < 0))
     return std::nullopt;
   for (std::vector<Array>* arrays : {&call.inputs, &call.outputs}) {
     for (Array& x : *arrays) {
@@ -192,22 +32,6 @@ std::optional<call::Fused> reshaped(call::Fused call, const Shape& shape) {
     }
   }
   return call;
-}
-
-std::optional<call::Fused> joined(const call::Fused& first, const call::Fused& second,
-                                  const Wanted& wanted) {
-  if (first.first().numel() != second.first().numel()) return std::nullopt;
-  for (const Shape& shape : {second.shape(), first.shape()}) {
-    const std::optional<call::Fused> a = reshaped(first, shape);
-    const std::optional<call::Fused> b = reshaped(second, shape);
-    if (!a || !b || disturbs(*a, *b, true) || disturbs(*b, *a, false)) continue;
-    Draft draft;
-    draft.append(*a);
-    draft.append(*b);
-    std::optional<call::Fused> result = draft.finish(wanted);
-    if (result && has_operands(*result)) return result;
-  }
-  return std::nullopt;
 }
 
 // A constant is not rounded to a narrow type unless it is stored, so it is loaded as its lane type.
@@ -234,8 +58,8 @@ std::optional<call::Fused> with_loaded_constants(call::Fused call,
 
 Array planned_array(const Shape& shape, DType type, Device device) {
   return Array::view(
-      std::make_shared<Buffer>(device, shape.product() * size_of(type), Buffer::Planned()), 0, shape,
-      contiguous_strides(shape), type);
+      std::make_shared<Buffer>(device, shape.product() * size_of(type), Buffer::Planned()), 0,
+      shape, contiguous_strides(shape), type);
 }
 
 call::Fused filling(const Array& x, Number value) {
@@ -273,11 +97,11 @@ std::optional<call::Fused> as_program(const call::Random& call) {
     value = draft.add({Scalar::less, DType::boolean, value, limit, 0});
   }
   draft.write(call.out, value);
-  return draft.finish(always);
+  return draft.finish();
 }
 
 std::optional<call::Fused> as_program(const call::Reduce& call) {
-  if (call.op != Scalar::add || call.out.dtype() != DType::float32 || call.x.size(1) < 2 ||
+  if (call.op == Scalar::logaddexp || call.out.dtype() != DType::float32 || call.x.size(1) < 2 ||
       call.out.size(1) != 1 || call.out.size(2) != 1) {
     return std::nullopt;
   }
@@ -285,8 +109,36 @@ std::optional<call::Fused> as_program(const call::Reduce& call) {
   const Array rows = call.x.select(2, 0);
   const uint8_t x = draft.load(rows);
   draft.write(call.out.select(2, 0).expand(rows.shape()),
-              draft.add({Scalar::row_sum, DType::float32, x, x, 0}));
-  return draft.finish(always);
+              draft.add({Scalar::row_total, DType::float32, x, x, static_cast<uint8_t>(call.op)}));
+  return draft.finish();
+}
+
+std::optional<call::Fused> as_program(const call::Gather& call) {
+  if (call.x.numel() == 0 || call.index.strides().back() != 0 || call.out.size(-1) < 8)
+    return std::nullopt;
+  Draft draft;
+  const auto with = [&](Scalar op, uint8_t step, int64_t number) {
+    return draft.add({op, DType::int64, step, draft.constant(number, DType::int64), 0});
+  };
+  const uint8_t index = with(Scalar::minimum, with(Scalar::maximum, draft.load(call.index), 0),
+                             call.x.size(call.axis) - 1);
+  const Array firsts = Array::view(call.x.shared_buffer(), call.x.offset(), call.out.shape(),
+                                   call.x.strides().with(call.axis, 0), call.x.dtype());
+  draft.write(call.out, draft.gather(firsts, with(Scalar::mul, index, call.x.stride(call.axis))));
+  return draft.finish();
+}
+
+// It gathers from the index itself, so that it does not keep `x` from being fused away.
+call::Gather check_of(call::Gather call) {
+  Shape sizes = call.index.shape();
+  for (int axis = 0; axis < sizes.size(); ++axis) {
+    if (call.index.stride(axis) == 0) call.index = call.index.slice(axis, 0, sizes[axis] = 1);
+  }
+  call.x = Array::view(call.index.shared_buffer(), call.index.offset(),
+                       sizes.with(call.axis, call.x.size(call.axis)), Dims::filled(sizes.size(), 0),
+                       DType::int64);
+  call.out = planned_array(sizes, DType::int64, call.out.device());
+  return call;
 }
 
 }  // namespace reel::compiler

@@ -1,22 +1,15 @@
 // Rewriting `Fused` calls.
 #pragma once
 
-#include <functional>
-#include <optional>
-#include <reel/core/dispatch/calls/general.hpp>
+#include <reel/compiler/passes/draft.hpp>
 
 namespace reel::compiler {
-
-/// Whether anything will read that output, or that sum.
-using Wanted = std::function<bool(const Array&)>;
 
 /// The call with only the results that are wanted, and the steps and inputs that those need.
 call::Fused pruned(const call::Fused& call, const Wanted& wanted);
 
-/// One pass that does what `first` and then `second` do, with the same rounding. None if an element
-/// of one needs another element of the other, or if the program would be too long.
-std::optional<call::Fused> joined(const call::Fused& first, const call::Fused& second,
-                                  const Wanted& wanted);
+/// Whether that input is read by a `gather`, and so anywhere in its buffer.
+bool is_gathered(const call::Fused& call, const Array& input);
 
 /// The same call over another shape with as many elements, if its arrays can be viewed so.
 std::optional<call::Fused> reshaped(call::Fused call, const Shape& shape);
@@ -37,5 +30,9 @@ call::Fused as_program(const call::Copy& call);
 // Calls that can also be written as programs, though a backend may decline those.
 std::optional<call::Fused> as_program(const call::Random& call);
 std::optional<call::Fused> as_program(const call::Reduce& call);
+
+/// For an index that serves many elements. It only clamps the index, so `check_of` must run too.
+std::optional<call::Fused> as_program(const call::Gather& call);
+call::Gather check_of(call::Gather call);
 
 }  // namespace reel::compiler

@@ -5,6 +5,8 @@
 #include <reel/compiler/passes/footprint.hpp>
 #include <reel/compiler/passes/fusion.hpp>
 #include <reel/compiler/passes/head_start.hpp>
+#include <reel/compiler/passes/repeats.hpp>
+#include <reel/compiler/run/explanation.hpp>
 #include <reel/compiler/run/step.hpp>
 #include <reel/core/map.hpp>
 #include <unordered_set>
@@ -63,12 +65,16 @@ std::byte* Arena::reserve(Device device, int64_t bytes) {
 }
 
 bool Arena::holds(const std::byte* memory, int64_t bytes) const {
-  return std::ranges::any_of(
-      blocks_, [&](const auto& block) { return block->data() == memory && block->bytes() >= bytes; });
+  return std::ranges::any_of(blocks_, [&](const auto& block) {
+    return block->data() == memory && block->bytes() >= bytes;
+  });
 }
 
 Step::Step(const Trace& trace, const Step* earlier)
-    : form_(trace.form()), values_(trace.values), variable_(values_.size()) {
+    : form_(trace.form()),
+      values_(trace.values),
+      variable_(values_.size()),
+      declined_(trace.declined) {
   for (size_t i = 0; i < values_.size() && earlier != nullptr; ++i)
     variable_[i] = earlier->variable_[i] || earlier->values_[i] != values_[i];
   for (const Trace::Source& source : trace.sources) {
@@ -92,7 +98,9 @@ void Step::take(Translation translation, size_t traced_calls) {
   results_ = std::move(translation.results);
   drop_dead_work(tasks_, results_);
   device_ = device_of(tasks_, inputs_, results_);
+  drop_repeats(tasks_, results_);
   fuse(tasks_, results_, fault_flag(device_));
+  fold_constants(tasks_, device_);
   drop_unread(inputs_, tasks_);
   std::vector<Array> places;
   std::vector<Array> late;
@@ -126,6 +134,8 @@ void Step::prepare() const {
     workers.push_back(std::async(std::launch::async, work));
   for (std::future<void>& worker : workers) worker.get();
 }
+
+std::string Step::explain() const { return explanation(tasks_, declined_); }
 
 bool Step::is_current() const {
   return std::ranges::none_of(
@@ -208,7 +218,7 @@ void Step::fill_inputs(const Trace& trace, bool has_started) {
 // A graph is worth making only for a step that comes again. It launches the same kernels.
 void Step::launch(bool has_started) {
   if (!has_started && (!std::exchange(has_run_, true) || table(device_).capture == nullptr ||
-      watchers.profile != nullptr)) {
+                       watchers.profile != nullptr)) {
     for (const std::unique_ptr<Task>& task : tasks_) run_task(device_, *task);
     return;
   }

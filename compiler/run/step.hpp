@@ -37,6 +37,7 @@ class Step {
   /// Does what the trace says, and gives its survivors their memory and their values.
   void run(const Trace& trace, Arena& arena, bool has_started);
 
+  std::string explain() const;
   size_t calls() const { return tasks_.size(); }
   int64_t working_bytes() const { return plan_.bytes; }
 
@@ -51,6 +52,7 @@ class Step {
   std::vector<int64_t> values_;
   std::vector<bool> variable_;  // for each of those
   std::vector<std::shared_ptr<Buffer>> weights_;
+  std::vector<Trace::Declined> declined_;
 
   Device device_;
   Tasks tasks_;

@@ -125,9 +125,9 @@ void TraceWriter::finish() {
     source.identity = trace_.values.size();
     trace_.values.insert(trace_.values.end(), {serial, source.bytes});
   }
-  const auto& [by_timing, unordered_sums] = tuning();
-  trace_.add_form(std::array<int64_t, 5>{std::ssize(trace_.arguments), std::ssize(trace_.sources),
-                                         num_threads(), by_timing, unordered_sums});
+  const auto& [by_timing, unordered_sums, tf32] = tuning();
+  trace_.add_form(std::array<int64_t, 6>{std::ssize(trace_.arguments), std::ssize(trace_.sources),
+                                         num_threads(), by_timing, unordered_sums, tf32});
 }
 
 void abandon(const Trace& trace) {

@@ -18,7 +18,9 @@ class TraceWriter final : public Tracer {
 #undef REEL_TAKE
   void depends_on(const Array& weight) override { source_of(weight); }
   void refreshed_copy() override { trace_.has_refreshed = true; }
-  void declined(const char* who, const char* reason) override { trace_.declined.push_back({who, reason}); }
+  void declined(const char* who, const char* reason) override {
+    trace_.declined.push_back({who, reason});
+  }
   bool writes(const Buffer& buffer) const override;
 
   /// What the step's code gets in its place.

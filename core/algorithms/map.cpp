@@ -136,16 +136,16 @@ void Map::add_up(const Array& sums, const Expr& value) {
   fused_ = true;
 }
 
-Expr Map::row_sum(const Expr& value) {
+Expr Map::row_total(Scalar op, const Expr& value) {
   const uint8_t step = step_of(value, DType::float32);
   fused_ = true;
-  return add_step({Scalar::row_sum, DType::float32, step, step, 0});
+  return add_step({Scalar::row_total, DType::float32, step, step, static_cast<uint8_t>(op)});
 }
 
 bool Map::can_sum_rows(const Array& x) {
   if (x.rank() == 0 || x.size(-1) < 2) return false;
   call::Fused probe{.inputs = {x}};
-  probe.program.steps[probe.program.step_count++].op = Scalar::row_sum;
+  probe.program.steps[probe.program.step_count++].op = Scalar::row_total;
   return refusal(x.device(), probe) == nullptr;
 }
 
@@ -168,12 +168,15 @@ void Map::run_fused() {
   }
   for (const auto& [sums, step] : sums_) {
     check_same_device(who_, sums, first);
-    if (sums.shape() != Shape{shape.back()} || sums.dtype() != DType::float32 ||
-        !sums.is_contiguous())
-      fail(who_, ": the sums over ", shape, " need a contiguous float32 [", shape.back(), "]");
+    const int64_t groups = sums.numel() / shape.back();
+    if (sums.rank() == 0 || sums.size(-1) != shape.back() || sums.dtype() != DType::float32 ||
+        !sums.is_contiguous() || sums.shape() != sums_[0].first.shape() ||
+        call::group_axes(shape, groups) < 0 || (groups > 1 && sums.numel() == shape.product()))
+      fail(who_, ": the sums over ", shape, " need a contiguous float32 [", shape.back(), "], not ",
+           sums.shape());
     if (shape.product() == 0) fill(sums, 0);
     call.program.results[call.program.output_count++] = step;
-    call.sums.push_back(sums);
+    call.sums.push_back(sums.reshape({groups, shape.back()}));
   }
   if (shape.product() == 0) return;
   if (!accepts(first.device(), call))

@@ -9,6 +9,10 @@
 namespace reel {
 namespace {
 
+constexpr int64_t few = 8;
+// In a compiled step, a longer row is summed as so many columns first.
+constexpr int64_t longest_row = 8192, lanes = 256;
+
 // Views x as [outer, length, inner], with the reduced axes in the middle.
 Array as_three_axes(const Array& x, const Dims& axes) {
   const int first = axes.empty() ? x.rank() : static_cast<int>(axes[0]);
@@ -32,9 +36,48 @@ DType total_type(Scalar op, DType type) {
 // A bias's gradient is one. A program does that in one pass, and can be fused with others; but a
 // GPU must compile it first, which small work alone does not repay.
 bool is_column_sum(const Array& x) {
-  return x.size(0) == 1 && x.size(2) >= 8 && x.stride(2) == 1 &&
+  return x.size(0) <= 65535 && x.size(1) >= 2 && x.size(2) >= 8 && x.stride(2) == 1 &&
          lane_of(x.dtype()) == DType::float32 &&
          (watchers.tracer != nullptr || (x.device().is_cuda() && x.numel() >= 1 << 18));
+}
+
+Array sum_columns(const Array& x) {
+  const Array sums = Array::empty({x.size(0), x.size(2)}, DType::float32, x.device());
+  Map map("sum");
+  map.add_up(sums, map.read(x));
+  map.run();
+  return sums.unsqueeze(1);
+}
+
+// A few terms for each result are a program too, which reads each from its own view.
+Array combine_few(Scalar op, const Array& x, const Dims& axes) {
+  std::vector<Array> terms{x};
+  for (const int64_t entry : axes) {
+    const auto axis = static_cast<int>(entry);
+    for (const Array& whole : std::exchange(terms, {})) {
+      for (int64_t i = 0; i < x.size(axis); ++i) terms.push_back(whole.slice(axis, i, i + 1));
+    }
+  }
+  Map map("reduce");
+  Expr total = map.read(terms[0]).to(lane_of(x.dtype()));
+  for (size_t i = 1; i < terms.size(); ++i) total = Expr::apply(op, total, map.read(terms[i]));
+  return map.result(total);
+}
+
+// The largest run of neighbours among the axes. Axes of size 1 do not part a run.
+Dims largest_run(const Shape& shape, const Dims& axes) {
+  Dims best;
+  Dims run;
+  int64_t most = 0;
+  for (const int64_t entry : axes) {
+    const auto axis = static_cast<int>(entry);
+    if (!run.empty() && shape.part(static_cast<int>(run.back()) + 1, axis).product() > 1) run = {};
+    run.push_back(axis);
+    const int64_t count = shape.part(static_cast<int>(run[0]), axis + 1).product();
+    if (count >= most) best = run;
+    most = std::max(most, count);
+  }
+  return best;
 }
 
 Array reduce_chunks(Scalar op, const Array& x, int64_t chunk) {
@@ -54,13 +97,16 @@ Array reduce(Scalar op, const Array& x, const Dims& axes) {
     return filled(shape, op == Scalar::position ? INT64_MAX : int64_t{one},
                   total_type(op, x.dtype()), x.device());
   }
+  if (is_floating(x.dtype()) && x.numel() <= few * shape.product() && x.numel() > few)
+    return combine_few(op, x, axes);
+  if (const Dims run = largest_run(x.shape(), axes); run.size() < axes.size())
+    return reduce(op, reduce(op, x, run), axes);  // which spares a copy
   Array rest = as_three_axes(x, axes);
-  if (op == Scalar::add && is_column_sum(rest)) {
-    const Array sums = Array::empty({rest.size(2)}, DType::float32, x.device());
-    Map map("sum");
-    map.add_up(sums, map.read(rest.select(0, 0)));
-    map.run();
-    return sums.reshape(shape);
+  if (op == Scalar::add && is_column_sum(rest)) return sum_columns(rest).reshape(shape);
+  if (op == Scalar::add && watchers.tracer != nullptr && rest.size(2) == 1 &&
+      rest.size(1) > longest_row && rest.size(1) % lanes == 0) {
+    const Array folded = rest.reshape({rest.size(0), -1, lanes});
+    if (is_column_sum(folded)) rest = sum_columns(folded).transpose(1, 2);
   }
   do {
     rest = reduce_chunks(op, rest, rest.size(2) == 1 ? 16384 : 1024);

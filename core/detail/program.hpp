@@ -18,9 +18,19 @@ struct Program {
   struct Step {
     Scalar op;
     DType type;
-    // Earlier steps; but for `load`, `a` is an input, and for `constant`, a constant. A unary step
-    // has `b == a`. A `where` is `c ? a : b`.
+    // Earlier steps; but for `load` and `gather`, `a` is an input, and for `constant`, a constant.
+    // A unary step has `b == a`. A `where` is `c ? a : b`.
     uint8_t a, b, c;
+
+    constexpr bool reads_input() const { return op == Scalar::load || op == Scalar::gather; }
+    /// Calls `f` on each field that names an earlier step.
+    template <class F>
+    constexpr void for_arguments(F f) {
+      if (op == Scalar::load || op == Scalar::constant || op == Scalar::position) return;
+      if (op != Scalar::gather) f(a);
+      f(b);
+      if (op == Scalar::where) f(c);
+    }
   };
 
   uint64_t constants[max_constants];

@@ -83,8 +83,9 @@ enum class Scalar : unsigned char {
   position,  // the element's row-major index
   cast,
   where,
-  row_sum,  // float32: the total of `a` along the last axis
-  uniform,  // float32: the element of the random array with the seed `a` and the draw `b`
+  row_total,  // float32: `a` combined along the last axis by the operation `c`
+  gather,     // the element of input `a` that lies `b` (int64) elements on from this one's
+  uniform,    // float32: the element of the random array with the seed `a` and the draw `b`
 };
 
 namespace scalar {

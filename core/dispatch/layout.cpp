@@ -26,14 +26,18 @@ Layout::Layout(const Shape& shape, const Dims* const* operand_strides, int count
 }
 
 Layout layout_of(std::span<const Array> inputs, std::span<const Array> outputs, bool by_rows,
-                 int least_rank) {
+                 int least_rank, int apart) {
   std::array<const Dims*, Program::max_operands> strides{};
   int count = 0;
   for (const Array& input : inputs) strides[count++] = &input.strides();
   for (const Array& output : outputs) strides[count++] = &output.strides();
   const Shape& shape = (outputs.empty() ? inputs : outputs)[0].shape();
   if (!by_rows) return {shape, strides.data(), count, least_rank};
-  Layout layout(shape.part(0, shape.size() - 1), strides.data(), count);
+  Dims leading = contiguous_strides(shape);  // of one more operand, which only keeps them apart
+  for (int axis = apart; axis < shape.size(); ++axis) leading[axis] = 0;
+  if (apart > 0) strides[count] = &leading;
+  Layout layout(shape.part(0, shape.size() - 1), strides.data(), count + (apart > 0 ? 1 : 0));
+  layout.operands = count;
   const auto prepend = [rank = layout.rank](int64_t* values, int64_t first) {
     std::copy_backward(values, values + rank, values + rank + 1);
     values[0] = first;

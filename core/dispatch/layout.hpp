@@ -50,8 +50,9 @@ struct REEL_API Layout {
   }
 };
 
-/// Of a program's arrays: the inputs, then the outputs. `by_rows` keeps the last axis apart.
+/// Of a program's arrays: the inputs, then the outputs. `by_rows` keeps the last axis apart, and
+/// then also the first `apart` axes from the others.
 REEL_API Layout layout_of(std::span<const Array> inputs, std::span<const Array> outputs,
-                          bool by_rows = false, int least_rank = 1);
+                          bool by_rows = false, int least_rank = 1, int apart = 0);
 
 }  // namespace reel

@@ -47,13 +47,12 @@ constexpr const char* unless(bool can, const char* reason) { return can ? nullpt
   X(Random, "random")                      \
   X(RaiseFault, "check")                   \
   X(SortedScatter, "scatter")              \
+  X(Custom, "kernel")                      \
   X(Matmul, "matmul")                      \
   X(Convolution, "convolution")            \
   X(MaxPool, "max_pool")                   \
   X(CrossEntropy, "cross_entropy")         \
   X(CrossEntropyGradient, "cross_entropy") \
-  X(LayerNorm, "layer_norm")               \
-  X(LayerNormGradient, "layer_norm")       \
   X(Attention, "attention")                \
   X(Lstm, "lstm")                          \
   X(SumSquares, "gradient norm")           \
@@ -142,8 +141,8 @@ bool accepts(Device device, const Call& call) {
 template <class Call>
 bool has_plan(Device device, const Call& call) {
   const auto asks = table(device).entry<Call>().has_plan;
-  return stays_fused(entry_name<Call>,
-                     unless(asks == nullptr || asks(call), "the vendor's library has no plan for it"));
+  return stays_fused(entry_name<Call>, unless(asks == nullptr || asks(call),
+                                              "the vendor's library has no plan for it"));
 }
 
 /// Gives the call a workspace, if it needs one.

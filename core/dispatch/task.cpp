@@ -28,6 +28,11 @@ class TaskOf final : public Task {
     lister.update(held_fault);
     return std::move(lister.uses);
   }
+  const char* kind() const override { return entry_name<Call>; }
+  const Array* workspace() const override {
+    if constexpr (requires { call_.workspace; }) return &call_.workspace;
+    return nullptr;
+  }
   bool reports_faults() const override {
     return requires { Call::reports_faults; } && !held_fault.defined();
   }
@@ -46,7 +51,8 @@ class TaskOf final : public Task {
   }
   void run(Device device) const override {
     watchers.held_fault = held_fault.data();
-    const std::unique_ptr<Watchers, void (*)(Watchers*)> restore(&watchers, [](Watchers* all) { all->held_fault = nullptr; });
+    const std::unique_ptr<Watchers, void (*)(Watchers*)> restore(
+        &watchers, [](Watchers* all) { all->held_fault = nullptr; });
     if (!live) return table(device).entry<Call>().run(call_);
     Call call = call_;
     reel::add_workspace(device, call);

@@ -48,6 +48,10 @@ class Task {
 
   virtual void read(FieldReader&& reader) = 0;
   virtual std::vector<Use> uses() = 0;
+  /// Its entry's name.
+  virtual const char* kind() const = 0;
+  /// Null if its kind has none.
+  virtual const Array* workspace() const = 0;
   virtual bool reports_faults() const = 0;
   virtual void add_workspace(Device device, bool planned) = 0;
   virtual void prepare(Device device) const = 0;

@@ -1,42 +1,11 @@
 #include <cmath>
 #include <reel/autograd/record.hpp>
 #include <reel/core/dispatch/table.hpp>
-#include <reel/losses/classification.hpp>
+#include <reel/losses/basic/class_terms.hpp>
 #include <reel/losses/shared/support.hpp>
 
 namespace reel::losses {
 namespace {
-
-// Each position's loss, and the weight of its target.
-struct Terms {
-  Tensor losses, weights;
-
-  Tensor reduced_by(Reduction reduction) const {
-    if (reduction != Reduction::mean) return reduced(losses, reduction);
-    const Tensor total = sum(weights);
-    return sum(losses) / where(total == 0, 1, total);
-  }
-};
-
-void check_classes(const char* who, const Tensor& scores, const Tensor& weight) {
-  if (scores.rank() == 0 || scores.size(-1) == 0 || !is_floating(scores.array().dtype())) {
-    fail(who, ": the input is ", scores.dtype(), " ", scores.shape(),
-         ", not floating [..., classes]");
-  }
-  if (!weight.defined()) return;
-  if (weight.shape() != Shape{scores.size(-1)})
-    fail(who, ": the weight is ", weight.shape(), ", but there are ", scores.size(-1), " classes");
-  check_same_device(who, scores.array(), weight.array());
-}
-
-void check_targets(const char* who, const Tensor& scores, const Tensor& targets) {
-  const Shape positions = scores.shape().part(0, scores.rank() - 1);
-  if (!is_integer(targets.array().dtype()) || targets.shape() != positions) {
-    fail(who, ": the targets are ", targets.dtype(), " ", targets.shape(), ", but scores of ",
-         scores.shape(), ", with the classes last, need integers ", positions);
-  }
-  check_same_device(who, scores.array(), targets.array());
-}
 
 Terms picked(const char* who, const Tensor& log_probs, const Tensor& targets, const Tensor& weight,
              const Tensor& counts, double smoothing) {
@@ -54,21 +23,14 @@ Terms picked(const char* who, const Tensor& log_probs, const Tensor& targets, co
 }
 
 Terms fused(const Tensor& logits, call::CrossEntropy call, const Shape& positions) {
-  const Device device = logits.device();
-  const int64_t rows = positions.product();
-  call.logits = logits.array().contiguous().reshape({rows, -1});
-  call.losses = Array::empty({rows}, DType::float32, device);
-  call.weights = Array::empty({rows}, DType::float32, device);
-  call.saved = Array::empty({rows, 2}, DType::float32, device);
-  dispatch(device, call);
+  score_rows(call, logits.array().reshape({positions.product(), -1}));
   const Array losses = std::exchange(call.losses, {}).reshape(positions);
   const Tensor kept(std::exchange(call.logits, {}));
   const auto backward = [call, kept](Backward& b) {
-    call::CrossEntropyGradient gradient{call, b.upstream().array().reshape({-1}),
-                                        Array::empty(kept.shape(), kept.dtype(), kept.device())};
-    gradient.forward.logits = kept.array();
-    dispatch(kept.device(), gradient);
-    b.give(0, Tensor(gradient.out.reshape(b.shape(0))));
+    call::CrossEntropy forward = call;
+    forward.logits = kept.array();
+    b.give(0,
+           Tensor(row_gradients(forward, b.upstream().array().reshape({-1})).reshape(b.shape(0))));
   };
   return {record("cross_entropy", losses, {logits}, backward), Tensor(call.weights)};
 }
@@ -101,8 +63,7 @@ Tensor cross_entropy(const Tensor& logits, const Tensor& targets,
   constexpr const char* who = "cross_entropy";
   const Composite composite(who);
   const double smoothing = options.label_smoothing;
-  if (!(smoothing >= 0 && smoothing <= 1))
-    fail(who, ": label_smoothing is ", smoothing, ", not in [0, 1]");
+  check_smoothing(who, smoothing);
   check_classes(who, logits, options.weight);
   const Tensor weight =
       options.weight.defined() ? options.weight.to(lane_of(logits.dtype())) : Tensor();

@@ -58,9 +58,16 @@ Tensor MultiheadAttention::attend(std::vector<Tensor> projected, const Masks& ma
     x = x.unflatten(2, {heads, -1}).transpose(1, 2);
   }
   for (int i = 0; i < 2 && rotary; ++i) projected[i] = reel::rotary(projected[i], *rotary);
-  const Tensor mixed = scaled_dot_product_attention(
-      projected[0], projected[1], projected[2],
-      {.mask = masks.mask, .lengths = masks.lengths, .causal = masks.causal, .dropout = dropout.training ? dropout.probability : 0, .bias = masks.bias, .query_lengths = masks.query_lengths, .segments = masks.segments, .window = masks.window});
+  const Tensor mixed =
+      scaled_dot_product_attention(projected[0], projected[1], projected[2],
+                                   {.mask = masks.mask,
+                                    .lengths = masks.lengths,
+                                    .causal = masks.causal,
+                                    .dropout = dropout.training ? dropout.probability : 0,
+                                    .bias = masks.bias,
+                                    .query_lengths = masks.query_lengths,
+                                    .segments = masks.segments,
+                                    .window = masks.window});
   return out_proj(mixed.transpose(1, 2).flatten(2));
 }
 

@@ -7,7 +7,8 @@ namespace {
 
 struct Net {
   Net() {
-    for (int i = 0; i < 12; ++i) layers.add(nn::Linear(16, 16)).add(nn::BatchNorm(16)).add(nn::Dropout{0.1});
+    for (int i = 0; i < 12; ++i)
+      layers.add(nn::Linear(16, 16)).add(nn::BatchNorm(16)).add(nn::Dropout{0.1});
     nn::move_to(*this, device());
   }
   void visit(nn::Visitor& v) {

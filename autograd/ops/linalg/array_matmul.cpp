@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <reel/autograd/ops/linalg/array_matmul.hpp>
 #include <reel/core/algorithms/reduce.hpp>
+#include <reel/core/algorithms/rounding.hpp>
 #include <reel/core/dispatch/table.hpp>
 #include <reel/core/map.hpp>
 
@@ -41,13 +42,20 @@ void multiply_in_blocks(const char* who, const Array& a, const Array& b, const A
           bias.defined() ? cut(bias, 0, column) : filled({}, 0, out.dtype(), out.device());
       for (int64_t k = 0; k < a.size(-1); k += side) {
         Map sum(who);
-        const Expr part = sum.read(
-            multiply(who, cut(cut(a, -2, row), -1, k), cut(cut(b, -2, k), -1, column), {}, true));
+        const Expr part = sum.read(multiply(who, cut(cut(a, -2, row), -1, k),
+                                            cut(cut(b, -2, k), -1, column), {}, {.wide = true}));
         total = sum.result(part + sum.read(std::move(total)));
       }
       copy_into(cut(cut(out, -2, row), -1, column), total);
     }
   }
+}
+
+constexpr int64_t aligned = 8;  // elements of 16 bits
+
+bool wants_aligned_rows(const Shape& shape, DType type, Device device) {
+  return device.is_cuda() && is_floating(type) && size_of(type) == 2 && shape.back() > 16 &&
+         shape[shape.size() - 2] > 16 && shape.product() >= 1 << 18;
 }
 
 // Views or copies [..., rows, columns] as [batch, rows, columns] in a form that BLAS takes.
@@ -57,14 +65,27 @@ call::MatrixForm as_matrices(Array& x, Shape batch) {
   batch.push_back(x.size(-1));
   x = x.expand(batch).reshape(flat);
   const std::optional<call::MatrixForm> form = call::MatrixForm::of(x);
-  if (form && !is_too_long(form->leading, x.dtype())) return *form;
-  x = x.clone();
-  return {.transposed = false, .leading = x.size(2)};
+  const bool is_slow =
+      form && form->leading % aligned != 0 && wants_aligned_rows(flat, x.dtype(), x.device());
+  if (form && !is_slow && !is_too_long(form->leading, x.dtype())) return *form;
+  const bool transposed = is_slow && form->transposed;
+  const Array rows = transposed ? x.transpose(1, 2) : x;
+  const Array copy = empty_rows(rows.shape(), x.dtype(), x.device());
+  copy_into(copy, rows);
+  x = transposed ? copy.transpose(1, 2) : copy;
+  return {transposed, copy.stride(1)};
 }
 
 }  // namespace
 
-Array multiply(const char* who, const Array& a, const Array& b, const Array& bias, bool wide) {
+Array empty_rows(const Shape& shape, DType type, Device device) {
+  if (!wants_aligned_rows(shape, type, device)) return Array::empty(shape, type, device);
+  return Array::empty(shape.with(-1, round_up(shape.back(), aligned)), type, device)
+      .slice(-1, 0, shape.back());
+}
+
+Array multiply(const char* who, const Array& a, const Array& b, const Array& bias,
+               const MatmulOptions& options) {
   check_same_device(who, a, b);
   check_same_device(who, a, bias);
   DType type = promote(a.dtype(), b.dtype());
@@ -74,7 +95,7 @@ Array multiply(const char* who, const Array& a, const Array& b, const Array& bia
   Shape shape = batch;
   shape.push_back(a.size(-2));
   shape.push_back(b.size(-1));
-  wide = wide && is_floating(type) && size_of(type) == 2;
+  const bool wide = options.wide && is_floating(type) && size_of(type) == 2;
   const DType result = wide ? DType::float32 : type;
   if (checked_count(who, shape) == 0) return Array::empty(shape, result, a.device());
   if (is_floating(type) && is_too_long(std::max({a.size(-2), a.size(-1), b.size(-1)}), result)) {
@@ -83,16 +104,20 @@ Array multiply(const char* who, const Array& a, const Array& b, const Array& bia
     return out;
   }
 
-  call::Matmul call{.a = a.to(type), .b = b.to(type), .wide = wide};
+  call::Matmul call{.a = a.to(type),
+                    .b = b.to(type),
+                    .wide = wide,
+                    .limit = options.limit,
+                    .limits_terms = options.limits_terms};
   call.a_form = as_matrices(call.a, batch);
   call.b_form = as_matrices(call.b, batch);
   if (bias.defined()) call.bias = bias.to(type).contiguous();
   const bool accepted = a.size(-1) > 0 && accepts(a.device(), call);
   if (!accepted && is_floating(type) && lane_of(type) != type) {
     // A device without 16-bit products may have float32's, which beats the composed form by far.
-    return multiply(who, a.to(lane_of(type)), b, bias).to(result);
+    return multiply(who, a.to(lane_of(type)), b, bias, options).to(result);
   }
-  Array out = Array::empty(shape, result, a.device());
+  Array out = empty_rows(shape, result, a.device());
   call.out = out.reshape({-1, a.size(-2), b.size(-1)});
   if (accepted) {
     dispatch(a.device(), call);

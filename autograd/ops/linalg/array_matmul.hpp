@@ -5,9 +5,20 @@
 
 namespace reel::detail {
 
-/// a b + bias. Both have at least two axes, and their inner sizes agree. If `wide`, a product of
-/// 16-bit matrices is float32, and is never rounded to 16 bits.
+struct MatmulOptions {
+  /// A matmul of 16-bit matrices is float32, and is never rounded to 16 bits.
+  bool wide = false;
+  /// As in `call::Matmul`.
+  Array limit{};
+  bool limits_terms = false;
+};
+
+/// a b + bias. Both have at least two axes, and their inner sizes agree.
 Array multiply(const char* who, const Array& a, const Array& b, const Array& bias = {},
-               bool wide = false);
+               const MatmulOptions& options = {});
+
+/// Not initialised. A GPU is several times slower to multiply 16-bit rows that are not aligned, so
+/// there a large array's rows are padded.
+Array empty_rows(const Shape& shape, DType type, Device device);
 
 }  // namespace reel::detail

@@ -15,15 +15,6 @@ Shape as_rows(const Shape& shape) {
   return {shape.part(0, shape.size() - 1).product(), shape.back()};
 }
 
-void check_linear(const Tensor& x, const Tensor& weight, const Tensor& bias) {
-  if (weight.rank() != 2 || x.rank() == 0 || x.size(-1) != weight.size(1)) {
-    fail("linear: cannot apply a weight of ", weight.shape(), " ([out, in]) to ", x.shape());
-  }
-  if (bias.defined() && bias.shape() != Shape{weight.size(0)}) {
-    fail("linear: the bias is ", bias.shape(), ", but the weight is ", weight.shape());
-  }
-}
-
 Array apply_linear(const Array& x, const Array& weight, const Array& bias) {
   return multiply("linear", x.reshape(as_rows(x.shape())), weight.transpose(0, 1), bias)
       .reshape(x.shape().with(-1, weight.size(0)));
@@ -45,12 +36,23 @@ Tensor mixed_linear(const Tensor& x, const Tensor& weight, const Tensor& bias) {
               Tensor(multiply("linear", g, lowered(b.input(1).array(), type)).reshape(b.shape(0))));
         if (b.wants(1))
           b.give(1, Tensor(multiply("linear", g.transpose(0, 1),
-                                    b.input(0).array().reshape(as_rows(b.shape(0))), {}, true)));
+                                    b.input(0).array().reshape(as_rows(b.shape(0))), {},
+                                    {.wide = true})));
       },
       Save::others);
 }
 
 }  // namespace
+
+void detail::check_linear(const char* who, const Tensor& x, const Tensor& weight,
+                          const Tensor& bias) {
+  if (weight.rank() != 2 || x.rank() == 0 || x.size(-1) != weight.size(1)) {
+    fail(who, ": cannot apply a weight of ", weight.shape(), " ([out, in]) to ", x.shape());
+  }
+  if (bias.defined() && bias.shape() != Shape{weight.size(0)}) {
+    fail(who, ": the bias is ", bias.shape(), ", but the weight is ", weight.shape());
+  }
+}
 
 Tensor matmul(const Tensor& left, const Tensor& right) {
   const Tensor a = Autocast::lowered(left);
@@ -89,7 +91,7 @@ Tensor outer(const Tensor& a, const Tensor& b) {
 }
 
 Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias) {
-  check_linear(x, weight, bias);
+  detail::check_linear("linear", x, weight, bias);
   if (Autocast::type() != DType::float32) {
     const Tensor input = Autocast::lowered(x);
     if (input.dtype() == Autocast::type() && weight.dtype() == DType::float32 &&

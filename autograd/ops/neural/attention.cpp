@@ -33,7 +33,8 @@ void check_options(const Tensor& q, const Tensor& k, const AttentionOptions& opt
          ", and broadcast to ", shape);
   };
   const Shape scores = q.shape().with(3, k.size(2));
-  check("mask", options.mask, "boolean or floating", [](DType t) { return !is_integer(t); }, scores);
+  check(
+      "mask", options.mask, "boolean or floating", [](DType t) { return !is_integer(t); }, scores);
   check("bias", options.bias, "floating", is_floating, scores);
   check("relative bias", options.relative, "floating", is_floating,
         scores.with(3, std::max<int64_t>(q.size(2) + k.size(2) - 1, 0)));
@@ -48,7 +49,8 @@ void check_options(const Tensor& q, const Tensor& k, const AttentionOptions& opt
   }
   if (options.offset.is_number && !is_integer(options.offset.number.dtype()))
     fail("attention: the offset is ", options.offset.number.value(), ", not an integer");
-  const int64_t narrowest = std::min(options.window.left.value_or(0), options.window.right.value_or(0));
+  const int64_t narrowest =
+      std::min(options.window.left.value_or(0), options.window.right.value_or(0));
   if (narrowest < 0) fail("attention: a side of the window is ", narrowest);
   if (!(options.dropout >= 0 && options.dropout <= 1))
     fail("attention: the dropout is ", options.dropout, ", not in [0, 1]");
@@ -75,9 +77,10 @@ Array spans_of(const Tensor& q, int64_t keys, const AttentionOptions& options) {
   const Array spans = Array::empty({shape[0], shape[1], 2}, DType::int32, q.device());
   Map map(who);
   const Expr place = map.position() - floor_divide(map.position(), shape[1]) * shape[1];
-  const Expr own = options.offset.is_number
-                       ? place + options.offset.number
-                       : place + map.read(options.offset.tensor.array().reshape({-1, 1})).to(DType::int64);
+  const Expr own =
+      options.offset.is_number
+          ? place + options.offset.number
+          : place + map.read(options.offset.tensor.array().reshape({-1, 1})).to(DType::int64);
   constexpr int64_t far = int64_t{1} << 40;
   Expr first = own - std::min(left.value_or(far), far);
   Expr end = own + (options.causal ? 1 : std::min(right.value_or(far), far) + 1);
@@ -95,7 +98,8 @@ Array spans_of(const Tensor& q, int64_t keys, const AttentionOptions& options) {
 Tensor by_key(const Tensor& relative, int64_t queries, int64_t keys) {
   const Device device = relative.device();
   if (queries == 0 || keys == 0) return zeros({queries, keys}, options_of(relative));
-  const Tensor wide = relative.expand(broadcast(who, relative.shape(), {queries, queries + keys - 1}));
+  const Tensor wide =
+      relative.expand(broadcast(who, relative.shape(), {queries, queries + keys - 1}));
   const Tensor places = arange(keys, device) + (queries - 1) - arange(queries, device).unsqueeze(1);
   return gather(wide, -1, places.expand(wide.shape().with(-1, keys)));
 }

@@ -1,4 +1,5 @@
 #include <reel/autograd/operations.hpp>
+#include <reel/autograd/ops/linalg/array_matmul.hpp>
 #include <reel/autograd/ops/neural/fused_attention.hpp>
 #include <reel/autograd/record.hpp>
 #include <reel/core/algorithms/rounding.hpp>
@@ -46,8 +47,9 @@ void give_gradients(Backward& b, call::Attention call, const Tensor& out, bool i
   if (b.input(3).defined()) call.bias = as_scores(b.input(3).array(), scores, is_relative);
   Array dbias;
   if (b.wants(3)) {
-    dbias = Array::empty(bias_shape(scores, is_relative), call.q.dtype(), call.q.device());
-    if (is_relative || call.spans.defined() || call.lengths.defined() || call.query_lengths.defined())
+    dbias = empty_rows(bias_shape(scores, is_relative), call.q.dtype(), call.q.device());
+    if (is_relative || call.spans.defined() || call.lengths.defined() ||
+        call.query_lengths.defined())
       fill(dbias, 0);
     call.dbias = as_scores(dbias, scores, is_relative);
   }
@@ -105,7 +107,8 @@ Tensor fused_attention(const Tensor& q, const Tensor& k, const Tensor& v,
     };
     return refusal(q.device(), call::Attention{.q = like(q), .k = like(k)});
   };
-  const DType type = refusal_as(own) != nullptr && refusal_as(lane_of(own)) == nullptr ? lane_of(own) : own;
+  const DType type =
+      refusal_as(own) != nullptr && refusal_as(lane_of(own)) == nullptr ? lane_of(own) : own;
   const char* reason = refusal_as(type);
   if (!(terms.scale > 0) || terms.dropout == 1) reason = "its scale or dropout leaves no softmax";
   if (needs_second_derivative()) reason = "a second derivative may be taken";

@@ -86,7 +86,7 @@ Tensor layer_norm(const Tensor& x, const Tensor& weight, const Tensor& bias, dou
   constexpr const char* who = "layer_norm";
   check_inputs(who, x, 1, weight, bias, eps);
   const DType type = Autocast::type() != DType::float32 ? lane_of(x.dtype()) : x.dtype();
-  if (Tensor y = detail::fused_layer_norm(x, weight, bias, eps, type); y.defined()) return y;
+  if (Tensor y = detail::fused_row_norm(x, weight, bias, eps, true, type); y.defined()) return y;
   return scale_and_shift(standardize(who, x, {who, x, {x.rank() - 1}}, eps).unit, weight, bias)
       .to(type);
 }
@@ -94,6 +94,8 @@ Tensor layer_norm(const Tensor& x, const Tensor& weight, const Tensor& bias, dou
 Tensor rms_norm(const Tensor& x, const Tensor& weight, double eps) {
   constexpr const char* who = "rms_norm";
   check_inputs(who, x, 1, weight, {}, eps);
+  if (Tensor y = detail::fused_row_norm(x, weight, {}, eps, false, x.dtype()); y.defined())
+    return y;
   return scale_and_shift(standardize(who, x, {who, x, {x.rank() - 1}}, eps, false).unit, weight, {})
       .to(x.dtype());
 }
@@ -104,6 +106,7 @@ Tensor group_norm(const Tensor& x, int64_t groups, const Tensor& weight, const T
   check_inputs(who, x, options.lengths.defined() ? 3 : 2, weight, bias, options.eps);
   if (groups < 1 || x.size(-1) % groups != 0)
     fail(who, ": the channels of ", x.shape(), " do not split into ", groups, " groups");
+  if (Tensor y = detail::fused_group_norm(x, groups, weight, bias, options); y.defined()) return y;
   const Tensor grouped = x.unflatten(-1, {groups, x.size(-1) / groups});
   Dims axes;
   for (int axis = 1; axis < grouped.rank(); ++axis) {

@@ -53,7 +53,8 @@ Tensor extreme(const char* name, Scalar op, const Tensor& x, const Axes& wanted,
       [axes, best](Backward& b) {
         const Tensor chosen = b.input(0) == Tensor(best);
         const Tensor upstream = b.upstream().reshape(best.shape()).to(lane_of(best.dtype()));
-        b.give(0, chosen * formula::div_or_zero(upstream, sum(chosen, axes, true)));
+        b.give(0, chosen *
+                      formula::div_or_zero(upstream, sum(chosen.to(upstream.dtype()), axes, true)));
       },
       Save::inputs);
 }

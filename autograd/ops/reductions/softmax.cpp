@@ -7,16 +7,30 @@
 namespace reel {
 namespace {
 
+// A GPU must compile a program over rows first, which small work alone does not repay.
+bool is_row(const Tensor& x, int axis) {
+  return axis == x.rank() - 1 && lane_of(x.dtype()) == DType::float32 && x.numel() >= 1 << 16 &&
+         Map::can_sum_rows(x.array());
+}
+
 // With s = x - max(x): the softmax is exp(s) / total, and its logarithm is s - log(total).
 Array normalise_exponentials(const char* who, const Tensor& x, int axis, bool logarithm) {
   if (!is_floating(x.dtype())) fail(who, ": the type must be floating, not ", x.dtype());
   if (x.numel() == 0) return x.array();
-  const Array peak = reduce(Scalar::maximum, x.array(), {axis});
-  const auto shifted = [&](Map& map) {
-    const Expr highest = map.read(peak);
-    return map.read(x.array()) -
-           where(highest == -std::numeric_limits<double>::infinity(), 0, highest);
+  const auto finite = [](const Expr& peak) {
+    return where(peak == -std::numeric_limits<double>::infinity(), 0, peak);
   };
+  if (is_row(x, axis)) {
+    Map map(who);
+    const Expr value = map.read(x.array());
+    const Expr gap = value - finite(map.row_total(Scalar::maximum, value));
+    const Expr power = exp(gap);
+    const Expr sum = map.row_sum(power);
+    const Expr total = where(sum == 0, 1, sum);
+    return map.result((logarithm ? gap - log(total) : power / total).to(x.dtype()));
+  }
+  const Array peak = reduce(Scalar::maximum, x.array(), {axis});
+  const auto shifted = [&](Map& map) { return map.read(x.array()) - finite(map.read(peak)); };
   Map powers(who);
   Array exponentials = powers.result(exp(shifted(powers)));
   Map map(who);

@@ -7,6 +7,7 @@
 #include <memory>
 #include <reel/backends/cpu/codegen/lanes.hpp>
 #include <reel/core/detail/program.hpp>
+#include <vector>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "reel/backends/cpu/codegen/lanes.cpp"
@@ -68,6 +69,16 @@ void load(void* to, const void* from, Tile tile) {
   }
 }
 
+template <class Stored, class Lane>
+void gather(void* to, const void* from, Tile tile, const int64_t* more) {
+  auto* target = static_cast<Lane*>(to);
+  for (int64_t row = 0; row < tile.rows; ++row) {
+    const Stored* source = static_cast<const Stored*>(from) + row * tile.row_stride;
+    for (int64_t i = 0; i < tile.columns; ++i)
+      *target++ = static_cast<Lane>(source[i * tile.column_stride + *more++]);
+  }
+}
+
 // NOLINTEND(bugprone-signed-char-misuse)
 
 template <class Stored, class Lane>
@@ -107,6 +118,19 @@ void add_rows(float* HWY_RESTRICT sums, const float* block, int64_t rows, int64_
   }
 }
 
+void total_rows(Scalar op, float* totals, const float* block, int64_t rows, int64_t columns) {
+  for (int64_t row = 0; row < rows; ++row, block += columns) {
+    if (op == Scalar::add || op == Scalar::maximum) {
+      totals[row] = op == Scalar::add ? sum_of(block, columns) : max_of(block, columns);
+      continue;
+    }
+    totals[row] = block[0];
+    for (int64_t i = 1; i < columns; ++i)
+      totals[row] =
+          op == Scalar::mul ? totals[row] * block[i] : scalar::minimum(totals[row], block[i]);
+  }
+}
+
 template <class T>
 void fill_lane_type(Lanes::ForType& kernels) {
 #define REEL_KERNEL(name, arguments, domain, value)                             \
@@ -126,6 +150,7 @@ template <class Declared, class Lane>
 void fill_type(Lanes::ForType& kernels) {
   using Stored = std::conditional_t<std::is_same_v<Declared, bool>, Bit, Declared>;
   kernels.load = load<Stored, Lane>;
+  kernels.gather = gather<Stored, Lane>;
   kernels.store = store<Stored, Lane>;
   if constexpr (std::is_same_v<Stored, Lane>) {
     fill_lane_type<Lane>(kernels);
@@ -135,7 +160,10 @@ void fill_type(Lanes::ForType& kernels) {
 }
 
 Lanes make_lanes() {
-  Lanes result{.stream = stream, .finish_streams = hwy::FlushStream, .add_rows = add_rows};
+  Lanes result{.stream = stream,
+               .finish_streams = hwy::FlushStream,
+               .add_rows = add_rows,
+               .total_rows = total_rows};
 #define REEL_FILL(name, Stored, Lane) \
   fill_type<Stored, Lane>(result.by_type[static_cast<int>(DType::name)]);
   REEL_DTYPES(REEL_FILL)
@@ -161,8 +189,17 @@ std::byte* scratch_block(int index) {
   struct alignas(64) Block {
     std::byte bytes[block_spacing];
   };
-  thread_local const auto blocks = std::make_unique_for_overwrite<Block[]>(Program::max_steps);
+  thread_local const auto blocks = std::make_unique_for_overwrite<Block[]>(3);
   return blocks[index].bytes;
+}
+
+std::byte* scratch_memory(int64_t bytes) {
+  struct alignas(64) Line {
+    std::byte bytes[64];
+  };
+  thread_local std::vector<Line> lines;
+  if (64 * std::ssize(lines) < bytes) lines.resize(bytes / 64 + 1);
+  return lines[0].bytes;
 }
 
 }  // namespace reel::cpu

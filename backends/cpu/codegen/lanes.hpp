@@ -30,8 +30,10 @@ struct Lanes {
   static constexpr int operations = static_cast<int>(Scalar::load);
 
   struct ForType {
-    Move load;     // a tile of this type to contiguous lanes
-    Move store;    // and back
+    Move load;   // a tile of this type to contiguous lanes
+    Move store;  // and back
+    /// As `load`, with each element further on by its own count.
+    void (*gather)(void* to, const void* from, Tile tile, const int64_t* more);
     Apply narrow;  // rounds or wraps lanes to this type; null if it is a lane type
     // For lane types only:
     Apply scalar[operations];
@@ -48,11 +50,15 @@ struct Lanes {
   void (*finish_streams)();
   /// Adds each row of a block to `sums`.
   void (*add_rows)(float* sums, const float* block, int64_t rows, int64_t columns);
+  /// Combines each row of a block with add, mul, maximum or minimum.
+  void (*total_rows)(Scalar op, float* totals, const float* block, int64_t rows, int64_t columns);
 };
 
 const Lanes& lanes();
 
-/// This thread's blocks, one for each step of a program.
+/// One of this thread's three blocks.
 std::byte* scratch_block(int index);
+/// This thread's, until it next asks.
+std::byte* scratch_memory(int64_t bytes);
 
 }  // namespace reel::cpu

@@ -18,57 +18,88 @@ constexpr int64_t least_streamed_bytes = 16 << 20;
 
 class Interpreter {
  public:
-  Interpreter(const Program& program, std::span<const Array> inputs, std::span<const Array> outputs,
-              bool by_rows = false)
-      : program_(program),
-        inputs_(inputs),
-        outputs_(outputs),
-        layout_(layout_of(inputs, outputs, by_rows, 2)) {
+  explicit Interpreter(const call::Map& call)
+      : program_(call.program),
+        inputs_(call.inputs),
+        outputs_(call.outputs),
+        layout_(layout_of(inputs_, outputs_, false, 2)) {
+    plan_tiles();
+  }
+
+  explicit Interpreter(const call::Fused& call)
+      : program_(call.program),
+        inputs_(call.inputs),
+        outputs_(call.outputs),
+        layout_(layout_of(inputs_, outputs_, call.has_rows(), 2,
+                          call.sums.empty() ? 0 : call::group_axes(call.shape(), call.groups()))),
+        groups_(call.groups()),
+        has_totals_(program_.has(Scalar::row_total)) {
+    if (has_totals_) per_row_ = call.per_row();
+    plan_tiles();
+  }
+
+  // Rows are added in float32 within parts of a fixed size, and a group's parts in float64.
+  int64_t parts() const { return groups_ * ceil_div(strips_in_group(), strips_in_part()); }
+
+  void run_adding(std::span<const Array> sums, float* partial) const {
+    const int64_t width = layout_.sizes[0];
+    const int64_t each = std::ssize(sums) * width;
+    const int64_t in_group = parts() / groups_;
+    const auto first_tile = [&](int64_t part) {
+      return (part / in_group * strips_in_group() + part % in_group * strips_in_part()) * across_;
+    };
+    parallel_for(parts(), strips_in_part() * rows_ * width, [&](int64_t begin, int64_t end) {
+      std::fill(partial + begin * each, partial + end * each, 0.F);
+      Steps steps = prepare_steps();
+      for (int64_t part = begin; part < end; ++part)
+        run_tiles(steps, first_tile(part), first_tile(part + 1), partial + part * each);
+    });
+    std::vector<double> totals(each);
+    for (int64_t group = 0; group < groups_; ++group) {
+      std::ranges::fill(totals, 0);
+      for (int64_t part = 0; part < in_group; ++part, partial += each) {
+        for (int64_t i = 0; i < each; ++i) totals[i] += partial[i];
+      }
+      for (int64_t k = 0; k < std::ssize(sums); ++k)
+        std::copy_n(&totals[k * width], width, sums[k].data<float>() + group * width);
+    }
+  }
+
+  void run() const {
+    const auto some = [this](int64_t begin, int64_t end) {
+      Steps steps = prepare_steps();
+      run_tiles(steps, begin, end);
+    };
+    if (planes_ * down_ * across_ == 1) return some(0, 1);
+    parallel_for(planes_ * down_ * across_, rows_ * columns_, some);
+  }
+
+ private:
+  // A row that is totalled lies in one tile, and a tile has several, to share the steps that have
+  // one value a row.
+  void plan_tiles() {
     int64_t widest = 1;
     for (int i = 0; i < program_.step_count; ++i) {
       widest = std::max(widest, size_of(lane_of(program_.steps[i].type)));
     }
     // A long program has more blocks in use at once, so they are smaller.
-    const int64_t capacity = block_bytes >> (std::countr_zero(static_cast<uint64_t>(widest)) +
-                                             (program_.step_count > 8 ? 1 : 0));
-    columns_ = std::min(layout_.sizes[0], has_transposed_operand() ? 32 : capacity);
+    int64_t capacity = block_bytes >> (std::countr_zero(static_cast<uint64_t>(widest)) +
+                                       (program_.step_count > 8 ? 1 : 0));
+    if (has_totals_) capacity = std::max<int64_t>(layout_.sizes[0], 1536);
+    spacing_ = round_up(capacity * widest, 128) + 64;
+    columns_ = std::min(layout_.sizes[0], !has_totals_ && has_transposed_operand() ? 32 : capacity);
     for (int axis = 2; axis < layout_.rank; ++axis) planes_ *= layout_.sizes[axis];
     rows_ = layout_.sizes[1];
     if (layout_.sizes[0] * rows_ <= columns_) return;  // one tile, without the cost of dividing
     rows_ = std::min(rows_, capacity / columns_);
     across_ = ceil_div(layout_.sizes[0], columns_);
     down_ = ceil_div(layout_.sizes[1], rows_);
-    streams_ =
-        program.output_count == 1 && !by_rows && outputs[0].bytes() >= least_streamed_bytes &&
-        std::ranges::none_of(inputs, [&](const Array& x) { return x.data() == outputs[0].data(); });
+    streams_ = program_.output_count == 1 && outputs_.size() == 1 && !has_totals_ &&
+               outputs_[0].bytes() >= least_streamed_bytes &&
+               std::ranges::none_of(inputs_,
+                                    [&](const Array& x) { return x.data() == outputs_[0].data(); });
   }
 
-  // Rows are added in float32 within groups of a fixed size, and the groups in float64.
-  int64_t groups() const { return ceil_div(planes_ * down_, tiles_down()); }
-
-  void run_adding(std::span<const Array> sums, float* partial) const {
-    const int64_t width = layout_.sizes[0];
-    const int64_t each = std::ssize(sums) * width;
-    parallel_for(groups(), tiles_down() * rows_ * width, [&](int64_t begin, int64_t end) {
-      std::fill(partial + begin * each, partial + end * each, 0.F);
-      run_tiles(begin * tiles_down() * across_,
-                std::min(end * tiles_down(), planes_ * down_) * across_, partial);
-    });
-    std::vector<double> totals(each);
-    for (int64_t group = 0; group < groups(); ++group) {
-      for (int64_t i = 0; i < each; ++i) totals[i] += partial[group * each + i];
-    }
-    for (int64_t k = 0; k < std::ssize(sums); ++k)
-      std::copy_n(&totals[k * width], width, sums[k].data<float>());
-  }
-
-  void run() const {
-    if (planes_ * down_ * across_ == 1) return run_tiles(0, 1);
-    parallel_for(planes_ * down_ * across_, rows_ * columns_,
-                 [this](int64_t begin, int64_t end) { run_tiles(begin, end); });
-  }
-
- private:
   struct Place {
     int64_t plane, row, column;  // of the tile's first element
     int64_t rows, columns;
@@ -76,6 +107,8 @@ class Interpreter {
   struct StepState {
     const void* values;  // for the tile at hand
     void* block;
+    void* row_values;  // if it has one a row; they are spread over its block only if that is read
+    bool is_spread;
     uint8_t last_use;
     bool fixed;
   };
@@ -89,7 +122,9 @@ class Interpreter {
     return false;
   }
 
-  int64_t tiles_down() const { return ceil_div(64, rows_); }  // in a group
+  // A strip is the tiles that share their rows.
+  int64_t strips_in_part() const { return ceil_div(64, rows_); }
+  int64_t strips_in_group() const { return planes_ * down_ / groups_; }
 
   // Whether a step has the same values in every tile.
   bool is_fixed(const Program::Step& step) const {
@@ -98,39 +133,48 @@ class Interpreter {
   }
 
   // A step takes the block of one that is no longer needed, so that few are in the cache.
-  Steps assign_blocks() const {
+  Steps prepare_steps() const {
     constexpr uint8_t always = Program::max_steps;
     Steps steps;
     for (uint8_t i = 0; i < program_.step_count; ++i) {
-      const Program::Step& step = program_.steps[i];
-      steps[i].last_use = i;
-      if (step.op == Scalar::load || step.op == Scalar::constant || step.op == Scalar::position)
-        continue;
-      steps[step.a].last_use = steps[step.b].last_use =
-          steps[step.op == Scalar::where ? step.c : step.a].last_use = i;
+      Program::Step step = program_.steps[i];
+      steps[i] = {.is_spread = !per_row_[i], .last_use = i, .fixed = is_fixed(step)};
+      step.for_arguments([&](uint8_t argument) {
+        steps[argument].last_use = i;
+        steps[argument].is_spread |= !per_row_[i] || step.op == Scalar::row_total;
+      });
     }
-    for (int k = 0; k < program_.output_count; ++k) steps[program_.results[k]].last_use = always;
+    for (int k = 0; k < program_.output_count; ++k) {
+      steps[program_.results[k]].last_use = always;
+      steps[program_.results[k]].is_spread |= !is_stored_per_row(k);
+    }
     std::array<uint8_t, Program::max_steps> taken_until;
     uint8_t* end = taken_until.data();
-    std::byte* const first_block = scratch_block(0);
+    const int64_t row_spacing = round_up(8 * rows_, 64);
+    std::byte* const blocks = scratch_memory(program_.step_count * (spacing_ + row_spacing));
     for (uint8_t i = 0; i < program_.step_count; ++i) {
-      const bool fixed = steps[i].fixed = is_fixed(program_.steps[i]);
-      uint8_t* place =
-          fixed ? end
-                : std::find_if(taken_until.data(), end, [i](uint8_t until) { return until < i; });
+      StepState& own = steps[i];
+      own.row_values = blocks + program_.step_count * spacing_ + i * row_spacing;
+      if (!own.is_spread && !own.fixed) continue;
+      uint8_t* place = own.fixed ? end : std::find_if(taken_until.data(), end, [i](uint8_t until) {
+        return until < i;
+      });
       if (place == end) ++end;
-      *place = fixed ? always : steps[i].last_use;
-      steps[i].values = steps[i].block = first_block + (place - taken_until.data()) * block_spacing;
+      *place = own.fixed ? always : own.last_use;
+      own.values = own.block = blocks + (place - taken_until.data()) * spacing_;
+      if (!own.fixed) continue;
+      own.row_values = own.block;
+      run_step(i, {0, 0, 0, rows_, columns_}, steps, own.block);
     }
     return steps;
   }
 
-  void run_tiles(int64_t begin, int64_t end, float* partial = nullptr) const {
-    Steps steps = assign_blocks();
-    for (int i = 0; i < program_.step_count; ++i) {
-      if (steps[i].fixed)
-        run_step(program_.steps[i], {0, 0, 0, rows_, columns_}, steps, steps[i].block);
-    }
+  bool is_stored_per_row(int k) const {
+    return k < std::ssize(outputs_) && per_row_[program_.results[k]] &&
+           layout_.strides[program_.input_count + k][0] == 0;
+  }
+
+  void run_tiles(Steps& steps, int64_t begin, int64_t end, float* partial = nullptr) const {
     Place at{};
     if (begin > 0)
       at = {begin / across_ / down_, begin / across_ % down_ * rows_, begin % across_ * columns_};
@@ -141,7 +185,7 @@ class Interpreter {
       run_tile(at, steps);
       for (int64_t k = 0; k < sums; ++k) {
         lanes_.add_rows(
-            partial + (tile / across_ / tiles_down() * sums + k) * layout_.sizes[0] + at.column,
+            partial + k * layout_.sizes[0] + at.column,
             static_cast<const float*>(steps[program_.results[outputs_.size() + k]].values), at.rows,
             at.columns);
       }
@@ -166,25 +210,33 @@ class Interpreter {
     const int first_output = program_.input_count;
     int placed = -1;
     for (int k = 0; k < std::ssize(outputs_); ++k) {
-      if (program_.results[k] == last && !streams_ && !steps[last].fixed &&
+      if (program_.results[k] == last && !streams_ && !steps[last].fixed && !per_row_[last] &&
           is_direct(first_output + k, at))
         placed = k;
     }
     for (int i = 0; i <= last; ++i) {
       const Program::Step& step = program_.steps[i];
       if (steps[i].fixed) continue;
+      if (per_row_[i]) {
+        run_for_rows(i, at, steps);
+        continue;
+      }
       if (step.op == Scalar::load && (steps[i].last_use <= last || streams_) &&
           is_direct(step.a, at)) {
         steps[i].values = address(step.a, at);
         continue;
       }
       void* out = i == last && placed >= 0 ? address(first_output + placed, at) : steps[i].block;
-      run_step(step, at, steps, out);
+      run_step(i, at, steps, out);
       steps[i].values = out;
     }
     for (int k = 0; k < std::ssize(outputs_); ++k) {
       const void* values = steps[program_.results[k]].values;
-      if (streams_ && is_direct(first_output, at)) {
+      if (is_stored_per_row(k)) {
+        lanes_[outputs_[k].dtype()].store(address(first_output + k, at),
+                                          steps[program_.results[k]].row_values,
+                                          {1, at.rows, 0, layout_.strides[first_output + k][1]});
+      } else if (streams_ && is_direct(first_output, at)) {
         lanes_.stream(address(first_output, at), values,
                       at.rows * at.columns * size_of(outputs_[0].dtype()));
       } else if (k != placed) {
@@ -194,8 +246,23 @@ class Interpreter {
     }
   }
 
-  void run_step(const Program::Step& step, const Place& at, const Steps& steps, void* out) const {
+  void run_for_rows(int i, const Place& at, const Steps& steps) const {
+    const Program::Step& step = program_.steps[i];
+    void* values = steps[i].row_values;
+    if (step.op == Scalar::row_total) {
+      lanes_.total_rows(static_cast<Scalar>(step.c), static_cast<float*>(values),
+                        static_cast<const float*>(steps[step.a].values), at.rows, at.columns);
+    } else {
+      run_step(i, {at.plane, at.row, 0, at.rows, 1}, steps, values);
+    }
+    if (steps[i].is_spread)
+      lanes_[lane_of(step.type)].load(steps[i].block, values, {at.rows, at.columns, 1, 0});
+  }
+
+  void run_step(int i, const Place& at, const Steps& steps, void* out) const {
+    const Program::Step& step = program_.steps[i];
     const int64_t count = at.rows * at.columns;
+    const auto values = [&](int k) { return per_row_[i] ? steps[k].row_values : steps[k].values; };
     const auto arguments = [&]() -> const Lanes::ForType& {
       return lanes_[lane_of(program_.steps[step.a].type)];
     };
@@ -211,17 +278,19 @@ class Interpreter {
           std::iota(to, to + at.columns, line * layout_.sizes[0] + at.column);
         }
         return;
+      case Scalar::gather:
+        return lanes_[step.type].gather(out, address(step.a, at), tile(step.a, at),
+                                        static_cast<const int64_t*>(values(step.b)));
       case Scalar::cast:
-        arguments().convert_to[static_cast<int>(step.type)](out, steps[step.a].values,
-                                                            steps[step.a].values, nullptr, count);
+        arguments().convert_to[static_cast<int>(step.type)](out, values(step.a), values(step.a),
+                                                            nullptr, count);
         if (const auto narrow = lanes_[step.type].narrow) narrow(out, out, out, nullptr, count);
         return;
       case Scalar::where:
-        return arguments().where(out, steps[step.a].values, steps[step.b].values,
-                                 steps[step.c].values, count);
+        return arguments().where(out, values(step.a), values(step.b), values(step.c), count);
       default:
-        return arguments().scalar[static_cast<int>(step.op)](out, steps[step.a].values,
-                                                             steps[step.b].values, nullptr, count);
+        return arguments().scalar[static_cast<int>(step.op)](out, values(step.a), values(step.b),
+                                                             nullptr, count);
     }
   }
 
@@ -250,6 +319,10 @@ class Interpreter {
   const Program& program_;
   std::span<const Array> inputs_, outputs_;
   Layout layout_;
+  int64_t groups_ = 1;
+  bool has_totals_ = false;
+  std::array<bool, Program::max_steps> per_row_{};
+  int64_t spacing_;         // of the blocks; the extra line keeps them off each other's cache sets
   int64_t rows_, columns_;  // of a whole tile
   int64_t across_ = 1, down_ = 1,
           planes_ = 1;  // tiles along the two inner axes, and all other positions
@@ -288,27 +361,27 @@ bool run_if_small(const call::Map& call) {
 }
 
 void run_fused(const call::Fused& call) {
-  const Interpreter interpreter(call.program, call.inputs, call.outputs, call.has_rows());
+  const Interpreter interpreter(call);
   call.sums.empty() ? interpreter.run()
                     : interpreter.run_adding(call.sums, call.workspace.data<float>());
 }
 
-// Layer normalisation and random numbers have their own kernels here, which are quicker.
 const char* declines(const call::Fused& call) {
-  return unless(!call.program.has(Scalar::row_sum) && !call.program.has(Scalar::uniform), "it sums rows");
+  if (call.program.has(Scalar::uniform)) return "random numbers have a quicker kernel of their own";
+  return unless(!call.program.has(Scalar::row_total) || call.shape().back() <= 16384,
+                "its rows are too wide");
 }
 
 int64_t partial_bytes(const call::Fused& call) {
   if (call.sums.empty()) return 0;
-  return Interpreter(call.program, call.inputs, call.outputs, true).groups() *
-         std::ssize(call.sums) * call.sums[0].bytes();
+  return Interpreter(call).parts() * std::ssize(call.sums) * call.sums[0].bytes() / call.groups();
 }
 
 }  // namespace
 
 const Installer installer([](Table& table) {
   table.entry<call::Map>().run = [](const call::Map& call) {
-    if (!run_if_small(call)) Interpreter(call.program, call.inputs, call.outputs).run();
+    if (!run_if_small(call)) Interpreter(call).run();
   };
   table.entry<call::Fused>() = {run_fused, declines, partial_bytes};
 });

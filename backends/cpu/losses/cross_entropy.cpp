@@ -43,7 +43,7 @@ void score(const call::CrossEntropy& call) {
   parallel_for(rows.rows, 2 * rows.classes, [&](int64_t begin, int64_t end) {
     for (int64_t row = begin; row < end; ++row) {
       if (rows.counts(row)) {
-        score_row(rows, row, call.logits.data<float>() + row * rows.classes);
+        score_row(rows, row, call.logits.data<float>() + row * rows.step);
       } else if (const Fault fault = rows.skip(row); fault.kind != Fault::Kind::none) {
         throw_fault(fault);
       }
@@ -68,11 +68,11 @@ void differentiate(const call::CrossEntropyGradient& call) {
   const int64_t step = call.upstream.stride(0);
   parallel_for(rows.rows, 2 * rows.classes, [&](int64_t begin, int64_t end) {
     for (int64_t row = begin; row < end; ++row) {
-      float* out = call.out.data<float>() + row * rows.classes;
+      float* out = call.out.data<float>() + row * rows.step;
       const float upstream = call.upstream.data<float>()[row * step];
       if (rows.counts(row) && upstream != 0) {
-        differentiate_row(rows, row, upstream,
-                          call.forward.logits.data<float>() + row * rows.classes, out);
+        differentiate_row(rows, row, upstream, call.forward.logits.data<float>() + row * rows.step,
+                          out);
       } else {
         std::fill_n(out, rows.classes, 0.F);
       }

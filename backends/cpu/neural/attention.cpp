@@ -44,14 +44,16 @@ struct Head {
         sample(index / of.k.size(1)),
         number(index % of.k.size(1)),
         keys(of.lengths.defined() ? of.lengths.data<int32_t>()[sample] : of.k.size(2)),
-        queries(of.query_lengths.defined() ? of.query_lengths.data<int32_t>()[sample] : of.q.size(2)),
+        queries(of.query_lengths.defined() ? of.query_lengths.data<int32_t>()[sample]
+                                           : of.q.size(2)),
         size(of.q.size(3)),
         sharers(of.q.size(1) / of.k.size(1)) {}
 
   template <class T = float>
   T* row(const Array& x, int64_t head, int64_t position) const {
     const Dims& strides = x.strides();
-    return reinterpret_cast<T*>(x.data()) + sample * strides[0] + head * strides[1] + position * strides[2];
+    return reinterpret_cast<T*>(x.data()) + sample * strides[0] + head * strides[1] +
+           position * strides[2];
   }
   Matrix rows(const Array& x, int64_t head, int64_t first = 0) const {
     return {row(x, head, first), x.stride(2), 1};
@@ -71,12 +73,14 @@ struct Head {
         Block b{head, first, std::min(block, queries - first), {keys, 0}};
         for (int64_t i = 0; i < b.count; ++i) {
           const Span own = seen_by(first + i);
-          if (own.first < own.end) b.any = {std::min(b.any.first, own.first), std::max(b.any.end, own.end)};
+          if (own.first < own.end)
+            b.any = {std::min(b.any.first, own.first), std::max(b.any.end, own.end)};
         }
         b.any.first = std::min(b.any.first, b.any.end);
         f(b);
       }
-      for (int64_t i = queries; i < call.q.size(2); ++i) std::fill_n(row(result, head, i), size, 0.F);
+      for (int64_t i = queries; i < call.q.size(2); ++i)
+        std::fill_n(row(result, head, i), size, 0.F);
     }
   }
 
@@ -227,7 +231,8 @@ class Gradient {
       const Matrix dout = h.rows(call.dout, b.head, b.first);
       for (int64_t i = 0; i < b.count; ++i)
         scale_row(queries_[i], h.row(call.q, b.head, b.first + i), scale, h.size);
-      keys_across_.multiply(weights_, queries_.matrix(), b.count, h.size, end, false, {.column = first});
+      keys_across_.multiply(weights_, queries_.matrix(), b.count, h.size, end, false,
+                            {.column = first});
       values_across_.multiply(dscores_, dout, b.count, h.size, end, false, {.column = first});
       if (call.dropout > 0) h.draw_dropout(factors_, b);
       for (int64_t i = 0; i < b.count; ++i) differentiate_row(h, b, i);
@@ -235,9 +240,11 @@ class Gradient {
       for (int64_t i = 0; i < b.count; ++i)
         scale_row(h.row(call.dq, b.head, b.first + i), dq_[i], scale, h.size);
       of_block_.pack(queries_.matrix(), b.count, h.size);
-      of_block_.multiply(dk_, dscores_.matrix().transposed(), end, b.count, h.size, true, {.row = first});
+      of_block_.multiply(dk_, dscores_.matrix().transposed(), end, b.count, h.size, true,
+                         {.row = first});
       of_block_.pack(dout, b.count, h.size);
-      of_block_.multiply(dv_, weights_.matrix().transposed(), end, b.count, h.size, true, {.row = first});
+      of_block_.multiply(dv_, weights_.matrix().transposed(), end, b.count, h.size, true,
+                         {.row = first});
     });
     for (int64_t j = 0; j < call.k.size(2); ++j) {
       std::copy_n(dk_[j], h.size, h.row(call.dk, h.number, j));
@@ -269,7 +276,8 @@ class Gradient {
     exponentiate(weights, b.any, at(call.moments)[0], at(call.moments)[1]);
     const float expected = dot(at(call.dout), at(call.out), h.size);
     if (call.dropout > 0) multiply_row(dscores, factors_[i], b.any);
-    for (int64_t j = b.any.first; j < b.any.end; ++j) dscores[j] = weights[j] * (dscores[j] - expected);
+    for (int64_t j = b.any.first; j < b.any.end; ++j)
+      dscores[j] = weights[j] * (dscores[j] - expected);
     if (call.dropout > 0) multiply_row(weights, factors_[i], b.any);
     if (call.dbias.defined())
       std::copy(dscores + b.any.first, dscores + b.any.end, at(call.dbias) + b.any.first);
@@ -292,9 +300,7 @@ void attend(const call::Attention& call) {
   (call.dout.defined() ? run_heads<Gradient> : run_heads<Forward>)(call);
 }
 
-const char* declines(const call::Attention& call) {
-  return unless_float32(call.q);
-}
+const char* declines(const call::Attention& call) { return unless_float32(call.q); }
 
 void install(Table& table) { table.entry<call::Attention>() = {attend, declines}; }
 

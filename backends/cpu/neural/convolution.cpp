@@ -131,7 +131,8 @@ const char* declines(const call::Convolution& call) {
   if (call.groups == 1 && call.weight.numel() >= 1 << 18 && 2 * positions <= call.weight.size(0))
     return "a matmul is faster for so few positions";
   return unless(is_float32(call.x) || (call.x.dtype() == DType::bfloat16 && has_bfloat16() &&
-                                call.groups == 1 && !call.is_depthwise_1d()), "the processor has none of this type");
+                                       call.groups == 1 && !call.is_depthwise_1d()),
+                "the processor has none of this type");
 }
 
 int64_t workspace_bytes(const call::Convolution& call) {

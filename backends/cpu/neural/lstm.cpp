@@ -145,7 +145,9 @@ void run(const call::Lstm& call) {
                });
 }
 
-const char* declines(const call::Lstm& call) { return unless(call.weight.dtype() == DType::float32, "it is not float32"); }
+const char* declines(const call::Lstm& call) {
+  return unless(call.weight.dtype() == DType::float32, "it is not float32");
+}
 
 void install(Table& table) { table.entry<call::Lstm>() = {run, declines}; }
 

@@ -132,8 +132,21 @@ void run_in_blocks(const call::Matmul& call, int64_t parts, Kernel<T> kernel) {
                });
 }
 
+call::Matmul within_limit(call::Matmul call) {
+  const int64_t count = std::max<int64_t>(*std::exchange(call.limit, {}).data<int64_t>(), 1);
+  if (call.limits_terms) {
+    call.a = call.a.slice(2, 0, count);
+    call.b = call.b.slice(1, 0, count);
+  } else if (call.out.size(0) == 1) {
+    for (Array* x : {&call.a, &call.out, &call.addend})
+      *x = x->defined() ? x->slice(1, 0, count) : *x;
+  }
+  return call;
+}
+
 void multiply(const call::Matmul& call) {
   if (call.a.dtype() == DType::bfloat16) return multiply_bfloat16(call);
+  if (call.limit.defined()) return multiply(within_limit(call));
   const int64_t batch = call.out.size(0);
   const int64_t m = call.out.size(1);
   const int64_t n = call.out.size(2);
@@ -156,7 +169,9 @@ void multiply(const call::Matmul& call) {
 }
 
 const char* declines(const call::Matmul& call) {
-  return unless(call.a.dtype() == DType::bfloat16 ? can_multiply_bfloat16(call) : is_float32(call.a) || call.a.dtype() == DType::float64,
+  return unless(call.a.dtype() == DType::bfloat16
+                    ? can_multiply_bfloat16(call)
+                    : is_float32(call.a) || call.a.dtype() == DType::float64,
                 "the processor has none of this type");
 }
 

@@ -73,8 +73,14 @@ class Panels {
                 bool add = false, Start start = {}) const {
     for (int64_t first = start.column / panel * panel; first < columns; first += panel) {
       const int64_t vectors = ceil_div(std::min(panel, columns - first), width);
-      const Strip product{out[start.row] + first, out.stride(), a.from(start.row, start.inner), panels_[first / panel] + start.inner * panel, inner - start.inner, add};
-      (vectors == 3 ? all_rows<3> : (vectors == 2 ? all_rows<2> : all_rows<1>))(product, rows - start.row);
+      const Strip product{out[start.row] + first,
+                          out.stride(),
+                          a.from(start.row, start.inner),
+                          panels_[first / panel] + start.inner * panel,
+                          inner - start.inner,
+                          add};
+      (vectors == 3 ? all_rows<3> : (vectors == 2 ? all_rows<2> : all_rows<1>))(product,
+                                                                                rows - start.row);
     }
   }
 

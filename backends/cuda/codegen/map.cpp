@@ -23,18 +23,18 @@ void run(Device device, MapLaunch& launch, std::span<const Array> sums = {},
     const int64_t warps = ceil_div(int64_t{launch.block.x} * launch.block.y, 32);
     // Each quarter of a multiprocessor has its own 16,384 registers.
     const int64_t resident = 4 * std::min<int64_t>(16, 512 / round_up(kernel.registers, 8)) / warps;
-    launch.grid.y =
-        std::clamp<int64_t>(resident * gpu.multiprocessors / launch.grid.x, 1, launch.grid.y);
+    launch.grid.y = std::clamp<int64_t>(
+        resident * gpu.multiprocessors / launch.grid.x / launch.grid.z, 1, launch.grid.y);
   }
-  const int64_t groups = launch.grid.y;
+  const int64_t parts = launch.grid.y;
   void** data = launch.arguments.data + launch.program.input_count + launch.program.output_count -
                 sums.size();
   for (int64_t k = 0; k < std::ssize(sums); ++k)
-    data[k] = groups == 1 ? sums[k].data<float>() : partial + k * groups * sums[k].numel();
+    data[k] = parts == 1 ? sums[k].data<float>() : partial + k * parts * sums[k].numel();
 
   void* arguments = &launch.arguments;
   kernel.launch(gpu, launch.grid, launch.block, &arguments);
-  if (groups > 1 && !sums.empty()) join_sums(gpu, partial, groups, sums);
+  if (parts > 1 && !sums.empty()) join_sums(gpu, partial, parts, sums);
 }
 
 void run_map(const call::Map& call) {
@@ -52,8 +52,10 @@ void run_fused(const call::Fused& call) {
 
 // More sums than this would cost a thread too many registers.
 const char* declines(const call::Fused& call) {
-  if (call.sums.size() > 6) return "it has too many sums";
-  return unless(!call.program.has(Scalar::row_sum) || call.shape().back() <= MapLaunch::widest_row(call), "its rows are too wide");
+  if (call.sums.size() > 6 || call.groups() > 65535) return "it has too many sums";
+  return unless(
+      !call.program.has(Scalar::row_total) || call.shape().back() <= MapLaunch::widest_row(call),
+      "its rows are too wide");
 }
 
 int64_t partial_bytes(const call::Fused& call) {
@@ -65,9 +67,9 @@ int64_t partial_bytes(const call::Fused& call) {
 
 const Installer installer([](Table& table) {
   table.entry<call::Map>().run = run_map;
-  table.entry<call::Fused>() = {
-      run_fused, declines, partial_bytes,
-      [](const call::Fused& call) { kernel_for(call.first().device(), MapLaunch(call)); }};
+  table.entry<call::Fused>() = {run_fused, declines, partial_bytes, [](const call::Fused& call) {
+                                  kernel_for(call.first().device(), MapLaunch(call));
+                                }};
 });
 
 }  // namespace reel::cuda

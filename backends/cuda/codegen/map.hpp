@@ -16,8 +16,8 @@ static_assert(MapArguments::max_rank == max_rank &&
 /// Runs any `Map` with the prebuilt kernel.
 void interpret_map(const Context& gpu, const call::Map& call, const Layout& layout);
 
-/// Adds the `groups` rows of each of several matrices that lie one after another in `partial`.
-void join_sums(const Context& gpu, const float* partial, int64_t groups,
+/// Adds up `partial`, which is [sums, groups, parts, columns], over the parts.
+void join_sums(const Context& gpu, const float* partial, int64_t parts,
                std::span<const Array> sums);
 
 /// All that a generated kernel's source depends on, beside its program's steps: no size, stride or
@@ -33,7 +33,7 @@ struct KernelForm {
   uint8_t sums;
   uint8_t ahead;       // rows that `run_rows` has in flight
   uint8_t rows_warps;  // the most in a block for `run_rows`, or 0 for `run_map`
-  bool wide_index;
+  bool wide_index, is_tiled;
 };
 
 /// How a `Map` or a `Fused` is spread over threads.
@@ -54,8 +54,9 @@ struct MapLaunch {
   static int64_t widest_row(const call::Fused& call);
 
  private:
-  void plan(std::span<const Array> inputs, std::span<const Array> outputs, bool has_rows);
-  void spread_rows();
+  void plan(std::span<const Array> inputs, std::span<const Array> outputs, bool has_rows,
+            int64_t groups = 1);
+  void spread_rows(int64_t groups);
 };
 
 }  // namespace reel::cuda

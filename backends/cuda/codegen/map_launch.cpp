@@ -21,6 +21,20 @@ Access access_of(const Array& array, const int64_t* strides, int rank, int64_t c
 // The most elements, up to `count`, into which a row divides.
 int64_t dividing(int64_t width, int64_t count) { return std::min(count, width & -width); }
 
+// If an operand is contiguous along another axis than the first, that axis becomes the second.
+bool bring_transposed_axis_near(Layout& layout) {
+  for (int k = 0; k < layout.operands && layout.sizes[0] >= 32; ++k) {
+    for (int axis = 1; axis < layout.rank && std::abs(layout.strides[k][0]) >= 8; ++axis) {
+      if (std::abs(layout.strides[k][axis]) != 1 || layout.sizes[axis] < 8) continue;
+      std::swap(layout.sizes[1], layout.sizes[axis]);
+      for (int i = 0; i < layout.operands; ++i)
+        std::swap(layout.strides[i][1], layout.strides[i][axis]);
+      return true;
+    }
+  }
+  return false;
+}
+
 }  // namespace
 
 MapLaunch::MapLaunch(const call::Map& call) : program(call.program) {
@@ -29,20 +43,23 @@ MapLaunch::MapLaunch(const call::Map& call) : program(call.program) {
 
 MapLaunch::MapLaunch(const call::Fused& call) : program(call.program) {
   form.sums = static_cast<uint8_t>(call.sums.size());
-  plan(call.inputs, call.outputs, call.has_rows());
+  plan(call.inputs, call.outputs, call.has_rows(), call.groups());
 }
 
 int64_t MapLaunch::widest_row(const call::Fused& call) {
   return most_threads * dividing(call.shape().back(), 8);
 }
 
-void MapLaunch::plan(std::span<const Array> inputs, std::span<const Array> outputs, bool has_rows) {
+void MapLaunch::plan(std::span<const Array> inputs, std::span<const Array> outputs, bool has_rows,
+                     int64_t groups) {
   const auto operands = static_cast<int>(inputs.size() + outputs.size());
   const auto operand = [&](size_t k) -> const Array& {
     return k < inputs.size() ? inputs[k] : outputs[k - inputs.size()];
   };
   const Shape& shape = operand(0).shape();
-  const Layout layout = layout_of(inputs, outputs, has_rows);
+  Layout layout = layout_of(inputs, outputs, has_rows);
+  form.is_tiled = !has_rows && !program.has(Scalar::position) && !program.has(Scalar::uniform) &&
+                  bring_transposed_axis_near(layout);
   const int64_t width = layout.sizes[0];
   const int64_t rows = shape.product() / width;
 
@@ -59,9 +76,10 @@ void MapLaunch::plan(std::span<const Array> inputs, std::span<const Array> outpu
     if (k < std::ssize(inputs)) read += size_of(operand(k).dtype());
   }
   int64_t count = 16 / widest;  // 16-byte accesses
-  const bool by_rows = has_rows || (has_fixed_row && width % 4 == 0 && rows >= 1024);
+  const bool by_rows =
+      has_rows || (has_fixed_row && !form.is_tiled && width % 4 == 0 && rows >= 1024);
   if (by_rows) {
-    count = dividing(width, program.has(Scalar::row_sum) && width > most_threads * count
+    count = dividing(width, program.has(Scalar::row_total) && width > most_threads * count
                                 ? 8
                                 : std::min<int64_t>(count, 8));
   } else if (program.has(Scalar::uniform) && layout.rank > 1) {
@@ -73,8 +91,8 @@ void MapLaunch::plan(std::span<const Array> inputs, std::span<const Array> outpu
   form.rank = static_cast<uint8_t>(layout.rank);
   form.count = static_cast<uint8_t>(count);
   form.ahead = by_rows && read * count <= 16 && program.step_count <= 16 ? 4 : 1;
-  arguments.items = by_rows ? rows : rows * ceil_div(width, count);
-  form.wide_index = arguments.items > INT32_MAX;
+  arguments.items = by_rows || form.is_tiled ? rows / groups : rows * ceil_div(width, count);
+  form.wide_index = arguments.items * groups > INT32_MAX;
   std::copy_n(layout.sizes, layout.rank, arguments.sizes);
   std::copy_n(program.constants, program.constant_count, arguments.constants);
   for (int k = 0; k < operands; ++k) {
@@ -85,18 +103,19 @@ void MapLaunch::plan(std::span<const Array> inputs, std::span<const Array> outpu
     described.access = access_of(operand(k), own, layout.rank, count);
     while (!std::equal(own, own + layout.rank, layout.strides[described.like])) ++described.like;
   }
-  if (by_rows) return spread_rows();
+  if (by_rows) return spread_rows(groups);
   block = usual_threads;
-  grid = ceil_div(arguments.items, usual_threads);
+  grid = form.is_tiled ? ceil_div(rows, 32) * ceil_div(width, 8 * count)
+                       : ceil_div(arguments.items, usual_threads);
 }
 
 // A row's sum needs the whole row in a block. Otherwise a block takes a strip, which for few rows
 // is narrow, so that one block goes all the way down and its sums are final.
-void MapLaunch::spread_rows() {
+void MapLaunch::spread_rows(int64_t groups) {
   const int64_t packs = arguments.sizes[0] / form.count;
   const int64_t rows = arguments.items;
   auto across = static_cast<unsigned>(std::min<uint64_t>(32, std::bit_ceil<uint64_t>(packs)));
-  if (program.has(Scalar::row_sum)) {
+  if (program.has(Scalar::row_total)) {
     if (packs > 32) across = round_up(packs, 32);
   } else if (rows <= usual_threads) {
     while (across > 2 && 2 * usual_threads / across < rows) across /= 2;
@@ -106,7 +125,9 @@ void MapLaunch::spread_rows() {
   constexpr int64_t most_down = 2048;
   const int64_t least_each = form.sums > 0 ? 4 : 1;
   const int64_t strips = ceil_div(packs, across);
-  grid = dim3(strips, std::min(ceil_div(most_down, strips), ceil_div(rows, block.y * least_each)));
+  grid = dim3(strips,
+              std::min(ceil_div(most_down, strips * groups), ceil_div(rows, block.y * least_each)),
+              groups);
 }
 
 }  // namespace reel::cuda

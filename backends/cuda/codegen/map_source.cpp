@@ -17,6 +17,11 @@ TypeNames names_of(DType type) {
   return type == DType::boolean ? TypeNames{"Bit", "Bit"} : names[static_cast<size_t>(type)];
 }
 
+const char* neutral_of(Scalar op) {
+  if (op == Scalar::add || op == Scalar::mul) return op == Scalar::add ? "0" : "1";
+  return op == Scalar::minimum ? "__int_as_float(0x7f800000)" : "-__int_as_float(0x7f800000)";
+}
+
 std::string value_of(const Program::Step& step, int number) {
   const auto [stored, lane] = names_of(step.type);
   const std::string a = message("v", step.a, "[i]");
@@ -34,8 +39,14 @@ std::string value_of(const Program::Step& step, int number) {
       return message("static_cast<", stored, ">(scalar::convert<", lane, ">(", a, "))");
     case Scalar::where:
       return message("v", step.c, "[i] ? ", a, " : ", b);
-    case Scalar::row_sum:
-      return message("i == 0 ? sums.across(v", step.a, ", place.live) : v", number, "[0]");
+    case Scalar::gather:
+      return message("gathered<", stored, ">(map, ", step.a,
+                     ", place.template offset<Access::strided>(", step.a, "), i, ", b, ")");
+    case Scalar::row_total: {
+      const auto op = static_cast<Scalar>(step.c);
+      return message("i == 0 ? sums.template across<scalar::", info_of(op).name, "<float>>(v",
+                     step.a, ", place.live, ", neutral_of(op), ") : v", number, "[0]");
+    }
     case Scalar::uniform:
       return message("uniform<N>(", a, ", ", b, ", place.position(), i)");
     default:
@@ -97,7 +108,7 @@ std::string MapLaunch::source() const {
       threads, ") kernel(const __grid_constant__ MapArguments map) {\n",
       form.rows_warps > 0 ? message("run_rows", shape, ", ", threads, ", ", form.ahead, ", ",
                                     form.sums, ">(map, ", program.input_count + outputs, ")")
-                          : message("run_map", shape, ">(map)"),
+                          : message(form.is_tiled ? "run_tiles" : "run_map", shape, ">(map)"),
       ";\n}\n");
 }
 

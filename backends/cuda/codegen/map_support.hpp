@@ -13,10 +13,10 @@ namespace reel::cuda {
 struct MapArguments {
   static constexpr int max_rank = 10, max_operands = 20, max_constants = 24;
 
-  long long items;  // threads that have work, or for `run_rows` the rows
+  long long items;  // threads that have work, or for `run_rows` and `run_tiles` the rows of a group
   long long sizes[max_rank];
   long long strides[max_operands][max_rank];
-  void* data[max_operands];  // after the outputs come the sums, each [blocks down, columns]
+  void* data[max_operands];  // after the outputs come the sums, each [groups, blocks down, columns]
   unsigned long long constants[max_constants];
 };
 
@@ -51,6 +51,12 @@ __device__ void load(Stored<T, N>& pack, const MapArguments& map, int operand, l
     for (int i = 0; i < N; ++i)
       pack.at[i] = first[access == Access::repeated ? 0 : i * map.strides[operand][0]];
   }
+}
+
+template <class T>
+__device__ T gathered(const MapArguments& map, int operand, long long offset, int i,
+                      long long more) {
+  return static_cast<const T*>(map.data[operand])[offset + i * map.strides[operand][0] + more];
 }
 
 template <Access access, class T, class Lane, int N, class Place>
@@ -122,7 +128,17 @@ __device__ void run_once(const Where& place) {
   Body::run(inputs, place, none);
 }
 
-/// Gives each thread N consecutive elements of a row, or singly what is left at its end.
+/// N consecutive elements of a row, or singly what is left at its end.
+template <class Body, int N, class Where>
+__device__ void run_pack(Where place) {
+  if (N == 1 || place.column + N <= place.map.sizes[0]) return run_once<Body, N>(place);
+  if constexpr (N > 1) {
+#pragma unroll 1
+    for (; place.column < place.map.sizes[0]; ++place.column) run_once<Body, 1>(place);
+  }
+}
+
+/// Gives each thread a pack, in order.
 template <class Body, class Index, int Rank, int N>
 __device__ void run_map(const MapArguments& map) {
   await_turn();
@@ -130,12 +146,21 @@ __device__ void run_map(const MapArguments& map) {
   if (item >= map.items) return;
   const auto across = static_cast<Index>((map.sizes[0] + N - 1) / N);
   const Index row = Rank == 1 ? 0 : static_cast<Index>(item) / across;
-  Place<Index, Rank> place{map, row, (item - static_cast<long long>(row) * across) * N};
-  if (N == 1 || place.column + N <= map.sizes[0]) return run_once<Body, N>(place);
-  if constexpr (N > 1) {
-#pragma unroll 1
-    for (; place.column < map.sizes[0]; ++place.column) run_once<Body, 1>(place);
-  }
+  run_pack<Body, N>(
+      Place<Index, Rank>{map, row, (item - static_cast<long long>(row) * across) * N});
+}
+
+/// For arrays of which some are transposed. A block takes 32 rows of 8 packs, and a warp 16 rows of
+/// 2, so that it uses whole sectors of memory both along the rows and down them.
+template <class Body, class Index, int Rank, int N>
+__device__ void run_tiles(const MapArguments& map) {
+  await_turn();
+  const auto across = static_cast<unsigned>((map.sizes[0] + 8 * N - 1) / (8 * N));
+  const unsigned warp = threadIdx.x / 32;
+  const Index row = static_cast<Index>(blockIdx.x / across) * 32 + warp % 2 * 16 + threadIdx.x % 16;
+  const long long column = (blockIdx.x % across * 8LL + warp / 2 * 2 + threadIdx.x / 16 % 2) * N;
+  if (row < map.items && column < map.sizes[0])
+    run_pack<Body, N>(Place<Index, Rank>{map, row, column});
 }
 
 /// A thread's sums down its columns, and the sums across a row that it makes with the others in x.
@@ -149,12 +174,13 @@ struct Sums {
   }
 
   // A row has a power of two of threads within a warp, or whole warps.
-  __device__ float across(const float (&values)[N], bool live) {
+  template <float (*combine)(float, float)>
+  __device__ float across(const float (&values)[N], bool live, float neutral) {
     float total = values[0];
-    for (int i = 1; i < N; ++i) total += values[i];
-    total = live ? total : 0;
+    for (int i = 1; i < N; ++i) total = combine(total, values[i]);
+    total = live ? total : neutral;
     for (int gap = 16; gap > 0; gap /= 2) {
-      if (gap < blockDim.x) total += __shfl_xor_sync(0xffffffff, total, gap);
+      if (gap < blockDim.x) total = combine(total, __shfl_xor_sync(0xffffffff, total, gap));
     }
     if (blockDim.x <= 32) return total;
     __shared__ float of_warps[2][32];  // two in turn, so that one barrier is enough
@@ -164,7 +190,7 @@ struct Sums {
     __syncthreads();
     total = shared[0];
 #pragma unroll 2
-    for (int warp = 1; warp < warps; ++warp) total += shared[warp];
+    for (int warp = 1; warp < warps; ++warp) total = combine(total, shared[warp]);
     return total;
   }
 
@@ -182,8 +208,9 @@ struct Sums {
       for (int c = thread; c < columns && first + c < map.sizes[0]; c += blockDim.x * blockDim.y) {
         float total = 0;
         for (int y = 0; y < blockDim.y; ++y) total += shared[y * columns + c];
-        static_cast<float*>(
-            map.data[first_operand + which])[blockIdx.y * map.sizes[0] + first + c] = total;
+        static_cast<float*>(map.data[first_operand + which])
+            [(static_cast<long long>(blockIdx.z) * gridDim.y + blockIdx.y) * map.sizes[0] + first +
+             c] = total;
       }
     }
   }
@@ -199,7 +226,7 @@ __device__ void run_rows(const MapArguments& map, int first_sum) {
   const auto rows = static_cast<Index>(map.items);
   const auto at = [&](Index first) -> Place<Index, Rank> {
     const Index row = first + threadIdx.y;
-    return {map, row < rows ? row : 0, column < map.sizes[0] ? column : 0,
+    return {map, blockIdx.z * rows + (row < rows ? row : 0), column < map.sizes[0] ? column : 0,
             row < rows && column < map.sizes[0]};
   };
   const Index step = gridDim.y * blockDim.y;

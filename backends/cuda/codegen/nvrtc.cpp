@@ -54,7 +54,8 @@ std::string compile(const std::string& source, int architecture) {
                                                                             nvrtcDestroyProgram);
   const std::string name = target_of(architecture);
   const std::string target = "--gpu-architecture=" + name;
-  const std::array options{target.c_str(), "--std=c++20", "--fmad=false", "--device-as-default-execution-space"};
+  const std::array options{target.c_str(), "--std=c++20", "--fmad=false",
+                           "--device-as-default-execution-space"};
   size_t size = 0;
   if (nvrtcCompileProgram(program, options.size(), options.data()) != NVRTC_SUCCESS) {
     check_nvrtc(nvrtcGetProgramLogSize(program, &size));

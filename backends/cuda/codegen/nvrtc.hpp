@@ -5,9 +5,9 @@
 
 namespace reel::cuda {
 
-/// Machine code for `source`, which may include the headers that CMakeLists.txt embeds. It needs no GPU. Results are kept
-/// in `$XDG_CACHE_HOME/reel`, or `~/.cache/reel`; a cache that is damaged or cannot be written only
-/// costs time.
+/// Machine code for `source`, which may include the headers that CMakeLists.txt embeds. It needs no
+/// GPU. Results are kept in `$XDG_CACHE_HOME/reel`, or `~/.cache/reel`; a cache that is damaged or
+/// cannot be written only costs time.
 std::string compile_cached(const std::string& source, int architecture);
 
 }  // namespace reel::cuda

@@ -18,6 +18,7 @@ struct RuntimeKernel {
 
   cudaKernel_t handle = nullptr;
   int registers = 0, shared_bytes = 0;
+  std::vector<size_t> parameter_bytes{};
 };
 
 }  // namespace reel::cuda

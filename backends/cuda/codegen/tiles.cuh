@@ -88,8 +88,9 @@ __device__ void begin_copy(unsigned tiles, const T* from, long long stride, int 
   from += row * stride + chunk * 8;
   REEL_EACH(i, side * 8 / Threads) {
     REEL_EACH(p, (Width + side - 1) / side) {
-      begin_copy(to + p * tile_bytes + i * Threads * 16, from + p * side,
-                 i * Threads / 8 < rows - row && (Width % side == 0 || p * side + chunk * 8 < Width));
+      begin_copy(
+          to + p * tile_bytes + i * Threads * 16, from + p * side,
+          i * Threads / 8 < rows - row && (Width % side == 0 || p * side + chunk * 8 < Width));
     }
     from += Threads / 8 * stride;
   }
@@ -109,10 +110,10 @@ __device__ void await_copies() {
 
 template <bool transposed>
 __device__ void load_fragments(unsigned* four, unsigned address) {
-#define REEL_LOAD(form)                                                              \
+#define REEL_LOAD(form)                                                                \
   asm volatile("ldmatrix.sync.aligned.m8n8.x4" form ".shared.b16 {%0,%1,%2,%3}, [%4];" \
-               : "=r"(four[0]), "=r"(four[1]), "=r"(four[2]), "=r"(four[3])          \
-               : "r"(address)                                                        \
+               : "=r"(four[0]), "=r"(four[1]), "=r"(four[2]), "=r"(four[3])            \
+               : "r"(address)                                                          \
                : "memory")
   if constexpr (transposed) REEL_LOAD(".trans");
   if constexpr (!transposed) REEL_LOAD("");
@@ -121,13 +122,14 @@ __device__ void load_fragments(unsigned* four, unsigned address) {
 /// 16 columns of a tile, as a quarter of a `Packed`.
 __device__ inline void load_left(unsigned* four, unsigned tile, int step) {
   const int lane = threadIdx.x % 32;
-  load_fragments<false>(
-      four, chunk_of(tile, threadIdx.x % group_threads / 32 * 16 + lane % 16, 2 * step + lane / 16));
+  load_fragments<false>(four, chunk_of(tile, threadIdx.x % group_threads / 32 * 16 + lane % 16,
+                                       2 * step + lane / 16));
 }
 
 /// Writes a tile's first `rows` and `columns`, by way of a tile of shared memory.
 template <class T>
-__device__ void store(const Tile& x, unsigned tile, T* to, long long stride, int rows, int columns) {
+__device__ void store(const Tile& x, unsigned tile, T* to, long long stride, int rows,
+                      int columns) {
   const Packed packed = pack<T>(x);
   REEL_EACH(i, 16)
   in_shared<unsigned>(chunk_of(tile, Tile::row(i % 2), i / 2) + threadIdx.x % 4 * 4) = packed.at[i];
@@ -154,19 +156,20 @@ __device__ inline unsigned long long describe(unsigned address) {
 #define REEL_SUMS_4(x, i) "+f"(x[i]), "+f"(x[i + 1]), "+f"(x[i + 2]), "+f"(x[i + 3])
 #define REEL_SUMS_16(x, i) \
   REEL_SUMS_4(x, i), REEL_SUMS_4(x, i + 4), REEL_SUMS_4(x, i + 8), REEL_SUMS_4(x, i + 12)
-#define REEL_WGMMA(type, sides, ...)                                                            \
-  asm volatile("{ .reg .pred adds; setp.ne.b32 adds, %32, 0;"                                   \
-               "wgmma.mma_async.sync.aligned.m64n64k16.f32." type "." type                      \
-               " {%0,%1,%2,%3,%4,%5,%6,%7,%8,%9,%10,%11,%12,%13,%14,%15,%16,%17,%18,%19,%20,"   \
-               "%21,%22,%23,%24,%25,%26,%27,%28,%29,%30,%31}, " sides ", %33; }"                \
-               : REEL_SUMS_16(sums.at, 0), REEL_SUMS_16(sums.at, 16)                            \
-               : "r"(int{adds}), "n"(int{way == Way::down}),                                    \
-                 "l"(describe(right) + step * (way == Way::down ? 128 : 2)), __VA_ARGS__)
+#define REEL_WGMMA(type, sides, ...)                                                 \
+  asm volatile(                                                                      \
+      "{ .reg .pred adds; setp.ne.b32 adds, %32, 0;"                                 \
+      "wgmma.mma_async.sync.aligned.m64n64k16.f32." type "." type                    \
+      " {%0,%1,%2,%3,%4,%5,%6,%7,%8,%9,%10,%11,%12,%13,%14,%15,%16,%17,%18,%19,%20," \
+      "%21,%22,%23,%24,%25,%26,%27,%28,%29,%30,%31}, " sides ", %33; }"              \
+      : REEL_SUMS_16(sums.at, 0), REEL_SUMS_16(sums.at, 16)                          \
+      : "r"(int{adds}), "n"(int{way == Way::down}),                                  \
+        "l"(describe(right) + step * (way == Way::down ? 128 : 2)), __VA_ARGS__)
 
 /// One `step` of a matmul, which is 16 terms of each sum. Unless it `adds`, it overwrites them.
 template <class T, Way way>
 __device__ void multiply(Tile& sums, const unsigned* four, unsigned right, int step, bool adds) {
-#define REEL_FROM_REGISTERS(type)                                                                \
+#define REEL_FROM_REGISTERS(type)                                                                  \
   REEL_WGMMA(type, "{%35,%36,%37,%38}, %34, adds, 1, 1", "r"(four[0]), "r"(four[1]), "r"(four[2]), \
              "r"(four[3]))
   if constexpr (is_half<T>) REEL_FROM_REGISTERS("f16");
@@ -204,10 +207,10 @@ __device__ void multiply(Tile& sums, const unsigned* four, unsigned right, int s
                : chunk_of(right, 16 * n + lane % 8 + lane / 16 * 8, 2 * step + lane / 8 % 2));
     REEL_EACH(i, 2) {
       float* x = sums.at + 8 * n + 4 * i;
-#define REEL_MMA(type)                                                                        \
-  asm("mma.sync.aligned.m16n8k16.row.col.f32." type "." type                                  \
-      ".f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"                            \
-      : "+f"(x[0]), "+f"(x[1]), "+f"(x[2]), "+f"(x[3])                                        \
+#define REEL_MMA(type)                                             \
+  asm("mma.sync.aligned.m16n8k16.row.col.f32." type "." type       \
+      ".f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};" \
+      : "+f"(x[0]), "+f"(x[1]), "+f"(x[2]), "+f"(x[3])             \
       : "r"(four[0]), "r"(four[1]), "r"(four[2]), "r"(four[3]), "r"(b[2 * i]), "r"(b[2 * i + 1]))
       if constexpr (is_half<T>) REEL_MMA("f16");
       if constexpr (!is_half<T>) REEL_MMA("bf16");

@@ -149,7 +149,8 @@ void run_sorted_scatter(const call::SortedScatter& sorted) {
 // Sorting pays when the lines are long, and too few to fill the GPU.
 const char* needs_few_long_lines(const call::SortedScatter& call) {
   const int64_t length = call.scatter.index.size(call.scatter.axis);
-  return unless(length >= 128 && call.scatter.index.numel() / length < 1 << 16, "its lines are short or many");
+  return unless(length >= 128 && call.scatter.index.numel() / length < 1 << 16,
+                "its lines are short or many");
 }
 
 // A warp for each chunk.
@@ -171,7 +172,8 @@ __global__ void compact(const Bit* mask, const int64_t* ends, int64_t* out, int6
 
 __global__ void raise_fault(FaultSink faults, const int64_t* numbers, const char* who) {
   await_turn();
-  report(faults, who != nullptr ? Fault::of_numbers(numbers, who) : *reinterpret_cast<const Fault*>(numbers));
+  report(faults, who != nullptr ? Fault::of_numbers(numbers, who)
+                                : *reinterpret_cast<const Fault*>(numbers));
 }
 
 }  // namespace

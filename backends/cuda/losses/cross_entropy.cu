@@ -11,6 +11,22 @@ namespace {
 
 constexpr int64_t longest_for_warp = 2048;
 
+// Logits of 16 bits come too quickly for the exact one, and have far larger errors.
+template <class P>
+__device__ float exponential(float x) {
+  return P::size == 8 ? __expf(x) : expf(x);
+}
+
+// Past the last class it has -inf.
+template <class P>
+__device__ P load_logits(const CrossEntropyRows& rows, const void* logits, int64_t row, int64_t p) {
+  P x = P::load(logits, row * (rows.step / P::size) + p);
+  if ((p + 1) * P::size > rows.classes) {
+    for (int i = 0; i < P::size; ++i) x.at[i] = i < rows.classes % P::size ? x.at[i] : -INFINITY;
+  }
+  return x;
+}
+
 template <class P, class Team>
 __global__ void score(CrossEntropyRows rows, const void* logits, FaultSink faults) {
   await_turn();
@@ -20,16 +36,16 @@ __global__ void score(CrossEntropyRows rows, const void* logits, FaultSink fault
     if (Team::rank() == 0) report(faults, rows.skip(row));
     return;
   }
-  const int64_t packs = rows.classes / P::size;
+  const int64_t packs = ceil_div(rows.classes, P::size);
   float own_peak = -FLT_MAX;
   float own_total = 0;
 #pragma unroll 2
   for (int64_t p = Team::rank(); p < packs; p += Team::size()) {
-    const P x = P::load(logits, row * packs + p);
+    const P x = load_logits<P>(rows, logits, row, p);
     const float before = own_peak;
     for (const float value : x.at) own_peak = fmaxf(own_peak, value);
     own_total *= expf(before - own_peak);
-    for (const float value : x.at) own_total += expf(value - own_peak);
+    for (const float value : x.at) own_total += exponential<P>(value - own_peak);
   }
   const float peak = Team::max(own_peak);
   const float total = Team::sum(own_total * expf(own_peak - peak));
@@ -37,8 +53,8 @@ __global__ void score(CrossEntropyRows rows, const void* logits, FaultSink fault
   float all = 0;
   if (rows.spread != 0) {
     for (int64_t p = Team::rank(); p < packs; p += Team::size()) {
-      const P x = P::load(logits, row * packs + p);
-      for (int i = 0; i < P::size; ++i) {
+      const P x = load_logits<P>(rows, logits, row, p);
+      for (int i = 0; i < P::size && p * P::size + i < rows.classes; ++i) {
         gaps += rows.weight(p * P::size + i) * (peak - x.at[i]);
         all += rows.weight(p * P::size + i);
       }
@@ -47,8 +63,8 @@ __global__ void score(CrossEntropyRows rows, const void* logits, FaultSink fault
     all = Team::sum(all);
   }
   if (Team::rank() != 0) return;
-  rows.finish(row, P::Single::load(logits, row * rows.classes + rows.targets[row]).at[0], peak,
-              total, gaps, all);
+  rows.finish(row, P::Single::load(logits, row * rows.step + rows.targets[row]).at[0], peak, total,
+              gaps, all);
 }
 
 template <class P, class Team>
@@ -57,10 +73,11 @@ __global__ void differentiate(CrossEntropyRows rows, const void* logits, const f
   await_turn();
   const int64_t row = Team::index();
   if (row >= rows.rows) return;
-  const int64_t packs = rows.classes / P::size;
+  const int64_t packs = ceil_div(rows.classes, P::size);
   const float upstream = upstreams[row * upstream_step];
   if (!rows.counts(row) || upstream == 0) {
-    for (int64_t p = Team::rank(); p < packs; p += Team::size()) P{}.store(out, row * packs + p);
+    for (int64_t p = Team::rank(); p < packs; p += Team::size())
+      P{}.store(out, row * (rows.step / P::size) + p);
     return;
   }
   const float peak = rows.saved[row].peak;
@@ -69,14 +86,14 @@ __global__ void differentiate(CrossEntropyRows rows, const void* logits, const f
   const int64_t target = rows.targets[row];
 #pragma unroll 2
   for (int64_t p = Team::rank(); p < packs; p += Team::size()) {
-    P x = P::load(logits, row * packs + p);
+    P x = load_logits<P>(rows, logits, row, p);
     const int place = p == target / P::size ? static_cast<int>(target % P::size) : -1;
     for (int i = 0; i < P::size; ++i)
-      x.at[i] = scale * expf(x.at[i] - peak) - (i == place ? own : 0);
-    for (int i = 0; i < P::size && rows.spread != 0; ++i) {
+      x.at[i] = scale * exponential<P>(x.at[i] - peak) - (i == place ? own : 0);
+    for (int i = 0; i < P::size && rows.spread != 0 && p * P::size + i < rows.classes; ++i) {
       x.at[i] -= upstream * rows.spread * rows.weight(p * P::size + i);
     }
-    x.store(out, row * packs + p);
+    x.store(out, row * (rows.step / P::size) + p);
   }
 }
 
@@ -87,7 +104,7 @@ int64_t threads_for(const CrossEntropyRows& rows) {
 void run_score(const call::CrossEntropy& call) {
   const Context& gpu = context(call.logits.device());
   const CrossEntropyRows rows(call);
-  with_pack(rows.classes, {&call.logits}, [&](auto pack) {
+  with_pack(rows.step, {&call.logits}, [&](auto pack) {
     using P = decltype(pack);
     launch_each(gpu, rows.classes <= longest_for_warp ? score<P, Warp> : score<P, Block>,
                 threads_for(rows), rows, call.logits.data(), fault_sink(gpu));
@@ -96,7 +113,7 @@ void run_score(const call::CrossEntropy& call) {
 
 void run_gradient(const call::CrossEntropyGradient& call) {
   const CrossEntropyRows rows(call.forward);
-  with_pack(rows.classes, {&call.forward.logits, &call.out}, [&](auto pack) {
+  with_pack(rows.step, {&call.forward.logits, &call.out}, [&](auto pack) {
     using P = decltype(pack);
     launch_each(context(call.out.device()),
                 rows.classes <= longest_for_warp ? differentiate<P, Warp> : differentiate<P, Block>,
@@ -108,8 +125,10 @@ void run_gradient(const call::CrossEntropyGradient& call) {
 }  // namespace
 
 const Installer installer([](Table& table) {
-  table.entry<call::CrossEntropy>() = {
-      run_score, [](const call::CrossEntropy& call) { return unless(is_narrow_float(call.logits), "it is float64"); }};
+  table.entry<call::CrossEntropy>() = {run_score, [](const call::CrossEntropy& call) {
+                                         return unless(is_narrow_float(call.logits),
+                                                       "it is float64");
+                                       }};
   table.entry<call::CrossEntropyGradient>().run = run_gradient;
 });
 

@@ -367,7 +367,8 @@ void run_recursions(const call::CtcRecursions& call) {
   find_emissions(call, pipeline.emissions);
   const int per_sample = lattice.directions() * pipeline.blocks + (lattice.resume ? 0 : 1);
   launch<Start::after_previous>(gpu, recur, int64_t{problem.samples} * per_sample,
-                                pipeline.warps * warp_size, problem, lattice, pipeline, fault_sink(gpu));
+                                pipeline.warps * warp_size, problem, lattice, pipeline,
+                                fault_sink(gpu));
   launch(gpu, finish, problem.samples, block_threads, problem, lattice, pipeline);
 }
 

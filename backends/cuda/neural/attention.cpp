@@ -34,15 +34,32 @@ Strided strided(const Array& x) {
 
 AttentionArguments arguments_of(const call::Attention& call) {
   const auto count = [](const Array& x, int axis) { return static_cast<int>(x.size(axis)); };
-  return {strided(call.q), strided(call.k), strided(call.v), strided(call.out), strided(call.dout),
-          strided(call.dq), strided(call.dk), strided(call.dv), strided(call.mask),
-          strided(call.bias), strided(call.dbias),
-          call.lengths.data<int>(), call.query_lengths.data<int>(), call.spans.data<int>(),
-          call.seed.data<unsigned long long>(), call.moments.data<float>(),
+  return {strided(call.q),
+          strided(call.k),
+          strided(call.v),
+          strided(call.out),
+          strided(call.dout),
+          strided(call.dq),
+          strided(call.dk),
+          strided(call.dv),
+          strided(call.mask),
+          strided(call.bias),
+          strided(call.dbias),
+          call.lengths.data<int>(),
+          call.query_lengths.data<int>(),
+          call.spans.data<int>(),
+          call.seed.data<unsigned long long>(),
+          call.moments.data<float>(),
           call.workspace.data<QueryNotes>(),
           call.spans.defined() ? call.spans.stride(0) : 0,
-          count(call.q, 0), count(call.q, 1), count(call.k, 1), count(call.q, 2), count(call.k, 2), 1,
-          static_cast<float>(call.scale), static_cast<float>(1 / (1 - call.dropout)),
+          count(call.q, 0),
+          count(call.q, 1),
+          count(call.k, 1),
+          count(call.q, 2),
+          count(call.k, 2),
+          1,
+          static_cast<float>(call.scale),
+          static_cast<float>(1 / (1 - call.dropout)),
           least_kept(call.dropout)};
 }
 
@@ -59,7 +76,8 @@ void attend(const call::Attention& call) {
     arguments.together = static_cast<int>(ceil_div(heads, rounds));
     void* list = &arguments;
     kernel_of(device, form)
-        .launch(context(device), dim3(heads * ceil_div(own.size(2), int64_t{64} * form.groups), form.parts()),
+        .launch(context(device),
+                dim3(heads * ceil_div(own.size(2), int64_t{64} * form.groups), form.parts()),
                 128 * form.groups, &list);
   }
 }

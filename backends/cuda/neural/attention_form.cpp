@@ -71,8 +71,8 @@ std::string AttentionForm::source() const {
 
 std::string AttentionForm::signature() const {
   const auto bytes = [](auto... fields) { return std::string{static_cast<char>(fields)...}; };
-  return "attention" + bytes(pass, size / 8, groups, blocks, slots, ahead, type, bias_type, has_bias,
-                             has_mask, has_dropout, has_bias_gradient, adjacent);
+  return "attention" + bytes(pass, size / 8, groups, blocks, slots, ahead, type, bias_type,
+                             has_bias, has_mask, has_dropout, has_bias_gradient, adjacent);
 }
 
 }  // namespace reel::cuda

@@ -32,7 +32,12 @@ __device__ void forward(const AttentionArguments& a) {
   Result<F> out;
   float peaks[2] = {-REEL_INFINITY, -REEL_INFINITY}, shifts[2] = {}, totals[2] = {};
   stream<F>(
-      queries.count, queries.fetcher(a, job), [&] { q.hold(); out.pin_all(); pin(scores); },
+      queries.count, queries.fetcher(a, job),
+      [&] {
+        q.hold();
+        out.pin_all();
+        pin(scores);
+      },
       [&](int t, unsigned slot, auto fetch_next) {
         q.times(slot, scores);
         fetch_next();
@@ -44,7 +49,8 @@ __device__ void forward(const AttentionArguments& a) {
         queries.hide_unseen(scores);
         float tops[2] = {scores.at[0], scores.at[2]};
         REEL_EACH(e, 32) tops[Tile::half(e)] = fmaxf(tops[Tile::half(e)], scores.at[e]);
-        if (__any_sync(all_lanes, fmaxf(tops[0] - peaks[0], tops[1] - peaks[1]) * to_exponent > 8)) {
+        if (__any_sync(all_lanes,
+                       fmaxf(tops[0] - peaks[0], tops[1] - peaks[1]) * to_exponent > 8)) {
           float factors[2];
           REEL_EACH(h, 2) {
             const float top =
@@ -74,7 +80,8 @@ __device__ void forward(const AttentionArguments& a) {
     const float total = across_row(totals[h], plus);
     const int query = job.first + Tile::row(h);
     if (threadIdx.x % 4 == 0 && query < a.queries)
-      moments_of(a, job.sample, job.head, query) = {shifts[h], total == 0 ? REEL_INFINITY : log2f(total)};
+      moments_of(a, job.sample, job.head, query) = {shifts[h],
+                                                    total == 0 ? REEL_INFINITY : log2f(total)};
     totals[h] = total == 0 ? 0 : a.kept_scale / total;
   }
   out.scale(totals);
@@ -83,7 +90,8 @@ __device__ void forward(const AttentionArguments& a) {
 
 // dout . out, which is the mean of the weights' gradients under the weights.
 template <class F>
-__device__ float expected_slope(const AttentionArguments& a, const Job<F>& job, int query, int live) {
+__device__ float expected_slope(const AttentionArguments& a, const Job<F>& job, int query,
+                                int live) {
   using T = typename F::Type;
   struct alignas(16) Chunk {
     T at[8];
@@ -140,7 +148,9 @@ __device__ void query_gradient(const AttentionArguments& a) {
         take_notes();
         q.hold();
         dout.hold();
- dq.pin_all(); pin(scores); pin(slopes);
+        dq.pin_all();
+        pin(scores);
+        pin(slopes);
       },
       [&](int t, unsigned slot, auto fetch_next) {
         q.times(slot, scores);
@@ -204,15 +214,19 @@ __device__ void key_gradient(const AttentionArguments& a) {
         begin_copy<F::size, threads>(slot + rows_bytes, row_of<T>(a.dout, job.sample, head, query),
                                      a.dout.row, live - query);
         if (threadIdx.x * 16 < sizeof(QueryNotes)) {
-          begin_copy(slot + 2 * rows_bytes + threadIdx.x * 16,
-                     reinterpret_cast<uint4*>(notes_of(a, job.sample, head) + query / side) + threadIdx.x);
+          begin_copy(
+              slot + 2 * rows_bytes + threadIdx.x * 16,
+              reinterpret_cast<uint4*>(notes_of(a, job.sample, head) + query / side) + threadIdx.x);
         }
         advance(head, query);
       },
       [&] {
         k.hold();
         v.hold();
- dk.pin_all(); dv.pin_all(); pin(scores); pin(slopes);
+        dk.pin_all();
+        dv.pin_all();
+        pin(scores);
+        pin(slopes);
       },
       [&](int /*t*/, unsigned slot, auto fetch_next) {
         k.times(slot, scores);
@@ -234,7 +248,8 @@ __device__ void key_gradient(const AttentionArguments& a) {
         REEL_EACH(n, 8) {
           const auto two = reinterpret_cast<const float4&>(notes.terms[Tile::column(4 * n)]);
           REEL_EACH(i, 4) {
-            scores.exponentiate(a, 4 * n + i, F::has_bias ? notes.peaks[Tile::column(4 * n + i)] : 0,
+            scores.exponentiate(a, 4 * n + i,
+                                F::has_bias ? notes.peaks[Tile::column(4 * n + i)] : 0,
                                 i % 2 == 0 ? two.x : two.z);
           }
           expected[2 * n] = two.y;
@@ -245,7 +260,8 @@ __device__ void key_gradient(const AttentionArguments& a) {
         dv.add(weights, slot + rows_bytes);
         await_matmuls<1>();
         pin(slopes);
-        REEL_EACH(e, 32) slopes.at[e] = scores.slope(a, e, slopes.at[e], expected[e / 4 * 2 + e % 2]);
+        REEL_EACH(e, 32)
+        slopes.at[e] = scores.slope(a, e, slopes.at[e], expected[e / 4 * 2 + e % 2]);
         Packed packed = pack<T>(slopes);
         dk.add(packed, slot);
         advance(scores.head, scores.query);

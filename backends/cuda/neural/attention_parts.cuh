@@ -1,8 +1,8 @@
 // What the three attention kernels share. `F` is a kernel's form, which attention.cpp writes.
 #pragma once
 
-#include <reel/backends/cuda/neural/attention_arguments.hpp>
 #include <reel/backends/cuda/codegen/tiles.cuh>
+#include <reel/backends/cuda/neural/attention_arguments.hpp>
 #include <reel/backends/shared/attention_dropout.hpp>
 
 namespace reel::cuda::attention {
@@ -41,7 +41,8 @@ struct Job {
     const int within = blockIdx.x - before * blocks;
     sample = (before + within % count) / heads;
     head = (before + within % count) % heads;
-    first = ((last_first ? blocks - 1 - within / count : within / count) * F::groups + group()) * side;
+    first =
+        ((last_first ? blocks - 1 - within / count : within / count) * F::groups + group()) * side;
   }
   __device__ static int group() { return F::groups == 1 ? 0 : threadIdx.x / group_threads; }
 };
@@ -101,7 +102,9 @@ struct Result {
   using T = typename F::Type;
   Tile panels[F::result_panels];
 
-  __device__ static int first_panel() { return F::result_panels < F::panels ? blockIdx.y * F::result_panels : 0; }
+  __device__ static int first_panel() {
+    return F::result_panels < F::panels ? blockIdx.y * F::result_panels : 0;
+  }
 
   /// Starts to add left * right.
   __device__ void add(Packed& left, unsigned right) {
@@ -178,7 +181,9 @@ struct Scores : Tile {
     const int rows = (transposed ? a.keys - key : a.queries - query) - row(0);
     const int columns = (transposed ? a.queries - query : a.keys - key) - column(0);
     T* first = row_of<T>(x, sample, head, query) + key * step + row(0) * down + column(0) * across;
-    const auto visit = [&](int e) { f(e, first[half(e) * 8 * down + (e / 4 * 8 + e % 2) * across]); };
+    const auto visit = [&](int e) {
+      f(e, first[half(e) * 8 * down + (e / 4 * 8 + e % 2) * across]);
+    };
     if (query + side <= a.queries && key + side <= a.keys) {
       REEL_EACH(e, 32) visit(e);
     } else {
@@ -214,7 +219,8 @@ struct Scores : Tile {
                          key / 16 + (transposed ? warp : s), threadIdx.x % 32);
         REEL_EACH(w, 4) {
           unsigned word = bits.word[transposed ? w / 2 + w % 2 * 2 : w];
-          if constexpr (transposed) asm("movmatrix.sync.aligned.m8n8.trans.b16 %0, %0;" : "+r"(word));
+          if constexpr (transposed)
+            asm("movmatrix.sync.aligned.m8n8.trans.b16 %0, %0;" : "+r"(word));
           float* pair = at + 8 * s + 2 * w;
           if (word << 16 < a.least_kept) pair[0] = -pair[0];
           if (word < a.least_kept) pair[1] = -pair[1];

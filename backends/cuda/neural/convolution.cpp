@@ -97,7 +97,7 @@ GraphPlan choose_plan(const Cudnn& cudnn, const call::Convolution& call) {
   const std::array arrays{stand_in_for(call.x), stand_in_for(call.weight), stand_in_for(call.y)};
   const Buffer workspace(call.x.device(), most_bytes);
   std::vector<int64_t> key = convolution_key(call);
-  key.push_back(tuning().unordered_sums ? 1 : 0);
+  key.insert(key.end(), {tuning().unordered_sums, tuning().tf32});
   return plans[quickest(call.x.device(), key, plans.size(), [&](size_t i) {
     plans[i].run(cudnn,
                  std::array<void*, 3>{arrays[0].buffer().data(), arrays[1].buffer().data(),
@@ -158,8 +158,9 @@ void convolve(const call::Convolution& call) {
 }
 
 const char* declines(const call::Convolution& call) {
-  return unless(has_convolution(context(call.x.device()).architecture, cudnnGetVersion(), call.x.dtype(),
-                    call.x.rank() - 2), "cuDNN has none of this type here");
+  return unless(has_convolution(context(call.x.device()).architecture, cudnnGetVersion(),
+                                call.x.dtype(), call.x.rank() - 2),
+                "cuDNN has none of this type here");
 }
 
 bool can_plan(const call::Convolution& call) {

@@ -64,7 +64,7 @@ bool is_suitable(const Descriptor& configuration, DType type, int64_t faulty) {
   const auto inexact = [type](cudnnBackendNumericalNote_t note) {
     if (note == CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC) return !tuning().unordered_sums;
     return note != CUDNN_NUMERICAL_NOTE_STRICT_NAN_PROP &&
-           (note != CUDNN_NUMERICAL_NOTE_TENSOR_CORE || type == DType::float32);
+           (note != CUDNN_NUMERICAL_NOTE_TENSOR_CORE || (type == DType::float32 && !tuning().tf32));
   };
   return std::none_of(numerical.begin(), numerical.begin() + numerical_count, inexact) &&
          std::count(behaviour.begin(), behaviour.begin() + behaviour_count,

@@ -339,7 +339,8 @@ const char* declines(const call::Lstm& call) {
   const int64_t hidden = call.weight.size(2);
   if (oldest_architecture < 800) return "Reel was built for GPUs before Ampere";
   if (size_of(call.weight.dtype()) != 2) return "it is not in 16 bits";
-  return unless(hidden % 8 == 0 && hidden <= most_hidden && ceil_div(hidden, units_for(hidden)) <= gpu.multiprocessors,
+  return unless(hidden % 8 == 0 && hidden <= most_hidden &&
+                    ceil_div(hidden, units_for(hidden)) <= gpu.multiprocessors,
                 "its hidden size is too large, or no multiple of 8");
 }
 

@@ -1,5 +1,6 @@
 // Matmuls by cuBLASLt, with its first heuristic choice unless `Tuning` asks for timing.
-// Every choice passes through `errata` first. float32 is computed in float32, never in TF32.
+// Every choice passes through `errata` first. float32 is computed in float32, unless it asks for
+// TF32.
 //
 // cuBLASLt is column-major, so it is asked for the transpose: out' = b' a'.
 #include <cublasLt.h>
@@ -37,6 +38,8 @@ cudaDataType_t type_of(const Array& x) {
   return types[static_cast<int>(x.dtype()) - static_cast<int>(DType::float16)];
 }
 
+bool is_tf32(const call::Matmul& call) { return call.a.dtype() == DType::float32 && tuning().tf32; }
+
 // Of every matrix in the batch, up to the 16 bytes that kernels care about.
 uint32_t alignment_of(const Array& x) {
   const int64_t step = x.size(0) > 1 ? x.stride(0) * size_of(x.dtype()) : 0;
@@ -64,6 +67,8 @@ std::vector<int64_t> key_of(const call::Matmul& call) {
           type_of(call.out),
           flag(fuses_bias(call)),
           flag(call.relu),
+          flag(is_tf32(call)),
+          call.out.stride(1),
           addend_of(call).defined() ? alignment_of(addend_of(call)) : 0,
           flag(call.a_form.transposed),
           call.a_form.leading,
@@ -83,10 +88,15 @@ class Plan {
         launches_(errata::forbids_batching(call) ? call.a.size(0) : 1),
         first_(layout_of(call.b, call.b_form)),
         second_(layout_of(call.a, call.a_form)),
-        out_(layout_of(call.out, {false, call.out.size(2)})) {
+        out_(layout_of(
+            call.out,
+            {false, std::max(call.out.size(2), call.out.size(1) > 1 ? call.out.stride(1) : 0)})) {
     cublasLtMatmulDesc_t operation = nullptr;
-    check_blas(cublasLtMatmulDescCreate(&operation, wide_ ? CUBLAS_COMPUTE_64F : CUBLAS_COMPUTE_32F,
-                                        wide_ ? CUDA_R_64F : CUDA_R_32F));
+    check_blas(cublasLtMatmulDescCreate(
+        &operation,
+        wide_ ? CUBLAS_COMPUTE_64F
+              : (is_tf32(call) ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F),
+        wide_ ? CUDA_R_64F : CUDA_R_32F));
     operation_.reset(operation);
     set(CUBLASLT_MATMUL_DESC_TRANSA, call.b_form.transposed ? CUBLAS_OP_T : CUBLAS_OP_N);
     set(CUBLASLT_MATMUL_DESC_TRANSB, call.a_form.transposed ? CUBLAS_OP_T : CUBLAS_OP_N);
@@ -236,7 +246,8 @@ const char* declines(const call::Matmul& call) {
   if (call.relu &&
       (call.a.dtype() == DType::float64 || call.out.size(1) == 1 || call.out.size(2) == 1))
     return "cuBLASLt has no relu for it";
-  if (!has_matmul(context(call.a.device()).architecture, call.a.dtype())) return "the GPU has no matmul of this type";
+  if (!has_matmul(context(call.a.device()).architecture, call.a.dtype()))
+    return "the GPU has no matmul of this type";
   if (call.a.size(0) > most_batch) return "its batch is over 65,535";
   return unless(!errata::forbids(call), "cuBLASLt is known to get it wrong");
 }

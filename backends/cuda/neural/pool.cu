@@ -217,8 +217,6 @@ const char* declines(const call::MaxPool& call) {
 
 }  // namespace
 
-const Installer installer([](Table& table) {
-  table.entry<call::MaxPool>() = {pool, declines};
-});
+const Installer installer([](Table& table) { table.entry<call::MaxPool>() = {pool, declines}; });
 
 }  // namespace reel::cuda

@@ -34,7 +34,8 @@ class Plans {
     const std::lock_guard lock(self.mutex_);
     if (!self.handle_) self.handle_ = std::make_unique<Handle>();
     self.handle_->use(gpu.stream);
-    key.push_back((tuning().by_timing ? 2 : 0) + (tuning().unordered_sums ? 1 : 0));
+    const auto [by_timing, unordered_sums, tf32] = tuning();
+    key.insert(key.end(), {by_timing, unordered_sums, tf32});
     const std::shared_ptr<void>& plan = self.plans_.get(key, *self.handle_, call).plan;
     if (Capture* capture = Capture::current()) capture->plans.push_back(plan);
     return use(*self.handle_, static_cast<const Plan*>(plan.get()));

@@ -3,28 +3,58 @@
 // outputs, and all arrays are on one device. `list` names each field but the workspace.
 #pragma once
 
+#include <array>
 #include <reel/core/detail/map_call.hpp>
+#include <reel/core/kernel_arguments.hpp>
 #include <vector>
 
 namespace reel::call {
 
-/// A `Map` that may also add up: each of `sums` gets the total of a result over all axes but the
-/// last. A backend may decline a program with `row_sum` or `uniform` steps. With sums or `row_sum`
-/// the last axis has at least two elements, and an output that repeats along it has one value a
-/// row.
+/// A `Map` that may also add up: each of `sums` gets the totals of a result over the axes that it
+/// lacks. A backend may decline any program with `row_total` or `uniform` steps. With sums or
+/// `row_total` the last axis has at least two elements. An output that repeats along it has one
+/// value a row.
 struct Fused {
   Program program;  // its results are the outputs, then the sums
   std::vector<Array> inputs, outputs;
-  std::vector<Array> sums;  // float32 [the last axis], contiguous
+  /// float32 [groups, the last axis], contiguous. A group is a position of the first so many axes,
+  /// and has at least two rows unless it is the only one.
+  std::vector<Array> sums;
   Array workspace;
 
   const Array& first() const { return outputs.empty() ? inputs[0] : outputs[0]; }
   const Shape& shape() const { return first().shape(); }
+  int64_t groups() const { return sums.empty() ? 1 : sums[0].size(0); }
   /// Whether it matters where the last axis ends.
-  bool has_rows() const { return !sums.empty() || program.has(Scalar::row_sum); }
+  bool has_rows() const { return !sums.empty() || program.has(Scalar::row_total); }
+  /// Whether it matters in which order the elements are.
+  bool counts_elements() const {
+    return program.has(Scalar::position) || program.has(Scalar::uniform);
+  }
+
+  /// For each step, whether it has one value a row.
+  std::array<bool, Program::max_steps> per_row() const {
+    std::array<bool, Program::max_steps> is{};
+    for (int i = 0; i < program.step_count; ++i) {
+      Program::Step step = program.steps[i];
+      is[i] = step.reads_input() ? step.op == Scalar::load && inputs[step.a].strides().back() == 0
+                                 : step.op != Scalar::position && step.op != Scalar::uniform;
+      if (step.op != Scalar::row_total)
+        step.for_arguments([&](uint8_t k) { is[i] = is[i] && is[k]; });
+    }
+    return is;
+  }
 
   void list(auto& v) { v.program(program).read(inputs).write(outputs, sums); }
 };
+
+/// The first so many axes that have `groups` positions and leave an axis, or -1.
+inline int group_axes(const Shape& shape, int64_t groups) {
+  for (int count = 0; count < shape.size(); ++count) {
+    if (shape.part(0, count).product() == groups) return count;
+  }
+  return -1;
+}
 
 /// Copies the bytes of one contiguous array to another.
 struct Copy {
@@ -115,7 +145,7 @@ struct Random {
 
 /// Raises a fault that was found by other calls, unless its kind is `none`.
 struct RaiseFault {
-  Array fault;  // int64, contiguous: the five numbers of a `Fault`
+  Array fault;      // int64, contiguous: the five numbers of a `Fault`
   const char* who;  // if null, the array is a `HeldFault`
 
   static constexpr bool reports_faults = true;
@@ -130,6 +160,22 @@ struct SortedScatter {
 
   static constexpr bool reports_faults = true;
   void list(auto& v) { scatter.list(v.read(order)); }
+};
+
+/// A user's own kernel. All arrays are contiguous, and may be empty.
+struct Custom {
+  void (*on_cpu)(const KernelArguments&);
+  const char *name, *source;  // these last as long as the process
+  std::vector<Array> inputs, outputs;
+  std::vector<uint64_t> numbers;  // the bits of a double or, where `is_whole`, of an int64
+  uint64_t is_whole;              // a bit for each
+  int64_t blocks, threads;
+
+  void list(auto& v) {
+    v.fixed(on_cpu, name, source, is_whole, blocks, threads).count(numbers);
+    for (uint64_t& number : numbers) v.number(number);
+    v.read(inputs).write(outputs);
+  }
 };
 
 }  // namespace reel::call

@@ -30,16 +30,21 @@ struct Matmul {
   Array a;     // [batch, m, k]; no size is 0
   Array b;     // [batch, k, n]
   Array bias;  // [n], contiguous; optional
-  Array out;   // [batch, m, n], contiguous
+  Array out;   // [batch, m, n]: contiguous, but on a GPU its rows may be padded
   MatrixForm a_form, b_form;
   bool wide = false;  // out is float32 though a and b have 16 bits; there is no bias then
   Array addend;       // as out, which it may be; optional
   bool relu = false;
+  /// int64 [], optional. Only so many rows of `out` are wanted, or if it `limits_terms`, only so
+  /// many terms of each sum are not 0. A backend may use that to do less.
+  Array limit;
+  bool limits_terms = false;
   Array workspace;
 
   void list(auto& v) {
-    v.fixed(a_form.transposed, a_form.leading, b_form.transposed, b_form.leading, wide, relu);
-    v.read(a, b, bias, addend).write(out);
+    v.fixed(a_form.transposed, a_form.leading, b_form.transposed, b_form.leading, wide, relu,
+            limits_terms);
+    v.read(a, b, bias, addend, limit).write(out);
   }
 };
 
@@ -84,7 +89,8 @@ struct MaxPool {
   }
 };
 
-/// Each row's cross-entropy. All are contiguous and not empty. A bad target is a fault.
+/// Each row's cross-entropy. All are contiguous, apart from padding after each row of the logits,
+/// and not empty. A bad target is a fault.
 struct CrossEntropy {
   Array logits;         // [rows, classes]
   Array targets;        // int64 [rows]
@@ -106,30 +112,9 @@ struct CrossEntropy {
 struct CrossEntropyGradient {
   CrossEntropy forward;
   Array upstream;  // float32 [rows], any stride
-  Array out;       // as the logits
+  Array out;       // as the logits; its padding may be written
 
   void list(auto& v) { forward.list(v.read(upstream).write(out), false); }
-};
-
-/// y = (x - mean) / sqrt(variance + eps) * weight + bias, for each row. All are contiguous.
-struct LayerNorm {
-  Array x;             // [rows, width]
-  Array weight, bias;  // float32
-  Array y;
-  /// float32 [rows, 3]: a centre near the mean, the mean less that, and 1 / sqrt(variance + eps).
-  Array moments;
-  double eps;
-
-  void list(auto& v) { v.number(eps).read(x, weight, bias).write(y, moments); }
-};
-
-struct LayerNormGradient {
-  Array x, weight, moments, dy;
-  Array dx;
-  Array dparameters;  // float32 [2, width]: the gradients of the weight and of the bias
-  Array workspace;
-
-  void list(auto& v) { v.read(x, weight, moments, dy).write(dx, dparameters); }
 };
 
 /// The sum of the squares of all elements of all `arrays`, which are contiguous.

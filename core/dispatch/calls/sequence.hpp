@@ -22,8 +22,8 @@ struct Attention {
   Array out;         // as q
   Array moments;     // float32 [batch, heads, queries, 2], contiguous: for the gradient alone
   Array dout, dq, dk, dv;
-  Array dbias;  // optional; as the bias, of q's type, with adjacent keys. Past lengths and spans, it
-                // may be left as it is.
+  Array dbias;  // optional; as the bias, of q's type, with adjacent keys. Past lengths and spans,
+                // it may be left as it is.
   Array workspace;
 
   /// Whether x lies in memory as q, k, v, out and their gradients must.
@@ -35,7 +35,8 @@ struct Attention {
   }
 
   void list(auto& fields) {
-    fields.number(scale, dropout).read(q, k, v, lengths, query_lengths, spans, mask, bias, seed, dout);
+    fields.number(scale, dropout)
+        .read(q, k, v, lengths, query_lengths, spans, mask, bias, seed, dout);
     fields.write_if(!dout.defined(), out, moments).write(dq, dk, dv).update(dbias);
   }
 };

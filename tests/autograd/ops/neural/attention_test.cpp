@@ -82,7 +82,8 @@ void check_options(const Tensors& inputs, const AttentionOptions& options, const
 }  // namespace
 
 TEST_CASE("attention at the edges of its tiles") {
-  for (const auto& [queries, keys] : {std::pair{1, 1}, {1, 200}, {3, 65}, {64, 128}, {129, 63}, {200, 257}})
+  for (const auto& [queries, keys] :
+       {std::pair{1, 1}, {1, 200}, {3, 65}, {64, 128}, {129, 63}, {200, 257}})
     check_options(operands({2, 4, queries, 64}, keys), {}, everything);
 }
 
@@ -113,7 +114,8 @@ TEST_CASE("attention within packed sequences") {
   // A number that comes again begins a new sequence.
   const auto run_of = [](int64_t b, int64_t i) { return (i + 30 * b) / 67; };
   Values ids;
-  for (int64_t i = 0; i < 400; ++i) ids.push_back(static_cast<double>(run_of(i / 200, i % 200) % 2));
+  for (int64_t i = 0; i < 400; ++i)
+    ids.push_back(static_cast<double>(run_of(i / 200, i % 200) % 2));
   for (const bool causal : {false, true}) {
     check_options(operands({2, 2, 200, 64}, 200),
                   {.causal = causal, .segments = make(ids, {2, 200}, DType::int32)},
@@ -136,13 +138,16 @@ TEST_CASE("what lies past attention's lengths has no effect") {
             {.lengths = integers(keys), .query_lengths = integers(queries)});
       },
       [&](const Tensors& x) {
-        return plain_attention(x, [&](int64_t b, int64_t i, int64_t j) { return i < queries[b] && j < keys[b]; });
+        return plain_attention(
+            x, [&](int64_t b, int64_t i, int64_t j) { return i < queries[b] && j < keys[b]; });
       },
       operands({4, 2, 130, 64}, 140));
 }
 
 TEST_CASE("attention with a boolean mask and a bias that learns") {
-  const Sees sees = [](int64_t b, int64_t i, int64_t j) { return i != 5 && (b + 3 * i + j * j) % 4 != 0; };
+  const Sees sees = [](int64_t b, int64_t i, int64_t j) {
+    return i != 5 && (b + 3 * i + j * j) % 4 != 0;
+  };
   for (const Shape& shape : {Shape{2, 2, 70, 133}, Shape{2, 70, 133}, Shape{2, 1, 1, 133}}) {
     Tensors inputs = operands({2, 2, 70, 64}, 133);
     inputs.push_back(sample(shape, 4));
@@ -165,11 +170,15 @@ TEST_CASE("attention with scores by distance") {
     inputs.push_back(sample(shape, 4));
     check_attention(
         [&](const Tensors& x) {
-          return scaled_dot_product_attention(x[0], x[1], x[2], {.lengths = integers({90, 33}), .relative = x[3]});
+          return scaled_dot_product_attention(x[0], x[1], x[2],
+                                              {.lengths = integers({90, 33}), .relative = x[3]});
         },
         [&](const Tensors& x) {
-          const Tensor bias = index_select(x[3].expand({2, 2, 70, 159}).flatten(2), 2, integers(places));
-          return plain_attention(x, [](int64_t b, int64_t, int64_t j) { return b == 0 || j < 33; }, bias.unflatten(2, {70, 90}));
+          const Tensor bias =
+              index_select(x[3].expand({2, 2, 70, 159}).flatten(2), 2, integers(places));
+          return plain_attention(
+              x, [](int64_t b, int64_t, int64_t j) { return b == 0 || j < 33; },
+              bias.unflatten(2, {70, 90}));
         },
         inputs);
   }
@@ -202,14 +211,16 @@ TEST_CASE("attention's gradients are those of the weights that it dropped") {
   const auto reference = [&](const Tensors& x) {
     return plain_attention(x, everything, {}, kept.to(DType::float64) / 0.7);
   };
-  check_close(results_of(attend, inputs, fused_type()), results_of(reference, inputs, DType::float64),
-              on_cpu() ? 1e-5 : 3e-3);
+  check_close(results_of(attend, inputs, fused_type()),
+              results_of(reference, inputs, DType::float64), on_cpu() ? 1e-5 : 3e-3);
 }
 
 TEST_CASE("attention's gradient takes memory in proportion to the length") {
   const auto working_bytes = [](int64_t length) {
     auto step = compile([](const Tensor& q) {
-      return gradient_of([](const Tensor& x) { return scaled_dot_product_attention(x, x, x, {.causal = true}); }, q);
+      return gradient_of(
+          [](const Tensor& x) { return scaled_dot_product_attention(x, x, x, {.causal = true}); },
+          q);
     });
     step(zeros({1, 1, length, 64}, {fused_type(), device()}));
     return step.statistics().working_bytes;

@@ -1,0 +1,15 @@
+// Work that need be done only once.
+#pragma once
+
+#include <reel/core/dispatch/task.hpp>
+
+namespace reel::compiler {
+
+/// Drops each task that does what an earlier one has done, unless keeping that one's result would
+/// cost memory, as it would under `checkpoint`.
+void drop_repeats(Tasks& tasks, const std::vector<Array>& results);
+
+/// Runs the tasks that depend on nothing now, if their results are small, and drops them.
+void fold_constants(Tasks& tasks, Device device);
+
+}  // namespace reel::compiler
