@@ -26,6 +26,10 @@ struct REEL_API Linear : WeightAndBias {
   Tensor operator()(const Tensor& x) const;
 };
 
+/// Each layer's result for the same x, from one matmul.
+REEL_API std::vector<Tensor> apply_together(const std::vector<const Linear*>& layers,
+                                            const Tensor& x);
+
 struct EmbeddingOptions {
   /// An entry that starts as zeros, and gets no gradient.
   std::optional<int64_t> padding_idx{};

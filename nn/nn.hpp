@@ -3,6 +3,8 @@
 
 #include <reel/nn/attention.hpp>
 #include <reel/nn/conformer.hpp>
+#include <reel/nn/feed_forward.hpp>
+#include <reel/nn/grouped_attention.hpp>
 #include <reel/nn/init.hpp>
 #include <reel/nn/key_value_cache.hpp>
 #include <reel/nn/layers.hpp>

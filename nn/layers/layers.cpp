@@ -24,6 +24,22 @@ Linear::Linear(int64_t inputs, int64_t outputs, const LinearOptions& options)
 
 Tensor Linear::operator()(const Tensor& x) const { return linear(x, weight, bias); }
 
+std::vector<Tensor> apply_together(const std::vector<const Linear*>& layers, const Tensor& x) {
+  const bool any_bias =
+      std::ranges::any_of(layers, [](const Linear* each) { return each->bias.defined(); });
+  std::vector<Tensor> weights;
+  std::vector<Tensor> biases;
+  std::vector<int64_t> sizes;
+  for (const Linear* layer : layers) {
+    weights.push_back(layer->weight);
+    sizes.push_back(layer->weight.size(0));
+    if (!any_bias) continue;
+    biases.push_back(layer->bias.defined() ? layer->bias.value()
+                                           : zeros({sizes.back()}, options_of(weights.back())));
+  }
+  return split(linear(x, cat(weights), any_bias ? cat(biases) : Tensor()), sizes, -1);
+}
+
 Embedding::Embedding(int64_t count, int64_t width, const EmbeddingOptions& options)
     : padding_idx(options.padding_idx) {
   checked_count("Embedding", {count, width});
