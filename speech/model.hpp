@@ -81,7 +81,8 @@ struct ConformerSettings {
 };
 
 /// wav2vec 2.0 (Baevski and others, 2020), which hears the waveform. The names are those of Hugging
-/// Face's config.json. Its convolutions over the waveform are not trained.
+/// Face's config.json. Its convolutions over the waveform are not trained. Its `lengths` need not
+/// be defined.
 struct Wav2Vec2Settings {
   static constexpr const char* type = "wav2vec2";
   std::vector<int> conv_dim = std::vector<int>(7, 512), conv_kernel{10, 3, 3, 3, 3, 2, 2},
@@ -94,6 +95,9 @@ struct Wav2Vec2Settings {
   double layer_norm_eps = 1e-5, hidden_dropout = 0.1;
   /// In training, about this share of the frames is masked, in runs of 10.
   double mask_time_prob = 0.05;
+  /// These are neither read from a folder nor stored. The last is by default `hidden_dropout`.
+  double attention_dropout = 0, activation_dropout = 0;
+  std::optional<double> feat_proj_dropout{};
 
   void fields(auto field) {
     field("conv_dim", conv_dim);

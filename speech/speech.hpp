@@ -12,9 +12,11 @@
 #include <reel/speech/features.hpp>
 #include <reel/speech/language_model.hpp>
 #include <reel/speech/model.hpp>
+#include <reel/speech/parakeet.hpp>
 #include <reel/speech/recognizer.hpp>
 #include <reel/speech/scoring.hpp>
 #include <reel/speech/survey.hpp>
 #include <reel/speech/text.hpp>
 #include <reel/speech/trainer.hpp>
+#include <reel/speech/whisper.hpp>
 #include <reel/speech/word_formats.hpp>

@@ -2,6 +2,7 @@
 // a size and a direction.
 #include <algorithm>
 #include <reel/autograd/operations.hpp>
+#include <reel/nn/grouped_attention.hpp>
 #include <reel/nn/norms.hpp>
 #include <reel/nn/spatial.hpp>
 #include <reel/speech/model.hpp>
@@ -47,7 +48,7 @@ struct WaveLayer {
   // As a product of windows, which needs no plan for each length.
   Tensor operator()(Tensor x, Tensor& lengths) const {
     const int64_t kernel = conv.weight.size(2);
-    lengths = relu(floor_divide(lengths - kernel, stride) + 1);
+    if (lengths.defined()) lengths = relu(floor_divide(lengths - kernel, stride) + 1);
     x = linear(x.unfold(1, kernel, stride).transpose(2, 3).flatten(2),
                conv.weight.value().transpose(1, 2).flatten(1), conv.bias);
     if (layer_norm) x = (*layer_norm)(x);
@@ -67,56 +68,55 @@ struct WaveLayer {
   std::optional<nn::GroupNorm> group_norm;
 };
 
+// [batch, 1, width]
+Tensor mean_frame(const Tensor& x, const Tensor& lengths) {
+  if (!lengths.defined()) return mean(x, 1, true);
+  return sum(mask_padding(x, lengths), 1, true) / maximum(lengths, 1).reshape({-1, 1, 1});
+}
+
 struct Block {
   explicit Block(const Wav2Vec2Settings& s)
-      : q(s.hidden_size, s.hidden_size),
-        k(s.hidden_size, s.hidden_size),
-        v(s.hidden_size, s.hidden_size),
-        out(s.hidden_size, s.hidden_size),
+      : attention(s.hidden_size, s.num_attention_heads,
+                  {.dropout = s.attention_dropout, .output_name = "out_proj"}),
         widen(s.hidden_size, s.intermediate_size),
         narrow(s.intermediate_size, s.hidden_size),
         norm(s.hidden_size, {s.layer_norm_eps}),
         final_norm(s.hidden_size, {s.layer_norm_eps}),
         drop{s.hidden_dropout},
-        heads(s.num_attention_heads),
+        inner_drop{s.activation_dropout},
         norm_first(s.do_stable_layer_norm) {}
 
   Tensor operator()(Tensor x, const Tensor& lengths) const {
     const auto attend = [&](const Tensor& input) {
-      const auto split = [&](const Tensor& y) {
-        return y.unflatten(2, {heads, -1}).transpose(1, 2);
-      };
       // What all keys share, their bias included, cancels in the softmax. In a trained model it can
       // be so large that rounding it costs three digits, so it is taken out first.
-      const Tensor centre =
-          sum(mask_padding(input, lengths), 1, true) / maximum(lengths, 1).reshape({-1, 1, 1});
-      const Tensor keys = linear(input - centre, k.weight);
-      return drop(out(scaled_dot_product_attention(split(q(input)), split(keys), split(v(input)),
-                                                   {.lengths = lengths})
-                          .transpose(1, 2)
-                          .flatten(2)));
+      const Tensor keys =
+          linear(input - mean_frame(input.detach(), lengths), attention.k_proj.weight);
+      const std::vector<Tensor> qv =
+          nn::apply_together({&attention.q_proj, &attention.v_proj}, input);
+      return drop(attention.attend(qv[0], keys, qv[1], {.lengths = lengths}));
     };
-    const auto feed = [&](const Tensor& input) { return drop(narrow(gelu(widen(input)))); };
+    const auto feed = [&](const Tensor& input) {
+      return drop(narrow(inner_drop(gelu(widen(input)))));
+    };
     x = norm_first ? x + attend(norm(x)) : norm(x + attend(x));
     return norm_first ? x + feed(final_norm(x)) : final_norm(x + feed(x));
   }
 
-  void visit(nn::Visitor& visitor) {
-    visitor("attention.q_proj", q);
-    visitor("attention.k_proj", k);
-    visitor("attention.v_proj", v);
-    visitor("attention.out_proj", out);
-    visitor("layer_norm", norm);
-    visitor("feed_forward.intermediate_dense", widen);
-    visitor("feed_forward.output_dense", narrow);
-    visitor("final_layer_norm", final_norm);
-    drop.visit(visitor);
+  void visit(nn::Visitor& v) {
+    v("attention", attention);
+    v("layer_norm", norm);
+    v("feed_forward.intermediate_dense", widen);
+    v("feed_forward.output_dense", narrow);
+    v("final_layer_norm", final_norm);
+    drop.visit(v);
+    inner_drop.visit(v);
   }
 
-  nn::Linear q, k, v, out, widen, narrow;
+  nn::GroupedQueryAttention attention;
+  nn::Linear widen, narrow;
   nn::LayerNorm norm, final_norm;
-  nn::Dropout drop;
-  int64_t heads;
+  nn::Dropout drop, inner_drop;
   bool norm_first;
 };
 
@@ -132,7 +132,8 @@ class Wav2Vec2 final : public AcousticModel {
             s.hidden_size, s.hidden_size, s.num_conv_pos_embeddings,
             {.padding = s.num_conv_pos_embeddings / 2, .groups = s.num_conv_pos_embedding_groups}),
         masked_(zeros({s.hidden_size})),
-        drop_{s.hidden_dropout} {
+        drop_{s.hidden_dropout},
+        projection_drop_{s.feat_proj_dropout.value_or(s.hidden_dropout)} {
     for (size_t i = 0; i < s.conv_dim.size(); ++i) {
       nn::freeze(wave_layers_.emplace_back(s, i));
       reach_ += (s.conv_kernel[i] - 1) * stride_;
@@ -148,7 +149,7 @@ class Wav2Vec2 final : public AcousticModel {
     Tensor lengths = samples;
     Tensor x = mask_padding(features, lengths);
     for (const WaveLayer& layer : wave_layers_) x = layer(std::move(x), lengths);
-    x = mask_padding(mask_runs(drop_(project_(wave_norm_(x)))), lengths);
+    x = mask_padding(mask_runs(projection_drop_(project_(wave_norm_(x)))), lengths);
     x = x + gelu(positions_(x).slice(1, 0, x.size(1)));
     x = drop_(settings_.do_stable_layer_norm ? x : norm_(x));
     for (const Block& block : blocks_) x = block(std::move(x), lengths);
@@ -169,6 +170,7 @@ class Wav2Vec2 final : public AcousticModel {
     v("wav2vec2.encoder.layers", blocks_);
     v("lm_head", head_);
     drop_.visit(v);
+    projection_drop_.visit(v);
   }
 
  private:
@@ -187,7 +189,7 @@ class Wav2Vec2 final : public AcousticModel {
   nn::Conv1d positions_;
   Parameter masked_;
   std::vector<Block> blocks_;
-  nn::Dropout drop_;
+  nn::Dropout drop_, projection_drop_;
   int64_t stride_ = 1, reach_ = 1;
 };
 
