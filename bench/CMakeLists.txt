@@ -2,6 +2,10 @@ reel_sources(sources .)
 add_executable(reel-bench ${sources})
 target_link_libraries(reel-bench PRIVATE reel::reel CLI11::CLI11)
 reel_set_up(reel-bench)
+if(TARGET reel_speech)
+  target_link_libraries(reel-bench PRIVATE reel::speech)
+  set_property(SOURCE hub_steps.cpp PROPERTY COMPILE_DEFINITIONS REEL_WITH_SPEECH)
+endif()
 # Parsing flags is slow to compile and takes no time to run.
 set_source_files_properties(main.cpp PROPERTIES COMPILE_OPTIONS -O0)
 set_property(SOURCE compiling.cpp PROPERTY COMPILE_DEFINITIONS
