@@ -29,6 +29,7 @@ struct Workload {
 
 std::vector<Workload> step_workloads();
 std::vector<Workload> hub_workloads();
+std::vector<Workload> plain_workloads();
 std::vector<Workload> tensor_workloads();
 std::vector<Workload> memory_workloads();
 std::vector<Workload> compiling_workloads();

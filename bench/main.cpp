@@ -9,8 +9,8 @@ namespace {
 int run(int argc, char** argv) {
   std::vector<bench::Workload> workloads;
   for (const auto group :
-       {bench::ctc_workloads, bench::step_workloads, bench::hub_workloads, bench::tensor_workloads,
-        bench::memory_workloads, bench::compiling_workloads}) {
+       {bench::ctc_workloads, bench::step_workloads, bench::hub_workloads, bench::plain_workloads,
+        bench::tensor_workloads, bench::memory_workloads, bench::compiling_workloads}) {
     for (bench::Workload& workload : group()) workloads.push_back(std::move(workload));
   }
   std::vector<std::string> known;

@@ -17,6 +17,7 @@ HERE = Path(__file__).parent
 sys.path.insert(0, str(HERE.parent.parent / "bench" / "peer"))
 import workloads  # noqa: E402
 from hub_workloads import UNMASKED  # noqa: E402
+from models import convnext, encoders, moe, t5, unet  # noqa: E402
 
 IDS = (torch.arange(12) * 5 % 11).view(2, 6)
 LABELS = torch.tensor([3, 7])
@@ -59,8 +60,8 @@ def transcribe(logits, frames=None):
     return F.ctc_loss(logits.transpose(0, 1).log_softmax(-1), targets, frames, [3, 2], reduction="sum")
 
 
-def images(side):
-    return wave((2, side, side, 3)).movedim(-1, 1)
+def images(side, phase=0):
+    return wave((2, side, side, 3), phase).movedim(-1, 1)
 
 
 def basic_twins():
@@ -72,6 +73,19 @@ def basic_twins():
         "gpt": results(workloads.Gpt(128, 2, 11, 6), lambda m: classify(m(IDS), IDS.flip(1))),
         "resnet18": results(workloads.resnet18(), lambda m: classify(m(images(33)), LABELS)),
     }
+
+
+def plain_twins():
+    mask, target = torch.arange(6) < torch.tensor([[6], [4]]), IDS.repeat(1, 4)
+    cases = {
+        "vit": (encoders.Vit(128, 2, 32, 9), images(32), LABELS),
+        "convnext": (convnext.ConvNext(4, 2, 9), images(32), LABELS),
+        "unet": (unet.UNet(32), images(8), torch.tensor([3, 700]).double(), images(8, 1)),
+        "bert": (encoders.Bert(128, 2, 11, 6, 0.0), IDS, mask, torch.where(mask & (IDS % 2 == 0), IDS.flip(1), -100)),
+        "t5": (t5.T5(128, 2, 11), IDS.repeat(1, 7), target, target.flip(1)),
+        "moe": (moe.Moe(128, 2, 4, 11, 6, 0.75), IDS, IDS.flip(1)),
+    }
+    return {name: results(model, lambda m, batch=batch: m(*batch)) for name, (model, *batch) in cases.items()}
 
 
 def llama():
@@ -125,7 +139,7 @@ def parakeet():
 
 
 def main():
-    save_file(basic_twins() | llama() | whisper() | wav2vec2() | parakeet(), HERE / "twins.safetensors")
+    save_file(basic_twins() | plain_twins() | llama() | whisper() | wav2vec2() | parakeet(), HERE / "twins.safetensors")
 
 
 if __name__ == "__main__":

@@ -1,0 +1,1 @@
+"""The models of plain_workloads.py. Each forward returns the loss."""
