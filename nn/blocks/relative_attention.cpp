@@ -6,7 +6,7 @@
 namespace reel::nn {
 namespace {
 
-// 2 * time - 1 is odd, and a GPU's fast matmuls need rows of a multiple of 16 bytes.
+// 2 * time - 1 is odd, and a GPU's fast matmuls need sizes that are multiples of 16 bytes.
 int64_t distance_rows(int64_t time) { return round_up(2 * time, 8); }
 
 }  // namespace
