@@ -2,6 +2,7 @@
 #pragma once
 
 #include <reel/autograd/attention.hpp>
+#include <reel/nn/key_value_cache.hpp>
 #include <reel/nn/layers.hpp>
 
 namespace reel::nn {
@@ -27,6 +28,9 @@ struct REEL_API GroupedQueryAttention {
   Tensor operator()(const Tensor& x, const AttentionOptions& options = {}) const;
   /// Cross-attention, with keys and values from `memory` [batch, any time, width].
   Tensor operator()(const Tensor& x, const Tensor& memory,
+                    const AttentionOptions& options = {}) const;
+  /// Causal self-attention of new tokens, the first at `position`, to these and those in the cache.
+  Tensor operator()(const Tensor& x, KeyValueCache& cache, const Operand& position,
                     const AttentionOptions& options = {}) const;
   /// All that follows the three projections, each of which is [batch, time, its heads * size].
   Tensor attend(const Tensor& q, const Tensor& k, const Tensor& v, AttentionOptions options) const;

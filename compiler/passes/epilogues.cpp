@@ -1,4 +1,6 @@
+#include <algorithm>
 #include <reel/compiler/passes/epilogues.hpp>
+#include <reel/compiler/passes/joining.hpp>
 #include <reel/compiler/passes/programs.hpp>
 #include <reel/core/dispatch/task.hpp>
 
@@ -42,6 +44,31 @@ std::optional<call::Matmul> with_epilogue(call::Matmul matmul, const call::Fused
   if (!out.defined() || !out.buffer().is_planned() || !fills_buffer(out)) return std::nullopt;
   matmul.out = out;
   return matmul;
+}
+
+std::optional<call::MatmulEpilogue> with_program(const call::Matmul& matmul,
+                                                 const call::Fused& after, bool is_wanted) {
+  const auto is_in = [](const Array& other) {
+    return [&other](const Array& x) {
+      return x.defined() && other.defined() && &x.buffer() == &other.buffer();
+    };
+  };
+  for (const Array* operand : {&matmul.a, &matmul.b, &matmul.bias, &matmul.out}) {
+    if (std::ranges::any_of(after.outputs, is_in(*operand))) return std::nullopt;
+  }
+  // The program is joined to a copy of the result, which gives it the matmul's order of elements.
+  const Array product = planned_array(matmul.out.shape(), matmul.out.dtype(), matmul.out.device());
+  std::optional<call::Fused> both =
+      joined(call::Fused::copying(product, matmul.out), after,
+             [&](const Array& x) { return is_wanted || !is_in(matmul.out)(x); });
+  if (both && both->first().numel() == product.numel() && both->shape().back() != product.size(2))
+    both = reshaped(*both, product.shape());
+  if (!both || both->first().numel() != product.numel() ||
+      std::ranges::any_of(both->inputs, is_in(matmul.out)))
+    return std::nullopt;
+  const auto input = std::ranges::find_if(both->inputs, is_in(product));
+  if (input == both->inputs.end() || !input->is_contiguous()) return std::nullopt;
+  return call::MatmulEpilogue{matmul, *both, static_cast<int>(input - both->inputs.begin())};
 }
 
 std::optional<call::Attention> with_destination(call::Attention attention,

@@ -109,10 +109,16 @@ class Joiner {
       const call::Fused& after = *tasks_[second]->as<call::Fused>();
       const std::string& name = tasks_[first]->name;
       if (const auto* matmul = tasks_[first]->as<call::Matmul>()) {
-        if (is_read_elsewhere(matmul->out, first, second)) return nullptr;
-        const std::optional<call::Matmul> both = with_epilogue(*matmul, after);
-        if (both && accepts(fault_flag_.device(), *both))
-          return make_task(*both, joined_name(name, tasks_[second]->name));
+        const Device device = fault_flag_.device();
+        const std::string both = joined_name(name, tasks_[second]->name);
+        const bool is_wanted = is_read_elsewhere(matmul->out, first, second);
+        if (const auto simple = is_wanted ? std::nullopt : with_epilogue(*matmul, after);
+            simple && accepts(device, *simple))
+          return make_task(*simple, both);
+        if (table(device).entry<call::MatmulEpilogue>().run == nullptr) return nullptr;
+        if (const auto general = with_program(*matmul, after, is_wanted);
+            general && accepts(device, *general))
+          return make_task(*general, both);
       } else if (const auto* attention = tasks_[first]->as<call::Attention>()) {
         const std::optional<call::Attention> both = with_destination(*attention, after);
         if (both && !is_read_elsewhere(after.inputs[0], first, second))

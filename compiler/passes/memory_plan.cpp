@@ -3,6 +3,7 @@
 #include <map>
 #include <reel/compiler/passes/footprint.hpp>
 #include <reel/compiler/passes/memory_plan.hpp>
+#include <reel/compiler/passes/views.hpp>
 #include <reel/core/algorithms/rounding.hpp>
 #include <unordered_map>
 
@@ -14,6 +15,12 @@ struct Span {
   int64_t bytes, first, last;  // the tasks for which it is needed
   int64_t offset = 0;
 };
+
+bool lie_alike(const Array& a, const Array& b) {
+  return (fills_buffer(a) && fills_buffer(b)) ||
+         (a.offset() == b.offset() && a.strides() == b.strides() && is_one_to_one(a) &&
+          a.buffer().bytes() == b.buffer().bytes());
+}
 
 // An input that an output may be written over: each of its elements is read only for the output's
 // element in the same place.

@@ -76,12 +76,7 @@ call::Fused as_program(const call::Map& call) {
           {call.outputs.begin(), call.outputs.end()}};
 }
 
-call::Fused as_program(const call::Copy& call) {
-  call::Fused fused{.inputs = {call.from}, .outputs = {call.to}};
-  fused.program.steps[0] = {Scalar::load, call.from.dtype(), 0, 0, 0};
-  fused.program.step_count = fused.program.input_count = fused.program.output_count = 1;
-  return fused;
-}
+call::Fused as_program(const call::Copy& call) { return call::Fused::copying(call.from, call.to); }
 
 std::optional<call::Fused> as_program(const call::Random& call) {
   if (call.out.dtype() == DType::uint32) return std::nullopt;

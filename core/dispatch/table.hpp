@@ -49,6 +49,7 @@ constexpr const char* unless(bool can, const char* reason) { return can ? nullpt
   X(SortedScatter, "scatter")              \
   X(Custom, "kernel")                      \
   X(Matmul, "matmul")                      \
+  X(MatmulEpilogue, "matmul")              \
   X(Convolution, "convolution")            \
   X(MaxPool, "max_pool")                   \
   X(CrossEntropy, "cross_entropy")         \

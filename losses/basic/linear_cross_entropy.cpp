@@ -75,7 +75,7 @@ class Chunks {
       if (wants == Wants{}) continue;
       const Array g = row_gradients(call, own(slopes));
       call = {};
-      if (wants[0]) parts[2].emplace_back(multiply(who, g, w, {}, {.wide = true, .limit = limit}));
+      if (wants[0]) parts[2].emplace_back(multiply(who, g, w, {}, {.limit = limit}));
       if (wants[1])
         add(1, Tensor(multiply(who, g.transpose(0, 1), own(ordered), {}, {true, limit, true})));
       if (wants[2]) add(2, Tensor(reduce(Scalar::add, g, {0}).reshape({-1})));

@@ -12,6 +12,12 @@ int64_t checked_head_size(int64_t width, int64_t heads, int64_t kv_heads) {
   return width / heads;
 }
 
+Tensor by_head(const Tensor& x, int64_t head_size) {
+  if (x.rank() != 3)
+    fail("GroupedQueryAttention: an input has ", x.rank(), " axes, not [batch, time, width]");
+  return x.unflatten(2, {x.size(2) / head_size, head_size}).transpose(1, 2);
+}
+
 }  // namespace
 
 GroupedQueryAttention::GroupedQueryAttention(int64_t width, int64_t heads,
@@ -37,18 +43,26 @@ Tensor GroupedQueryAttention::operator()(const Tensor& x, const Tensor& memory,
   return attend(q_proj(x), kv[0], kv[1], options);
 }
 
+// For a few tokens, joining the weights would cost more than the matmuls.
+Tensor GroupedQueryAttention::operator()(const Tensor& x, KeyValueCache& cache,
+                                         const Operand& position,
+                                         const AttentionOptions& options) const {
+  const auto turned = [&](const Linear& projection) {
+    const Tensor y = by_head(projection(x), head_size);
+    return rotary ? reel::rotary(y, {position, rotary->base, rotary->interleaved}) : y;
+  };
+  const Tensor mixed = cache.attend(turned(q_proj), turned(k_proj), by_head(v_proj(x), head_size),
+                                    position, options);
+  return o_proj(mixed.transpose(1, 2).flatten(2));
+}
+
 Tensor GroupedQueryAttention::attend(const Tensor& q, const Tensor& k, const Tensor& v,
                                      AttentionOptions options) const {
-  const auto by_head = [&](const Tensor& x) {
-    if (x.rank() != 3)
-      fail("GroupedQueryAttention: an input has ", x.rank(), " axes, not [batch, time, width]");
-    return x.unflatten(2, {x.size(2) / head_size, head_size}).transpose(1, 2);
-  };
   const auto turned = [&](const Tensor& x) { return rotary ? reel::rotary(x, *rotary) : x; };
   options.dropout = dropout.training ? dropout.probability : 0;
-  const Tensor queries = turned(by_head(q));
-  const Tensor keys = turned(by_head(k));
-  const Tensor mixed = scaled_dot_product_attention(queries, keys, by_head(v), options);
+  const Tensor queries = turned(by_head(q, head_size));
+  const Tensor keys = turned(by_head(k, head_size));
+  const Tensor mixed = scaled_dot_product_attention(queries, keys, by_head(v, head_size), options);
   return o_proj(mixed.transpose(1, 2).flatten(2));
 }
 

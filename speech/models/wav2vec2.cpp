@@ -45,12 +45,14 @@ struct WaveLayer {
     if (s.feat_extract_norm == "group" && i == 0) group_norm.emplace(s.conv_dim[i], s.conv_dim[i]);
   }
 
-  // As a product of windows, which needs no plan for each length.
+  // A matmul of windows needs no plan for each length, but on a GPU copying them takes as long.
   Tensor operator()(Tensor x, Tensor& lengths) const {
     const int64_t kernel = conv.weight.size(2);
     if (lengths.defined()) lengths = relu(floor_divide(lengths - kernel, stride) + 1);
-    x = linear(x.unfold(1, kernel, stride).transpose(2, 3).flatten(2),
-               conv.weight.value().transpose(1, 2).flatten(1), conv.bias);
+    x = x.device().is_cuda() && x.size(2) > 1
+            ? conv1d(x, conv.weight, conv.bias, {.stride = stride})
+            : linear(x.unfold(1, kernel, stride).transpose(2, 3).flatten(2),
+                     conv.weight.value().transpose(1, 2).flatten(1), conv.bias);
     if (layer_norm) x = (*layer_norm)(x);
     if (group_norm) x = (*group_norm)(x, lengths);
     return gelu(std::move(x));

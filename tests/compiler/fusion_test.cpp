@@ -1,22 +1,9 @@
 // What a compiled step computes, against the same function run plainly.
-#include "support/golden.hpp"
+#include "support/compiled.hpp"
 
 using namespace test;
 
 namespace {
-
-// Returns the calls that are left of it.
-template <class Function, class... Arguments>
-int64_t check_compiled(const Function& function, double tolerance, const Arguments&... arguments) {
-  auto compiled = compile(function);
-  for (int round = 0; round < 2; ++round) {  // the second is a graph on a GPU
-    manual_seed(round);
-    const Values expected = values_of(function(arguments...));
-    manual_seed(round);
-    CHECK(close(compiled(arguments...), expected, tolerance));
-  }
-  return compiled.statistics().calls;
-}
 
 Tensor sample(const Shape& shape, uint64_t seed, DType type = DType::float32) {
   return make(random_values(shape.product(), seed), shape, type);
@@ -47,6 +34,29 @@ Tensor random_program(uint64_t seed, const Tensor& input, Parameter& state) {
         [&] { return (a.flatten() * 0.5).reshape({n, n}); },
         [&] { return slice_scatter(a + 1, b[1], 0, 2, 4); },
         [&] { return cat({a.slice(1, 3), b.slice(1, 0, 3) * 2}, 1); },
+        [&] { return a - amax(b, 1, true); },
+        [&] { return a * rsqrt(mean(square(b), 1, true) + 1); },
+        [&] { return softmax(a, random.integer(0, 2) == 0 ? 0 : 1) + b; },
+        [&] { return roll(a, random.integer(1, n), random.integer(0, 2) == 0 ? 0 : 1) - b; },
+        [&] { return pad(a.slice(1, 2, -1), 1, 1, 2, 0.5) * 0.5 + b; },
+        [&] { return stack({a, b * 0.5}, 2).flatten(1).slice(1, 3, 3 + n); },
+        [&] {
+          return stack({a, b}, 0).slice(1, 0, 4).flatten(0, 1).repeat({2, 1}).slice(0, 1, 1 + n);
+        },
+        [&] { return repeat_interleave(a * 0.5, 2, 0).slice(0, 1, 1 + n) + b; },
+        [&] { return sum(stack({a, b, a}, 1), 1) * 0.25; },
+        [&] { return index_select(a, 0, arange(n, device()) * 5 % n) + b; },
+        [&] { return (a * 0.5).flatten().unfold(0, n, n - 1).slice(0, 0, n) + (b + 1).diagonal(); },
+        [&] {
+          return gradient_of(
+              [&](const Tensor& x) {
+                return x.slice(1, 1) * tanh(x.slice(1, 0, -1)) * b.slice(1, 1);
+              },
+              tanh(a));
+        },
+        [&] {
+          return gradient_of([&](const Tensor& x) { return rms_norm(x, b[0], 0.5) * tanh(b); }, a);
+        },
         [&] { return dropout(a, 0.5); },
         [&] { return layer_norm(a, b[0], b[1], 0.1); },
         [&] { return batch_norm(a, b[0], b[1], {.eps = 0.1}).output; },
@@ -112,7 +122,7 @@ TEST_CASE("fused dropout draws the same numbers") {
 }
 
 TEST_CASE("random programs give what they give plainly") {
-  for (uint64_t seed = 0; seed < (device().is_cpu() ? 400 : 24); ++seed) {
+  for (uint64_t seed = 0; seed < (device().is_cpu() ? 1000 : 24); ++seed) {
     INFO(seed);
     const int64_t n = seed % 2 == 0 ? 8 : 9;
     Parameter state = Parameter::buffer(zeros({n, n}, {.device = device()}));

@@ -54,7 +54,7 @@ void multiply_in_blocks(const char* who, const Array& a, const Array& b, const A
 constexpr int64_t aligned = 8;  // elements of 16 bits
 
 bool wants_aligned_rows(const Shape& shape, DType type, Device device) {
-  return device.is_cuda() && is_floating(type) && size_of(type) == 2 && shape.back() > 16 &&
+  return device.is_cuda() && is_floating(type) && size_of(type) == 2 && shape.back() > aligned &&
          shape[shape.size() - 2] > 16 && shape.product() >= 1 << 18;
 }
 

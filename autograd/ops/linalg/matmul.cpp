@@ -23,17 +23,19 @@ Array apply_linear(const Array& x, const Array& weight, const Array& bias) {
 // A 16-bit x with float32 weights, whose gradients are never rounded to 16 bits.
 Tensor mixed_linear(const Tensor& x, const Tensor& weight, const Tensor& bias) {
   const DType type = x.dtype();
-  const Array y = apply_linear(x.array(), lowered(weight.array(), type),
+  const Tensor narrow(lowered(weight.array(), type));
+  const Array y = apply_linear(x.array(), narrow.array(),
                                bias.defined() ? lowered(bias.array(), type) : Array());
   return record(
       "linear", y, {x, weight, bias},
-      [type](Backward& b) {
+      [type, kept = weight.array().buffer().role == Buffer::Role::value ? narrow
+                                                                        : Tensor()](Backward& b) {
         const Array g = b.upstream().array().reshape(as_rows(b.upstream().shape()));
         b.give(2, Tensor(g));
-        if (b.wants(0))
-          b.give(
-              0,
-              Tensor(multiply("linear", g, lowered(b.input(1).array(), type)).reshape(b.shape(0))));
+        if (b.wants(0)) {
+          const Array w = kept.defined() ? kept.array() : lowered(b.input(1).array(), type);
+          b.give(0, Tensor(multiply("linear", g, w).reshape(b.shape(0))));
+        }
         if (b.wants(1))
           b.give(1, Tensor(multiply("linear", g.transpose(0, 1),
                                     b.input(0).array().reshape(as_rows(b.shape(0))), {},

@@ -31,8 +31,9 @@ void give_gradients(Backward& b, call::Lstm call, DType weight_type) {
   dispatch(device, call);
   b.give(0, Tensor(call.dgates.reshape(b.shape(0))));
   if (b.wants(1))
-    b.give(1, Tensor(multiply("lstm", by_direction(call.dgates).transpose(1, 2),
-                              by_direction(previous), {}, weight_type == DType::float32)));
+    b.give(1,
+           Tensor(multiply("lstm", by_direction(call.dgates).transpose(1, 2),
+                           by_direction(previous), {}, {.wide = weight_type == DType::float32})));
   b.give(2, Tensor(call.dfirst_h));
   b.give(3, Tensor(call.dfirst_c));
 }

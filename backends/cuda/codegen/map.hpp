@@ -34,13 +34,18 @@ struct KernelForm {
   uint8_t ahead;       // rows that `run_rows` has in flight
   uint8_t rows_warps;  // the most in a block for `run_rows`, or 0 for `run_map`
   bool wide_index, is_tiled;
+  int8_t product = -1;
 };
 
 /// How a `Map` or a `Fused` is spread over threads.
 struct MapLaunch {
   explicit MapLaunch(const call::Map& call);
   explicit MapLaunch(const call::Fused& call);
+  /// For a matmul's kernel, which hands the program its input number `product`.
+  MapLaunch(const call::Fused& call, int product);
 
+  /// The `Body` that map_support.hpp describes, and a whole kernel with it.
+  std::string body() const;
   std::string source() const;
   /// Equal for equal sources, and quicker to make.
   std::string signature() const;

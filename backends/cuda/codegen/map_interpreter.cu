@@ -78,11 +78,8 @@ __device__ uint64_t run_step(const Work& work, const Program::Step& step, const 
       return to_word(load_lane<decltype(zero)>(work.data[step.a], at, step.type));
     });
   }
-  if ((step.op == Scalar::sigmoid || step.op == Scalar::silu) &&
-      (step.type == DType::float16 || step.type == DType::bfloat16)) {
-    const auto a = from_word<float>(values[step.a]);
-    return to_word(scalar::narrow_sigmoid(a) * (step.op == Scalar::silu ? a : 1));
-  }
+  if (has_narrow_form(step.op, step.type))
+    return to_word(narrow(step.op, from_word<float>(values[step.a])));
   return with_lane(lane_of(work.program.steps[step.a].type), [&](auto zero) {
     using T = decltype(zero);
     return compute(step, from_word<T>(values[step.a]), from_word<T>(values[step.b]));

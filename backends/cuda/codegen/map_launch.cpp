@@ -46,6 +46,12 @@ MapLaunch::MapLaunch(const call::Fused& call) : program(call.program) {
   plan(call.inputs, call.outputs, call.has_rows(), call.groups());
 }
 
+MapLaunch::MapLaunch(const call::Fused& call, int product) : program(call.program) {
+  form.sums = static_cast<uint8_t>(call.sums.size());
+  form.product = static_cast<int8_t>(product);
+  plan(call.inputs, call.outputs, true);
+}
+
 int64_t MapLaunch::widest_row(const call::Fused& call) {
   return most_threads * dividing(call.shape().back(), 8);
 }
@@ -78,7 +84,9 @@ void MapLaunch::plan(std::span<const Array> inputs, std::span<const Array> outpu
   int64_t count = 16 / widest;  // 16-byte accesses
   const bool by_rows =
       has_rows || (has_fixed_row && !form.is_tiled && width % 4 == 0 && rows >= 1024);
-  if (by_rows) {
+  if (form.product >= 0) {
+    count = 8;
+  } else if (by_rows) {
     count = dividing(width, program.has(Scalar::row_total) && width > most_threads * count
                                 ? 8
                                 : std::min<int64_t>(count, 8));
@@ -91,6 +99,7 @@ void MapLaunch::plan(std::span<const Array> inputs, std::span<const Array> outpu
   form.rank = static_cast<uint8_t>(layout.rank);
   form.count = static_cast<uint8_t>(count);
   form.ahead = by_rows && read * count <= 16 && program.step_count <= 16 ? 4 : 1;
+  if (form.product >= 0) form.ahead = read == 2 ? 2 : (read <= 6 ? 8 : (read <= 12 ? 4 : 2));
   arguments.items = by_rows || form.is_tiled ? rows / groups : rows * ceil_div(width, count);
   form.wide_index = arguments.items * groups > INT32_MAX;
   std::copy_n(layout.sizes, layout.rank, arguments.sizes);

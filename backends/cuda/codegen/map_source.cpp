@@ -26,8 +26,8 @@ std::string value_of(const Program::Step& step, int number) {
   const auto [stored, lane] = names_of(step.type);
   const std::string a = message("v", step.a, "[i]");
   const std::string b = message("v", step.b, "[i]");
-  if (size_of(step.type) == 2 && (step.op == Scalar::sigmoid || step.op == Scalar::silu))
-    return message("scalar::narrow_sigmoid(", a, ")", step.op == Scalar::silu ? " * " + a : "");
+  if (has_narrow_form(step.op, step.type))
+    return message("narrow(Scalar::", info_of(step.op).name, ", ", a, ")");
   switch (step.op) {
     case Scalar::load:
       return message("in.x", step.a, ".at[i]");
@@ -56,7 +56,7 @@ std::string value_of(const Program::Step& step, int number) {
 
 }  // namespace
 
-std::string MapLaunch::source() const {
+std::string MapLaunch::body() const {
   const auto access = [&](int k) {
     return std::array{"Access::packed", "Access::repeated",
                       "Access::strided"}[static_cast<size_t>(form.operands[k].access)];
@@ -74,6 +74,7 @@ std::string MapLaunch::source() const {
     steps += message("REEL_STEP(", lane, ", v", i, ", ", value_of(step, i), ");\n");
     if (step.op != Scalar::load) continue;
     members += message("Stored<", stored, ", N> x", step.a, ";\n");
+    if (step.a == form.product) continue;
     fetches += message("if (", form.operands[step.a].fixed ? "" : "!", "fixed) load<",
                        access(step.a), ">(in.x", step.a, ", ", address(step.a), ");\n");
   }
@@ -86,15 +87,14 @@ std::string MapLaunch::source() const {
                                    address(operand), ", place);\n")
                          : message("sums.add(", k - outputs, ", v", result, ", place.live);\n");
   }
-  const int threads = form.rows_warps > 0 ? 32 * form.rows_warps : 256;
-  const std::string shape = message("<Body, ", form.wide_index ? "long long" : "unsigned", ", ",
-                                    form.rank, ", ", form.count);
+  const std::string product =
+      form.product < 0 ? ""
+                       : message("__device__ static auto& product(Inputs<8>& in) { return in.x",
+                                 form.product, "; }\n");
   return message(
-      "#include <reel/backends/cuda/codegen/map_support.hpp>\n"
       "using namespace reel;\nusing namespace reel::cuda;\n"
       "struct Body {\ntemplate <int N> struct Inputs {\n",
-      members,
-      "};\n"
+      members, "};\n", product,
       "template <bool fixed, int N, class Where>\n__device__ static void fetch(Inputs<N>& in, "
       "const Where& place) {\n",
       fetches,
@@ -102,13 +102,21 @@ std::string MapLaunch::source() const {
       "template <int N, class Where, class Totals>\n__device__ static void run(const Inputs<N>& "
       "in, const Where& place, Totals& sums) {\n"
       "const MapArguments& map = place.map;\n",
-      steps,
-      "}\n};\n"
-      "extern \"C\" __global__ void __launch_bounds__(",
-      threads, ") kernel(const __grid_constant__ MapArguments map) {\n",
-      form.rows_warps > 0 ? message("run_rows", shape, ", ", threads, ", ", form.ahead, ", ",
-                                    form.sums, ">(map, ", program.input_count + outputs, ")")
-                          : message(form.is_tiled ? "run_tiles" : "run_map", shape, ">(map)"),
+      steps, "}\n};\n");
+}
+
+std::string MapLaunch::source() const {
+  const int threads = form.rows_warps > 0 ? 32 * form.rows_warps : 256;
+  const std::string shape = message("<Body, ", form.wide_index ? "long long" : "unsigned", ", ",
+                                    form.rank, ", ", form.count);
+  return message(
+      "#include <reel/backends/cuda/codegen/map_support.hpp>\n", body(),
+      "extern \"C\" __global__ void __launch_bounds__(", threads,
+      ") kernel(const __grid_constant__ MapArguments map) {\n",
+      form.rows_warps > 0
+          ? message("run_rows", shape, ", ", threads, ", ", form.ahead, ", ", form.sums, ">(map, ",
+                    program.input_count + program.output_count - form.sums, ")")
+          : message(form.is_tiled ? "run_tiles" : "run_map", shape, ">(map)"),
       ";\n}\n");
 }
 

@@ -3,6 +3,7 @@
 // the program on them.
 #pragma once
 
+#include <reel/backends/cuda/codegen/narrow_math.hpp>
 #include <reel/core/algorithms/philox.hpp>
 #include <reel/core/detail/element.hpp>
 #include <reel/core/detail/scalar.hpp>
@@ -166,7 +167,7 @@ __device__ void run_tiles(const MapArguments& map) {
 /// A thread's sums down its columns, and the sums across a row that it makes with the others in x.
 template <int N, int Count>
 struct Sums {
-  float down[Count > 0 ? Count : 1][N] = {};
+  alignas(16) float down[Count > 0 ? Count : 1][N] = {};
   int turn = 0;
 
   __device__ void add(int which, const float (&values)[N], bool live) {

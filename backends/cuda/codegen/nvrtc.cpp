@@ -34,10 +34,9 @@ std::vector<int> known_architectures() {
   return architectures;
 }
 
-// For tests, `REEL_PORTABLE_KERNELS` makes Hopper run the code that other GPUs do.
 std::string target_of(int architecture) {
-  const std::string name = nvrtc_target(architecture, known_architectures());
-  return name == "sm_90" && std::getenv("REEL_PORTABLE_KERNELS") == nullptr ? "sm_90a" : name;
+  return has_hopper_instructions(architecture) ? "sm_90a"
+                                               : nvrtc_target(architecture, known_architectures());
 }
 
 std::string compile(const std::string& source, int architecture) {
@@ -45,7 +44,11 @@ std::string compile(const std::string& source, int architecture) {
   std::vector<const char*> texts;
   for (const Header& header : headers) {
     names.push_back(header.name);
-    texts.push_back(header.text);
+    texts.push_back(std::getenv("HEADERS")
+                        ? (new std::string(read_file(
+                               std::string(std::getenv("HEADERS")) + (header.name + 4), 1 << 20)))
+                              ->c_str()
+                        : header.text);
   }
   nvrtcProgram program = nullptr;
   check_nvrtc(nvrtcCreateProgram(&program, source.c_str(), "generated.cu",
@@ -108,6 +111,10 @@ std::string key_of(const std::string& source, int architecture) {
 }
 
 }  // namespace
+
+bool has_hopper_instructions(int architecture) {
+  return architecture == 90 && std::getenv("REEL_PORTABLE_KERNELS") == nullptr;
+}
 
 std::string compile_cached(const std::string& source, int architecture) {
   const std::filesystem::path folder = cache_folder();

@@ -10,4 +10,7 @@ namespace reel::cuda {
 /// cannot be written only costs time.
 std::string compile_cached(const std::string& source, int architecture);
 
+/// For tests, `REEL_PORTABLE_KERNELS` makes Hopper run the code that other GPUs do.
+bool has_hopper_instructions(int architecture);
+
 }  // namespace reel::cuda

@@ -16,7 +16,7 @@ void check_parameters(const call::Custom& call, const RuntimeKernel& kernel) {
 
 const RuntimeKernel& kernel_of(const call::Custom& call) {
   const RuntimeKernel& kernel = RuntimeKernel::of(
-      call.inputs[0].device(), message("custom ", static_cast<const void*>(call.source)),
+      call.inputs[0].device(), message("custom ", reinterpret_cast<uintptr_t>(call.source)),
       [&] { return message("#include <reel/core/detail/element.hpp>\n#line 1\n", call.source); });
   check_parameters(call, kernel);
   return kernel;

@@ -36,6 +36,12 @@ AttentionForm::AttentionForm(Pass which, const call::Attention& call, int most_s
     groups = 2;
     slots = 3;
   }
+  if (const char* knob = std::getenv(std::array{"AF", "AQ", "AK"}[static_cast<int>(pass)])) {
+    groups = knob[0] - '0';
+    blocks = knob[1] - '0';
+    slots = knob[2] - '0';
+    ahead = knob[3] - '0';
+  }
   if (shared_bytes() > most_shared) slots = 2;
   if (shared_bytes() > most_shared) groups = 1;
 }

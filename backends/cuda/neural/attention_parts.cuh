@@ -10,14 +10,8 @@ namespace reel::cuda::attention {
 using namespace tiles;
 using Span = QueryNotes::Span;
 
-inline constexpr float log2_e = 1.44269504F;
 inline constexpr int most_int = 0x7fffffff;
 #define REEL_INFINITY __int_as_float(0x7f800000)
-
-__device__ inline float power_of_2(float x) {
-  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
-  return x;
-}
 
 template <class T>
 __device__ T* row_of(const Strided& x, int sample, int head, int row) {

@@ -6,6 +6,7 @@
 #include <cublasLt.h>
 
 #include <algorithm>
+#include <reel/backends/cuda/neural/matmul_epilogue.hpp>
 #include <reel/backends/cuda/neural/matmul_errata.hpp>
 #include <reel/backends/cuda/neural/matmul_plain.hpp>
 #include <reel/backends/cuda/runtime/capabilities.hpp>
@@ -229,6 +230,7 @@ auto with_plan(const call::Matmul& call, Use use) {
 }
 
 void multiply(const call::Matmul& call) {
+  if (multiply_within_limit(call)) return;
   with_plan(call, [&](const Blas& blas, const Plan* plan) {
     if (plan == nullptr) return multiply_plainly(call);
     if (call.bias.defined() && !fuses_bias(call)) {

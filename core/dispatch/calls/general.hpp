@@ -22,6 +22,13 @@ struct Fused {
   std::vector<Array> sums;
   Array workspace;
 
+  static Fused copying(const Array& from, const Array& to) {
+    Fused copy{.inputs = {from}, .outputs = {to}};
+    copy.program.steps[0] = {Scalar::load, from.dtype(), 0, 0, 0};
+    copy.program.step_count = copy.program.input_count = copy.program.output_count = 1;
+    return copy;
+  }
+
   const Array& first() const { return outputs.empty() ? inputs[0] : outputs[0]; }
   const Shape& shape() const { return first().shape(); }
   int64_t groups() const { return sums.empty() ? 1 : sums[0].size(0); }

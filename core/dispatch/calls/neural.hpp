@@ -1,7 +1,7 @@
 // The coarse calls of layers and optimizers. A backend may leave one out, or decline a call.
 #pragma once
 
-#include <reel/core/array.hpp>
+#include <reel/core/dispatch/calls/general.hpp>
 #include <vector>
 
 namespace reel::call {
@@ -45,6 +45,22 @@ struct Matmul {
     v.fixed(a_form.transposed, a_form.leading, b_form.transposed, b_form.leading, wide, relu,
             limits_terms);
     v.read(a, b, bias, addend, limit).write(out);
+  }
+};
+
+/// A matmul whose `out` is not stored, but handed to a program of its shape, as the input with the
+/// number `product`. Only a compiled step makes one.
+struct MatmulEpilogue {
+  Matmul matmul;
+  Fused epilogue;
+  int product;
+  Array workspace;
+
+  void list(auto& v) {
+    v.read(matmul.a, matmul.b, matmul.bias).write(epilogue.outputs, epilogue.sums);
+    for (int k = 0; k < std::ssize(epilogue.inputs); ++k) {
+      if (k != product) v.read(epilogue.inputs[k]);
+    }
   }
 };
 

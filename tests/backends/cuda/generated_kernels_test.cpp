@@ -1,5 +1,7 @@
 #include <reel/backends/cuda/codegen/map.hpp>
 #include <reel/backends/cuda/codegen/nvrtc.hpp>
+#include <reel/backends/cuda/neural/attention_form.hpp>
+#include <reel/backends/cuda/neural/matmul_form.hpp>
 #include <reel/core/map.hpp>
 
 #include "support/entries.hpp"
@@ -61,6 +63,9 @@ TEST_CASE("every kind of step and of access compiles, and sizes are not in the s
     });
   };
   CHECK(compiles(mixed(5)));
+  const std::string turned = source_of([] { blank({64, 64}).transpose(0, 1).clone(); });
+  CHECK(turned.find("run_tiles") != std::string::npos);
+  CHECK(compiles(turned));
   CHECK(mixed(5) == mixed(700));
 }
 
@@ -74,10 +79,44 @@ TEST_CASE("fused programs compile: sums down and across, and random numbers") {
     compile([&](const Tensor& x) {
       Tape tape;
       const Tensor w = tape.watch(weight);
-      return tape.backward(batch_norm(layer_norm(dropout(silu(x), 0.1), w, w), w, w).output,
+      const Tensor y = softmax(index_select(x, 0, arange(2000)) +
+                               x.reshape({width, 2000}).transpose(0, 1).contiguous());
+      return tape.backward(batch_norm(layer_norm(dropout(silu(y), 0.1), w, w), w, w).output,
                            {.upstream = x})[w];
     })(Tensor(blank({2000, width}, DType::bfloat16)));
   }
-  CHECK(sources.size() >= 12);
+  CHECK(sources.size() >= 9);
+  for (const std::string& source : sources) CHECK(compiles(source));
+}
+
+TEST_CASE("attention's kernels compile for Ampere and Hopper, and fit their shared memory") {
+  using Pass = cuda::AttentionForm::Pass;
+  for (const auto& [architecture, size, shared] :
+       {std::array{80, 128, 162 << 10}, {hopper, 40, 226 << 10}, {hopper, 256, 226 << 10}}) {
+    const Array q =
+        blank({1, 1, 2, size}, architecture == hopper ? DType::bfloat16 : DType::float16);
+    const call::Attention call{.q = q, .mask = q, .bias = q, .dropout = 0.1, .dbias = q};
+    for (const Pass pass : {Pass::forward, Pass::query_gradient, Pass::key_gradient}) {
+      const cuda::AttentionForm form(pass, call, shared);
+      CHECK(form.shared_bytes() <= shared);
+      CHECK(cuda::compile_cached(form.source(), architecture).starts_with("\177ELF"));
+    }
+  }
+}
+
+TEST_CASE("a matmul with a program compiles, and takes the activations of a layer's two passes") {
+  static std::vector<std::string> sources;
+  const Without<call::MatmulEpilogue> restore(false);
+  const Without<call::Matmul> restore_plain(false);
+  table(device()).entry<call::Matmul>() = {[](const call::Matmul&) {}};
+  table(device()).entry<call::MatmulEpilogue>() = {
+      [](const call::MatmulEpilogue& call) { sources.push_back(cuda::MatmulForm(call).source()); }};
+  nn::Sequential net(nn::Linear(64, 256), gelu, nn::Linear(256, 64));
+  compile([&](const Tensor& x) {
+    const Autocast mixed;
+    Tape tape;
+    return tape.backward(net(x), {.upstream = x});
+  })(Tensor(blank({128, 64}, DType::bfloat16)));
+  CHECK(sources.size() == 2);
   for (const std::string& source : sources) CHECK(compiles(source));
 }

@@ -166,3 +166,16 @@ TEST_CASE("bad convolutions are refused") {
   CHECK(throws([&] { conv1d(x, zeros({4, 3, 3}), {}, {.stride = 0}); }, "the stride is [0]"));
   CHECK(throws([&] { conv2d(x, zeros({4, 3, 3})); }, "each needs 4 axes"));
 }
+
+TEST_CASE("float32 is rounded to TF32 only when that is asked for" * doctest::skip(on_cpu())) {
+  const Tensor x = full({4, 16, 16, 256}, 1 + 0x1p-13, {.device = device()});
+  const Tensor weight = ones({256, 256, 2, 2}, options_of(x)) / 1024;
+  const auto results = [&] {
+    return stack(
+        {amax(linear(x, weight.flatten(1).slice(1, 0, 256) * 4)), amax(conv2d(x, weight))});
+  };
+  CHECK(close(results(), {1 + 0x1p-13, 1 + 0x1p-13}, 2e-5));
+  set_tuning({.tf32 = true});
+  CHECK(close(results(), {1, 1}));
+  set_tuning({});
+}
