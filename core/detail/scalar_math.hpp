@@ -36,9 +36,10 @@ REEL_SHARED bool is_negative(T x) {
 #define REEL_FLOAT64_FROM_LIBM(name) REEL_SHARED double name(double x) { return ::name(x); }
 #define REEL_FLOAT32_FROM_LIBM(name) REEL_SHARED float name(float x) { return ::name##f(x); }
 #define REEL_ALWAYS_LIBM(X) \
-  X(sqrt) X(exp2) X(log2) X(log10) X(erfc) X(floor) X(ceil) X(rint) X(trunc) \
-  X(sin) X(cos) X(tan) X(asin) X(acos) X(atan) X(sinh) X(cosh) X(asinh) X(acosh) X(atanh)
-#define REEL_OURS_ON_HOST(X) X(exp) X(expm1) X(log) X(log1p) X(tanh) X(erf)
+  X(sqrt) X(erfc) X(floor) X(ceil) X(rint) X(trunc) \
+  X(asin) X(acos) X(atan) X(sinh) X(cosh) X(asinh) X(acosh) X(atanh)
+#define REEL_OURS_ON_HOST(X) \
+  X(exp) X(exp2) X(expm1) X(log) X(log2) X(log10) X(log1p) X(tanh) X(erf) X(sin) X(cos) X(tan)
 REEL_ALWAYS_LIBM(REEL_FLOAT64_FROM_LIBM)
 REEL_ALWAYS_LIBM(REEL_FLOAT32_FROM_LIBM)
 REEL_OURS_ON_HOST(REEL_FLOAT64_FROM_LIBM)
@@ -61,17 +62,29 @@ REEL_OURS_ON_HOST(REEL_FLOAT32_FROM_LIBM)
 // ln(2) in two parts, of which the first times an exponent is exact.
 inline constexpr float ln2_high = 0x1.62e4p-1F, ln2_low = 0x1.7f7d1cp-20F;
 
-REEL_SHARED float exp(float x) {
-  // x = n ln(2) + r; adding 1.5 * 2^23 rounds to an integer, and 2^n is applied in two halves so
-  // that subnormal and infinite results come out right.
-  const float shifted = x * 1.44269504F + 0x1.8p23F;
-  const float n = shifted - 0x1.8p23F;
-  const float r = (x - n * ln2_high) - n * ln2_low;
-  const auto whole = static_cast<int>(bits_as<unsigned>(shifted) - 0x4b400000U);
+// Adding this rounds a float to an integer, which is then in the sum's low bits.
+inline constexpr float rounder = 0x1.8p23F;
+
+/// x 2^n, given n + `rounder`. Two factors make subnormal and infinite results come out right.
+REEL_SHARED float scaled(float x, float shifted) {
+  const auto whole = static_cast<int>(bits_as<unsigned>(shifted) - bits_as<unsigned>(rounder));
   const auto first = bits_as<float>(static_cast<unsigned>((whole >> 1) + 127) << 23);
   const auto second = bits_as<float>(static_cast<unsigned>(whole - (whole >> 1) + 127) << 23);
-  const float value = exp_near_zero(r) * first * second;
+  return x * first * second;
+}
+
+REEL_SHARED float exp(float x) {
+  // x = n ln(2) + r
+  const float shifted = x * 1.44269504F + rounder;
+  const float n = shifted - rounder;
+  const float value = scaled(exp_near_zero((x - n * ln2_high) - n * ln2_low), shifted);
   return x < -104.F ? 0.F : (x > 89.F ? __builtin_inff() : value);
+}
+
+REEL_SHARED float exp2(float x) {
+  const float shifted = x + rounder;
+  const float value = scaled(exp_near_zero((x - (shifted - rounder)) * 0.693147181F), shifted);
+  return x < -151.F ? 0.F : (x > 129.F ? __builtin_inff() : value);
 }
 
 REEL_SHARED float expm1(float x) {
@@ -80,19 +93,39 @@ REEL_SHARED float expm1(float x) {
   return __builtin_fabsf(x) < 0.346F ? near : far;
 }
 
+/// ln(x) = n ln(2) + rest. For x that is not positive and finite, `rest` is -inf, inf or NaN.
+struct Logarithm {
+  float n, rest;
+
+  REEL_SHARED explicit Logarithm(float x) {
+    // x = 2^n (1 + f), with 1 + f from sqrt(1/2) to sqrt(2), where the polynomial is a minimax fit.
+    const bool tiny = x < 0x1p-126F;
+    const auto word = bits_as<unsigned>(tiny ? x * 0x1p23F : x);
+    const int whole = static_cast<int>(word - 0x3f3504f3U) >> 23;
+    const float f = bits_as<float>(word - (static_cast<unsigned>(whole) << 23)) - 1.F;
+    const float z = f * f;
+    const float high = 0.142017409F - f * 0.131602213F + z * (0.12761724F - f * 0.0763458312F);
+    const float low = 0.333333313F - f * 0.250008225F + z * (0.200012267F - f * 0.166233525F);
+    const float value = f + z * (f * (low + z * z * high) - 0.5F);
+    const float special = x == 0.F ? -__builtin_inff() : (x < 0.F ? __builtin_nanf("") : x);
+    n = static_cast<float>(tiny ? whole - 23 : whole);
+    rest = bits_as<unsigned>(x) - 1U < 0x7f7fffffU ? value : special;
+  }
+};
+
 REEL_SHARED float log(float x) {
-  // x = 2^n m with m in [sqrt(1/2), sqrt(2)), and ln(m) = 2 atanh(s) for s = (m - 1) / (m + 1).
-  const bool tiny = x < 0x1p-126F;
-  const auto word = bits_as<unsigned>(tiny ? x * 0x1p23F : x);
-  const int whole = static_cast<int>(word - 0x3f3504f3U) >> 23;
-  const float f = bits_as<float>(word - (static_cast<unsigned>(whole) << 23)) - 1.F;
-  const float n = static_cast<float>(whole) - (tiny ? 23.F : 0.F);
-  const float s = f / (2.F + f);
-  const float z = s * s;
-  const float tail = z * (2.F / 3 + z * (2.F / 5 + z * (2.F / 7 + z * (2.F / 9))));
-  const float value = n * ln2_high + (f - (s * (f - tail) - n * ln2_low));  // 2 s = f - s f
-  const float special = x == 0.F ? -__builtin_inff() : (x < 0.F ? __builtin_nanf("") : x);
-  return ((x > 0.F) & (x < __builtin_inff())) ? value : special;
+  const Logarithm parts(x);
+  return parts.n * ln2_high + (parts.rest + parts.n * ln2_low);
+}
+
+REEL_SHARED float log2(float x) {
+  const Logarithm parts(x);
+  return parts.n + parts.rest * 1.44269504F;
+}
+
+REEL_SHARED float log10(float x) {
+  const Logarithm parts(x);
+  return static_cast<float>(parts.n * 0.3010299956639812 + parts.rest * 0.4342944819032518);
 }
 
 REEL_SHARED float log1p(float x) {
@@ -102,9 +135,49 @@ REEL_SHARED float log1p(float x) {
 }
 
 REEL_SHARED float tanh(float x) {
-  const float e = expm1(-2.F * __builtin_fabsf(x));
+  // With -2 |x| = n ln(2) + r, e is exp(-2 |x|) - 1. From 10 on, the result rounds to 1.
+  const float size = __builtin_fabsf(x);
+  const float twice = -2.F * (size > 10.F ? 10.F : size);
+  const float shifted = twice * 1.44269504F + rounder;
+  const float n = shifted - rounder;
+  const auto power = bits_as<float>((bits_as<unsigned>(shifted) + 127U) << 23);
+  const float e = power * expm1_near_zero((twice - n * ln2_high) - n * ln2_low) + (power - 1.F);
   return __builtin_copysignf(e / (e + 2.F), x);
 }
+
+/// |x| / (2 pi) less the nearest integer. The factor is in pieces of 27 bits, whose products with a
+/// float are exact, so even the largest x needs no branch.
+REEL_SHARED double turns_of(float x) {
+  const double size = __builtin_fabsf(x);
+  // Unlike `rint`, this vectorises everywhere. From 2^51 on it may leave a whole turn for the next.
+  const auto fraction = [](double turns) { return turns - ((turns + 0x1.8p52) - 0x1.8p52); };
+  double turns = fraction(size * 0x1.45f306cp-3);
+  turns = fraction(turns + size * 0x1.c9c8828p-31);
+  turns = fraction(turns + size * 0x1.29fc27p-58);
+  turns = fraction(turns + size * 0x1.5f47d4cp-84);
+  turns = fraction(turns + size * 0x1.3770368p-112);
+  return turns + size * 0x1.6295993c43904p-138;
+}
+
+/// sin(2 pi t) for |t| <= 1/4, by a minimax fit.
+REEL_SHARED double sin_of_turns(double t) {
+  const double z = t * t;
+  const double tail = 81.6022308461 + z * (-76.5749808093 + z * 39.7108170498);
+  return t * (6.28318527378 + z * (-41.341677474 + z * tail));
+}
+
+/// Without rounding to float32.
+REEL_SHARED double wide_sin(float x) {
+  const double t = turns_of(x);
+  const double folded = __builtin_fabs(t) > 0.25 ? __builtin_copysign(0.5, t) - t : t;
+  return sin_of_turns(folded) * __builtin_copysignf(1.F, x);
+}
+
+REEL_SHARED double wide_cos(float x) { return sin_of_turns(0.25 - __builtin_fabs(turns_of(x))); }
+
+REEL_SHARED float sin(float x) { return static_cast<float>(wide_sin(x)); }
+REEL_SHARED float cos(float x) { return static_cast<float>(wide_cos(x)); }
+REEL_SHARED float tan(float x) { return static_cast<float>(wide_sin(x) / wide_cos(x)); }
 
 REEL_SHARED float erf(float x) {
   // Minimax fits: of erf(x) / x - 1 in x^2 up to 1, and of ln(erfc(x)) in x - 1 from there to 4.
