@@ -43,15 +43,18 @@ struct Entry {
   X(Random, "random")                      \
   X(RaiseFault, "check")                   \
   X(SortedScatter, "scatter")              \
+  X(ArgExtreme, "argmax")                  \
   X(Matmul, "matmul")                      \
   X(Convolution, "convolution")            \
   X(MaxPool, "max_pool")                   \
+  X(Resample, "resample")                  \
+  X(Differences, "cdist")                  \
   X(CrossEntropy, "cross_entropy")         \
   X(CrossEntropyGradient, "cross_entropy") \
   X(LayerNorm, "layer_norm")               \
   X(LayerNormGradient, "layer_norm")       \
   X(Attention, "attention")                \
-  X(Lstm, "lstm")                          \
+  X(Recurrent, "recurrent")                \
   X(SumSquares, "gradient norm")           \
   X(AdamW, "adamw")                        \
   X(CtcRecursions, "ctc")                  \

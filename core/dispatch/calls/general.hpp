@@ -62,9 +62,11 @@ struct Sort {
   Array x;      // [rows, length], contiguous, of a lane type
   Array order;  // int64 [rows, the first so many], contiguous
   bool descending;
+  /// If not 0, x holds integers from 0 that have only so many bits. Any others may land anywhere.
+  int bits = 0;
   Array workspace;
 
-  void list(auto& v) { v.fixed(descending).read(x).write(order); }
+  void list(auto& v) { v.fixed(descending, bits).read(x).write(order); }
 };
 
 /// Writes the positions at which `mask` is true, in order.
@@ -123,13 +125,24 @@ struct RaiseFault {
 };
 
 /// A `Scatter` that is told the order of its index, so that each target can have its own thread.
-/// Unlike the others here, it is optional.
+/// It is optional. It also takes 16-bit floats, whose totals it rounds once.
 struct SortedScatter {
   Scatter scatter;
   Array order;  // int64, of the index's shape: the result of `Sort` along the axis
 
   static constexpr bool reports_faults = true;
   void list(auto& v) { scatter.list(v.read(order)); }
+};
+
+/// The position along the middle axis of the first NaN, or else of the first largest or smallest
+/// element. It is optional.
+struct ArgExtreme {
+  bool largest;
+  Array x;    // [outer, length, inner], contiguous
+  Array out;  // int64 [outer, inner], contiguous
+  Array workspace;
+
+  void list(auto& v) { v.fixed(largest).read(x).write(out); }
 };
 
 }  // namespace reel::call

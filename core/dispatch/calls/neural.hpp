@@ -56,10 +56,10 @@ struct Convolution {
   int64_t groups;
   Array workspace;
 
-  /// Whether it is a 1-D convolution of each channel alone, with stride and dilation 1.
-  bool is_depthwise_1d() const {
-    return x.rank() == 3 && groups == x.size(2) && groups == weight.size(0) && stride[0] == 1 &&
-           dilation[0] == 1;
+  /// Whether it convolves each channel alone, in 1 or 2 dimensions and without dilation.
+  bool is_depthwise() const {
+    return x.rank() <= 4 && groups == x.size(-1) && groups == weight.size(0) &&
+           dilation.product() == 1;
   }
 
   void list(auto& v) {
@@ -82,6 +82,43 @@ struct MaxPool {
     v.fixed(gradient, kernel, stride, padding, dilation);
     v.write_if(gradient, x).write_if(!gradient, y, choices);
   }
+};
+
+/// Average pooling or interpolation: along each axis, an output is a weighted sum of a run of
+/// inputs. The `adjoint` writes x from y, and is the gradient. Both are contiguous and not empty,
+/// and every size fits well in 32 bits. A backend that takes one direction takes the other.
+struct Resample {
+  enum class Kind { pool, pool_without_padding, adaptive_pool, nearest, linear, cubic };
+  Kind kind;
+  bool align_corners = false;
+  Dims kernel{1, 1, 1}, stride{1, 1, 1}, padding{0, 0, 0};  // for the first two kinds
+  bool adjoint = false;
+  Array x, y;  // [batch, depth, height, width, channels]
+  Array workspace;
+
+  void list(auto& v) {
+    v.fixed(kind, align_corners, kernel, stride, padding, adjoint);
+    v.write_if(adjoint, x).write_if(!adjoint, y);
+  }
+};
+
+/// Sums over differences, in the pattern of a matmul, for distances and their gradients. All are
+/// float32, contiguous and not empty.
+struct Differences {
+  /// What out[i, j] adds up, from l = left[i, k] and r = right[k, j].
+  enum class Term {
+    square,               // (l - r)^2
+    absolute,             // |l - r|
+    weighted_difference,  // r (origin[i, j] - l)
+    weighted_sign,        // r sign(origin[i, j] - l)
+  };
+  Term term;
+  Array left;    // [batch, m, inner]
+  Array right;   // [batch, inner, n]
+  Array origin;  // as out, for the weighted terms
+  Array out;     // [batch, m, n]
+
+  void list(auto& v) { v.fixed(term).read(left, right, origin).write(out); }
 };
 
 /// Each row's cross-entropy. All are contiguous and not empty. A bad target is a fault.

@@ -35,35 +35,42 @@ struct Attention {
   }
 };
 
-/// The recursion of one LSTM layer, in one or two directions, of which the second runs backwards;
-/// or, given `dgates`, the recursion of its gradient. A backend that takes the forward takes that
-/// too. All arrays are contiguous and not empty, and those not said to be float32 are of one type.
-/// A frame past its sample's length hands the state on, and has zeros in `y` and `dgates`.
-struct Lstm {
-  /// [batch, time, directions, 4 * hidden]. The forward finds the input's share and both biases
-  /// there, and leaves the four gates' values, in PyTorch's order.
+/// The recursion of one LSTM or GRU layer, in one or two directions, of which the second runs
+/// backwards; or, given `dgates`, the recursion of its gradient. A backend that takes the forward
+/// takes that too. All arrays are contiguous and not empty, and those not said to be float32 are of
+/// one type. A frame past its sample's length hands the state on, and has zeros in `y` and in the
+/// gates' gradients. Only an LSTM has the arrays of c.
+struct Recurrent {
+  enum class Cell { lstm, gru };
+  Cell cell;
+  /// [batch, time, directions, gates * hidden]. The forward finds the input's share there, with an
+  /// LSTM's two biases or a GRU's first, and leaves the gates' values, in PyTorch's order.
   Array gates;
-  Array weight;            // [directions, 4 * hidden, hidden]
+  Array weight;            // [directions, gates * hidden, hidden]
+  Array bias;              // float32 [directions, gates * hidden]: of the state's share, in a GRU
   Array lengths;           // int32 [batch]; optional
   Array first_h, first_c;  // float32 [directions, batch, hidden]
 
-  // The forward writes these. The gradient reads only `cells`.
-  Array y;               // [batch, time, directions, hidden]
-  Array previous;        // as y: the h with which each frame is entered
-  Array cells;           // float32, of y's shape: the c with which each frame is left
+  // The forward writes these. The gradient reads only `previous` and `cells`.
+  Array y;         // [batch, time, directions, hidden]
+  Array previous;  // as y: the h with which each frame is entered
+  /// float32, of y's shape: the c with which each frame is left, or in a GRU the state's share of
+  /// the last gate.
+  Array cells;
   Array last_h, last_c;  // as the first
 
   Array dy;                  // as y
   Array dlast_h, dlast_c;    // as the first
-  Array dgates;              // as gates: the gradient of what the forward found there
+  Array dgates;              // as gates: the gradient of the state's share
+  Array dinputs;             // likewise of the input's share, in a GRU, where the two differ
   Array dfirst_h, dfirst_c;  // as the first
   Array workspace;
 
   void list(auto& v) {
     const bool forward = !dgates.defined();
-    v.access(true, forward, gates).read(weight, lengths, first_h, first_c);
+    v.fixed(cell).access(true, forward, gates).read(weight, bias, lengths, first_h, first_c);
     v.write_if(forward, y, previous, cells, last_h, last_c);
-    v.read(dy, dlast_h, dlast_c).write(dgates, dfirst_h, dfirst_c);
+    v.read(dy, dlast_h, dlast_c).write(dgates, dinputs, dfirst_h, dfirst_c);
   }
 };
 
