@@ -1,7 +1,7 @@
 #include <reel/autograd/autocast.hpp>
 #include <reel/autograd/debugging.hpp>
 #include <reel/autograd/operations.hpp>
-#include <reel/autograd/ops/neural/fused_lstm.hpp>
+#include <reel/autograd/ops/neural/fused_recurrent.hpp>
 
 namespace reel {
 namespace {
@@ -75,11 +75,9 @@ RecurrentResult recurrent(Cell cell, const Tensor& x,
   if (lengths.defined())
     live = detail::live_positions("recurrent", lengths, x.size(0), x.size(1)).unsqueeze(2);
   const Tensor input = live.defined() ? where(live, x, 0) : x;
-  if (cell == Cell::lstm) {
-    if (RecurrentResult fused = detail::fused_lstm(input, directions, lengths, initial);
-        fused.output.defined())
-      return fused;
-  }
+  if (RecurrentResult fused = detail::fused_recurrent(cell, input, directions, lengths, initial);
+      fused.output.defined())
+    return fused;
   const Tensor none =
       zeros({x.size(0), directions[0].weight_hh.size(1)}, options_of(directions[0].weight_hh));
   std::vector<Tensor> outputs;

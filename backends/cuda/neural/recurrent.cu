@@ -1,5 +1,5 @@
-// The LSTM's recursion in 16 bits, bound by latency: a frame cannot start before the last has
-// ended.
+// The recursion of an LSTM or a GRU in 16 bits, bound by latency: a frame cannot start before the
+// last has ended.
 //
 // One kernel runs all frames. A team of blocks takes one direction of 8 samples, and each block
 // keeps the weights of its own hidden units in registers throughout. For each frame it needs what
@@ -9,6 +9,7 @@
 //
 // The warps split the inner axis of the product, and their parts meet in shared memory.
 #include <reel/backends/cuda/runtime/kernel.cuh>
+#include <reel/backends/shared/recurrent_cells.hpp>
 #include <reel/core/algorithms/rounding.hpp>
 
 namespace reel::cuda {
@@ -20,24 +21,24 @@ constexpr int most_hidden = 1024;
 
 template <class T>
 struct Work {
-  T *gates, *y, *previous, *dgates;
+  T *gates, *y, *previous, *dgates, *dinputs;
   const T *weight, *dy;
   const int32_t* lengths;
-  const float *first_h, *first_c, *dlast_h, *dlast_c;
+  const float *bias, *first_h, *first_c, *dlast_h, *dlast_c;
   float *cells, *last_h, *last_c, *dfirst_h, *dfirst_c;
   int batch, time, directions, hidden, first_team;
 };
 
-// One thread's cell, and where it lies.
+// One thread's unit of one sample, and where it lies.
 template <int Units>
-struct Cell {
+struct Place {
   int direction, first_sample, first_unit, sample, unit, length;
   bool exists;
   int time, directions;
   int64_t state;  // in [directions, batch, hidden]
 
   template <class T>
-  __device__ explicit Cell(const Work<T>& work) : time(work.time), directions(work.directions) {
+  __device__ explicit Place(const Work<T>& work) : time(work.time), directions(work.directions) {
     const int members = (work.hidden + Units - 1) / Units;
     const int team = work.first_team + static_cast<int>(blockIdx.x) / members;
     direction = team % directions;
@@ -173,129 +174,139 @@ class Product {
   int inner_;
 };
 
-// A block has `Units` of up to 16384 / `Units`, so that its weights take half of the registers.
-template <class T, int Units>
+// A block has `Units` of up to 16384 / `Units`, so that an LSTM's weights take half of the
+// registers.
+template <class T, class Cell, int Units>
 __global__ void __launch_bounds__(block_threads, 1) forward(const __grid_constant__ Work<T> work) {
-  const Cell<Units> cell(work);
+  constexpr int gates = Cell::gates;
+  const Place<Units> own(work);
   const int64_t hidden = work.hidden;
-  const T* weight = work.weight + cell.direction * 4 * hidden * hidden;
-  const Product<T, 4 * Units, 16384 / Units> product(work.hidden, [&](int row, int k) -> unsigned {
-    const int unit = cell.first_unit + row % Units;
-    return unit < hidden ? weight[(row / Units * hidden + unit) * hidden + k].bits : 0;
-  });
-  const int source = cell.first_sample + product.sample();
-  float h = 0;
-  float c = 0;
-  T ahead[4] = {};
+  const T* weight = work.weight + own.direction * gates * hidden * hidden;
+  const Product<T, gates * Units, 16384 / Units> product(
+      work.hidden, [&](int row, int k) -> unsigned {
+        const int unit = own.first_unit + row % Units;
+        return unit < hidden ? weight[(row / Units * hidden + unit) * hidden + k].bits : 0;
+      });
+  const int source = own.first_sample + product.sample();
+  UnitState state{};
+  float bias[gates] = {};
+  T ahead[gates] = {};
   const auto fetch = [&](int step) {
-    for (int g = 0; g < 4; ++g)
-      ahead[g] = work.gates[(cell.row(step) * 4 + g) * hidden + cell.unit];
+    for (int g = 0; g < gates; ++g)
+      ahead[g] = work.gates[(own.row(step) * gates + g) * hidden + own.unit];
   };
-  if (cell.exists) {
-    h = work.first_h[cell.state];
-    c = work.first_c[cell.state];
-    publish(work.previous + cell.row(0) * hidden + cell.unit, h);
+  if (own.exists) {
+    state = {work.first_h[own.state], Cell::has_c ? work.first_c[own.state] : 0};
+    for (int g = 0; g < gates && !Cell::has_c; ++g)
+      bias[g] = work.bias[(own.direction * gates + g) * hidden + own.unit];
+    publish(work.previous + own.row(0) * hidden + own.unit, state.h);
     fetch(0);
   }
   for (int step = 0; step < work.time; ++step) {
-    product.apply(source < work.batch ? work.previous + cell.row(step, source) * hidden : nullptr);
-    if (!cell.exists) continue;
-    float gate[4];
-    for (int g = 0; g < 4; ++g) {
-      const float sum = ahead[g] + product.result(cell.sample - cell.first_sample,
-                                                  g * Units + cell.unit - cell.first_unit);
-      gate[g] = g == 2 ? tanhf(sum) : scalar::narrow_sigmoid(sum);
+    product.apply(source < work.batch ? work.previous + own.row(step, source) * hidden : nullptr);
+    if (!own.exists) continue;
+    float gate[gates];
+    float from_state[gates];
+    for (int g = 0; g < gates; ++g) {
+      gate[g] = ahead[g];
+      from_state[g] =
+          product.result(own.sample - own.first_sample, g * Units + own.unit - own.first_unit);
+      if constexpr (!Cell::has_c) from_state[g] += bias[g];
     }
-    const bool live = cell.frame(step) < cell.length;
-    c = live ? gate[1] * c + gate[0] * gate[2] : c;
-    h = live ? gate[3] * tanhf(c) : h;
+    const bool live = own.frame(step) < own.length;
+    const UnitState next = Cell::advance(gate, from_state, state);
+    state = {live ? next.h : state.h, live ? next.c : state.c};
     if (step + 1 < work.time) {
-      publish(work.previous + cell.row(step + 1) * hidden + cell.unit, h);
+      publish(work.previous + own.row(step + 1) * hidden + own.unit, state.h);
       fetch(step + 1);
     }
-    if (step + 4 < work.time) prefetch(work.previous + cell.row(step + 4) * hidden + cell.unit);
-    const int64_t row = cell.row(step);
-    for (int g = 0; g < 4; ++g) work.gates[(row * 4 + g) * hidden + cell.unit] = T(gate[g]);
-    work.cells[row * hidden + cell.unit] = c;
-    work.y[row * hidden + cell.unit] = T(live ? h : 0);
+    if (step + 4 < work.time) prefetch(work.previous + own.row(step + 4) * hidden + own.unit);
+    const int64_t row = own.row(step);
+    for (int g = 0; g < gates; ++g) work.gates[(row * gates + g) * hidden + own.unit] = T(gate[g]);
+    work.cells[row * hidden + own.unit] = state.c;
+    work.y[row * hidden + own.unit] = T(live ? state.h : 0);
   }
-  if (!cell.exists) return;
-  work.last_h[cell.state] = h;
-  work.last_c[cell.state] = c;
+  if (!own.exists) return;
+  work.last_h[own.state] = state.h;
+  if constexpr (Cell::has_c) work.last_c[own.state] = state.c;
 }
 
-template <class T, int Units>
+template <class T, class Cell, int Units>
 __global__ void __launch_bounds__(block_threads, 1) backward(const __grid_constant__ Work<T> work) {
-  const Cell<Units> cell(work);
+  constexpr int gates = Cell::gates;
+  const Place<Units> own(work);
   const int64_t hidden = work.hidden;
-  const T* weight = work.weight + cell.direction * 4 * hidden * hidden;
-  const Product<T, Units, 4 * 16384 / Units> product(
-      4 * work.hidden, [&](int row, int k) -> unsigned {
-        return cell.first_unit + row < hidden ? weight[k * hidden + cell.first_unit + row].bits : 0;
+  const T* weight = work.weight + own.direction * gates * hidden * hidden;
+  const Product<T, Units, gates * 16384 / Units> product(
+      gates * work.hidden, [&](int row, int k) -> unsigned {
+        return own.first_unit + row < hidden ? weight[k * hidden + own.first_unit + row].bits : 0;
       });
-  const int source = cell.first_sample + product.sample();
-  float dh = 0;
-  float dc = 0;
-  T gate[4] = {};
+  const int source = own.first_sample + product.sample();
+  const auto at = [&](int step) { return own.row(step) * hidden + own.unit; };
+  const auto gate_at = [&](int step, int g) {
+    return (own.row(step) * gates + g) * hidden + own.unit;
+  };
+  UnitState d{};
+  // A frame's values are loaded a frame ahead, and converted only when they are used.
+  T ahead[gates] = {};
   T dy{};
   float c = 0;
-  float c_before = 0;
+  std::conditional_t<Cell::has_c, float, T> before{};
   const auto fetch = [&](int step) {
-    for (int g = 0; g < 4; ++g) gate[g] = work.gates[(cell.row(step) * 4 + g) * hidden + cell.unit];
-    dy = work.dy[cell.row(step) * hidden + cell.unit];
-    c = c_before;
-    c_before =
-        step > 0 ? work.cells[cell.row(step - 1) * hidden + cell.unit] : work.first_c[cell.state];
+    for (int g = 0; g < gates; ++g) ahead[g] = work.gates[gate_at(step, g)];
+    dy = work.dy[at(step)];
+    if constexpr (Cell::has_c) {
+      c = before;
+      before = step > 0 ? work.cells[at(step - 1)] : work.first_c[own.state];
+    } else {
+      c = work.cells[at(step)];
+      before = work.previous[at(step)];
+    }
   };
-  if (cell.exists) {
-    dh = work.dlast_h[cell.state];
-    dc = work.dlast_c[cell.state];
-    c_before = work.cells[cell.row(work.time - 1) * hidden + cell.unit];
+  if (own.exists) {
+    d = {work.dlast_h[own.state], Cell::has_c ? work.dlast_c[own.state] : 0};
+    if constexpr (Cell::has_c) before = work.cells[at(work.time - 1)];
     fetch(work.time - 1);
   }
   for (int step = work.time - 1; step >= 0; --step) {
-    if (cell.exists) {
-      float dgate[4] = {};
-      if (cell.frame(step) < cell.length) {
-        const float squashed = tanhf(c);
-        dh += dy;
-        dc += dh * gate[3] * (1 - squashed * squashed);
-        dgate[0] = dc * gate[2] * gate[0] * (1 - gate[0]);
-        dgate[1] = dc * c_before * gate[1] * (1 - gate[1]);
-        dgate[2] = dc * gate[0] * (1 - gate[2] * gate[2]);
-        dgate[3] = dh * squashed * gate[3] * (1 - gate[3]);
-        dc *= gate[1];
-        dh = 0;
+    if (own.exists) {
+      GateGradients<gates> dgate{};
+      if (own.frame(step) < own.length) {
+        float gate[gates];
+        for (int g = 0; g < gates; ++g) gate[g] = ahead[g];
+        d.h += dy;
+        dgate = Cell::retreat(gate, c, before, d);
       }
-      for (int g = 0; g < 4; ++g)
-        publish(work.dgates + (cell.row(step) * 4 + g) * hidden + cell.unit, dgate[g]);
+      for (int g = 0; g < gates; ++g) publish(work.dgates + gate_at(step, g), dgate.of_state[g]);
       if (step > 0) fetch(step - 1);
-      for (int g = 0; g < 4 && step >= 4; ++g)
-        prefetch(work.dgates + (cell.row(step - 4) * 4 + g) * hidden + cell.unit);
+      for (int g = 0; g < gates && step >= 4; ++g) prefetch(work.dgates + gate_at(step - 4, g));
+      for (int g = 0; g < gates && !Cell::has_c; ++g)
+        work.dinputs[gate_at(step, g)] = T(dgate.of_input[g]);
     }
-    product.apply(source < work.batch ? work.dgates + cell.row(step, source) * 4 * hidden
+    product.apply(source < work.batch ? work.dgates + own.row(step, source) * gates * hidden
                                       : nullptr);
-    if (cell.exists)
-      dh += product.result(cell.sample - cell.first_sample, cell.unit - cell.first_unit);
+    if (own.exists) d.h += product.result(own.sample - own.first_sample, own.unit - own.first_unit);
   }
-  if (!cell.exists) return;
-  work.dfirst_h[cell.state] = dh;
-  work.dfirst_c[cell.state] = dc;
+  if (!own.exists) return;
+  work.dfirst_h[own.state] = d.h;
+  if constexpr (Cell::has_c) work.dfirst_c[own.state] = d.c;
 }
 
 int units_for(int64_t hidden) { return hidden <= 512 ? 32 : 16; }
 
-template <class T>
-void run_as(const call::Lstm& call) {
+template <class T, class Cell>
+void run_as(const call::Recurrent& call) {
   const Context& gpu = context(call.gates.device());
   const auto size = [&](int axis) { return static_cast<int>(call.gates.size(axis)); };
   Work<T> work{call.gates.data<T>(),
                call.y.data<T>(),
                call.previous.data<T>(),
                call.dgates.data<T>(),
+               call.dinputs.data<T>(),
                call.weight.data<T>(),
                call.dy.data<T>(),
                call.lengths.data<int32_t>(),
+               call.bias.data<float>(),
                call.first_h.data<float>(),
                call.first_c.data<float>(),
                call.dlast_h.data<float>(),
@@ -308,14 +319,14 @@ void run_as(const call::Lstm& call) {
                size(0),
                size(1),
                size(2),
-               size(3) / 4,
+               size(3) / Cell::gates,
                0};
   const bool gradient = call.dgates.defined();
   const Array& exchanged = gradient ? call.dgates : call.previous;
   check(cudaMemsetAsync(exchanged.data(), 0xff, exchanged.bytes(), gpu.stream), "clear memory");
   const int units = units_for(work.hidden);
-  const auto kernel = units == 32 ? (gradient ? backward<T, 32> : forward<T, 32>)
-                                  : (gradient ? backward<T, 16> : forward<T, 16>);
+  const auto kernel = units == 32 ? (gradient ? backward<T, Cell, 32> : forward<T, Cell, 32>)
+                                  : (gradient ? backward<T, Cell, 16> : forward<T, Cell, 16>);
   const int64_t members = ceil_div(work.hidden, units);
   const int64_t teams = ceil_div(work.batch, team_samples) * work.directions;
   const int64_t at_once = gpu.multiprocessors / members;
@@ -334,7 +345,7 @@ void run_as(const call::Lstm& call) {
   }
 }
 
-bool is_supported(const call::Lstm& call) {
+bool is_supported(const call::Recurrent& call) {
   const Context& gpu = context(call.weight.device());
   const int64_t hidden = call.weight.size(2);
   return oldest_architecture >= 800 && size_of(call.weight.dtype()) == 2 && hidden % 8 == 0 &&
@@ -344,11 +355,15 @@ bool is_supported(const call::Lstm& call) {
 }  // namespace
 
 const Installer installer([](Table& table) {
-  table.entry<call::Lstm>() = {
-      [](const call::Lstm& call) {
-        (call.weight.dtype() == DType::bfloat16 ? run_as<BFloat16> : run_as<Float16>)(call);
-      },
-      is_supported};
+  table.entry<call::Recurrent>() = {[](const call::Recurrent& call) {
+                                      with_cell(call, [&](auto cell) {
+                                        using Cell = decltype(cell);
+                                        (call.weight.dtype() == DType::bfloat16
+                                             ? run_as<BFloat16, Cell>
+                                             : run_as<Float16, Cell>)(call);
+                                      });
+                                    },
+                                    is_supported};
 });
 
 }  // namespace reel::cuda
