@@ -96,6 +96,29 @@ TEST_CASE("the other vectorised functions are accurate over their whole range") 
   CHECK(close(erf(edges), {-1, std::erf(-1), 0, 1, not_a_number}, 1e-6));
 }
 
+TEST_CASE("sin, cos and tan are accurate over their whole range, and next to their zeros") {
+  check_accuracy(reel::sin, std::sin, -40, 127, -inf);
+  check_accuracy(reel::cos, std::cos, -40, 127, -inf);
+  check_accuracy(reel::tan, std::tan, -40, 127, -inf);
+  for (const double x : {0x1.921fb6p1, 0x1.f9cbe2p8, 0x1.47d0fep35, 0x1.f37c8ap96}) {
+    CHECK(close(sin(make({x})) / std::sin(x), {1}, 0x1p-21));
+    CHECK(close(cos(make({x / 2})) / std::cos(x / 2), {1}, 0x1p-21));
+  }
+  const Tensor edges = make({-inf, 0, not_a_number});
+  CHECK(close(sin(edges), {not_a_number, 0, not_a_number}));
+  CHECK(close(cos(edges), {not_a_number, 1, not_a_number}));
+  CHECK(close(1 / sin(make({-0.0})), {-inf}));
+}
+
+TEST_CASE("exp2, log2 and log10 are accurate, and exact at powers of their bases") {
+  check_accuracy(reel::exp2, std::exp2, -40, 6, -inf);
+  check_accuracy(reel::log2, std::log2, -140, 127, 0);
+  check_accuracy(reel::log10, std::log10, -140, 127, 0);
+  CHECK(close(exp2(make({-inf, -200, 10, 128, not_a_number})), {0, 0, 1024, inf, not_a_number}));
+  CHECK(close(log2(make({-1, 0, 0x1p-140, 1024, inf})), {not_a_number, -inf, -140, 10, inf}));
+  CHECK(close(log10(make({0, 1, 10, inf})), {-inf, 0, 1, inf}));
+}
+
 TEST_CASE("logaddexp at ties and infinities") {
   const Tensor other = make({-inf, 3, -inf, 0});
   const auto f = [&](const Tensor& x) { return logaddexp(x, other); };
