@@ -1,11 +1,15 @@
 // Windows of one size. The composed forms take an axis at a time.
 #include <cmath>
 #include <reel/autograd/operations.hpp>
+#include <reel/autograd/ops/neural/fused_resampling.hpp>
 #include <reel/autograd/record.hpp>
 #include <reel/core/dispatch/table.hpp>
 
 namespace reel {
 namespace {
+
+using detail::in_three;
+using detail::with_three_sizes;
 
 struct Windows {
   int axes;
@@ -44,16 +48,6 @@ struct Windows {
     return dilation[i] == 1 ? windows : windows.slice(-1, 0, reach(i), dilation[i]);
   }
 };
-
-Dims in_three(Dims values, int64_t neutral) {
-  while (values.size() < 3) values.insert(0, neutral);
-  return values;
-}
-
-Array with_three_sizes(Array x) {
-  while (x.rank() < 5) x = x.unsqueeze(1);
-  return x;
-}
 
 }  // namespace
 
@@ -102,6 +96,14 @@ Tensor max_pool(const Tensor& x, const PerAxis& kernel, const MaxPoolOptions& op
 Tensor avg_pool(const Tensor& x, const PerAxis& kernel, const AvgPoolOptions& options) {
   const Windows windows("avg_pool", x, kernel,
                         {options.stride, options.padding, 1, options.ceil_mode});
+  using Kind = call::Resample::Kind;
+  const call::Resample settings{
+      .kind = options.count_include_pad ? Kind::pool : Kind::pool_without_padding,
+      .kernel = windows.kernel,
+      .stride = windows.stride,
+      .padding = windows.padding};
+  if (Tensor y = detail::fused_resample("avg_pool", x, windows.shape, settings); y.defined())
+    return y;
   Tensor y = x.to(lane_of(x.dtype()));
   for (int i = 0; i < windows.axes; ++i) {
     const int64_t margin = options.count_include_pad ? windows.padding[i] : 0;

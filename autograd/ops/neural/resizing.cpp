@@ -1,10 +1,13 @@
-// Adaptive pooling and interpolation. Along each axis in turn, an output takes a few inputs, whose
-// positions and weights are computed on the device.
+// Adaptive pooling and interpolation. In the composed forms, along each axis in turn, an output
+// takes a few inputs, whose positions and weights are computed on the device.
 #include <reel/autograd/operations.hpp>
+#include <reel/autograd/ops/neural/fused_resampling.hpp>
 #include <reel/core/algorithms/rounding.hpp>
 
 namespace reel {
 namespace {
+
+using Kind = call::Resample::Kind;
 
 // The inputs at `positions` [outputs, taps], which are first clamped. The taps follow `axis`.
 Tensor taps_of(const Tensor& x, int axis, const Tensor& positions) {
@@ -67,6 +70,15 @@ Tensor resize_each(const char* who, const Tensor& x, const PerAxis& wanted, bool
   return y.to(x.dtype());
 }
 
+// Not defined if the device has no kernel for it.
+Tensor fused_resize(const char* who, const Tensor& x, const PerAxis& wanted,
+                    const call::Resample& settings) {
+  Shape shape = wanted.for_axes(detail::spatial_axes(who, x), who, "size", 1);
+  shape.insert(0, x.size(0));
+  shape.push_back(x.size(-1));
+  return shape == x.shape() ? x : detail::fused_resample(who, x, shape, settings);
+}
+
 }  // namespace
 
 Tensor adaptive_max_pool(const Tensor& x, const PerAxis& sizes) {
@@ -85,6 +97,7 @@ Tensor adaptive_avg_pool(const Tensor& x, const PerAxis& sizes) {
   if (sizes.for_axes(axes, who, "size", 1) == Dims::filled(axes, 1)) {
     return mean(x, Dims{1, 2, 3}.part(0, axes), true).to(x.dtype());
   }
+  if (Tensor y = fused_resize(who, x, sizes, {Kind::adaptive_pool}); y.defined()) return y;
   return resize_each(who, x, sizes, true, [](const Tensor& y, int axis, int64_t size) {
     if (y.size(axis) % size == 0) return mean(y.unflatten(axis, {size, -1}), axis + 1);
     const AdaptiveWindows windows(y.size(axis), size, y.device());
@@ -96,6 +109,10 @@ Tensor interpolate(const Tensor& x, const PerAxis& sizes, const InterpolateOptio
   const bool nearest = options.mode == Interpolation::nearest;
   if (nearest && options.align_corners)
     fail("interpolate: align_corners needs a linear or cubic mode");
+  const Kind kind =
+      nearest ? Kind::nearest : (options.mode == Interpolation::cubic ? Kind::cubic : Kind::linear);
+  if (Tensor y = fused_resize("interpolate", x, sizes, {kind, options.align_corners}); y.defined())
+    return y;
   return resize_each("interpolate", x, sizes, !nearest,
                      [&](const Tensor& y, int axis, int64_t size) {
                        return interpolate_axis(y, axis, size, options);

@@ -8,6 +8,7 @@
 
 #include <hwy/highway.h>
 
+#include <algorithm>
 #include <cstdint>
 #include <limits>
 
@@ -29,6 +30,21 @@ inline constexpr auto width = static_cast<int64_t>(hn::MaxLanes(Floats()));
 
 HWY_INLINE Vector load(const float* from) { return hn::LoadU(Floats(), from); }
 HWY_INLINE void store(Vector value, float* to) { hn::StoreU(value, Floats(), to); }
+
+/// At most `count` elements, and zeros after them.
+HWY_INLINE Vector load_first(const float* from, int64_t count) {
+  if (count >= width) return load(from);
+  float some[width] = {};
+  std::copy_n(from, count, some);
+  return load(some);
+}
+
+HWY_INLINE void store_first(Vector value, float* to, int64_t count) {
+  if (count >= width) return store(value, to);
+  float all[width];
+  store(value, all);
+  std::copy_n(all, count, to);
+}
 
 // The sums are in an order that depends on the count alone, not on the alignment.
 
