@@ -156,12 +156,4 @@ Tensor cosine_similarity(const Tensor& a, const Tensor& b, int axis, double eps)
              axis);
 }
 
-Tensor cdist(const Tensor& a, const Tensor& b, double p) {
-  const Composite composite("cdist");
-  if (a.rank() < 2 || b.rank() < 2 || a.size(-1) != b.size(-1)) {
-    fail("cdist: ", a.shape(), " and ", b.shape(), " do not have rows of one size");
-  }
-  return norm(a.unsqueeze(-2) - b.unsqueeze(-3), {.p = p, .axes = -1});
-}
-
 }  // namespace reel
