@@ -8,6 +8,7 @@
 #include <reel/backends/cpu/codegen/lanes.hpp>
 #include <reel/backends/cpu/neural/gemm.hpp>
 #include <reel/backends/cpu/neural/matmul_bfloat16.hpp>
+#include <reel/backends/cpu/neural/matmul_thin.hpp>
 #include <reel/backends/cpu/runtime/parallel.hpp>
 #include <reel/backends/shared/installer.hpp>
 #include <reel/backends/shared/support.hpp>
@@ -132,7 +133,13 @@ void run_in_blocks(const call::Matmul& call, int64_t parts, Kernel<T> kernel) {
                });
 }
 
+// Without oneDNN, the other way is to widen all of the matrix first, which pays only for many rows.
+bool suits_thin(const call::Matmul& call) {
+  return is_thin(call, call.a.dtype() == DType::bfloat16 && can_multiply_bfloat16(call) ? 6 : 32);
+}
+
 void multiply(const call::Matmul& call) {
+  if (suits_thin(call)) return multiply_thin(call);
   if (call.a.dtype() == DType::bfloat16) return multiply_bfloat16(call);
   const int64_t batch = call.out.size(0);
   const int64_t m = call.out.size(1);
@@ -156,11 +163,13 @@ void multiply(const call::Matmul& call) {
 }
 
 bool is_supported(const call::Matmul& call) {
+  if (suits_thin(call)) return true;
   if (call.a.dtype() == DType::bfloat16) return can_multiply_bfloat16(call);
   return is_float32(call.a) || call.a.dtype() == DType::float64;
 }
 
 int64_t workspace_bytes(const call::Matmul& call) {
+  if (suits_thin(call)) return thin_workspace(call);
   return call.a.dtype() == DType::bfloat16 ? bfloat16_workspace(call) : 0;
 }
 
