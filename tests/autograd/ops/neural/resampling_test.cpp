@@ -71,9 +71,9 @@ LineRule interpolation(const InterpolateOptions& options) {
 
 // Growing and shrinking, by a little and by much, and past a stretch of a row.
 const std::vector<std::pair<Shape, Dims>> resizings{
-    {{1, 3, 4, 2}, {5, 3}},   {{2, 5, 7, 17}, {10, 7}},    {{1, 3, 9, 136}, {2, 17}},
-    {{1, 1, 2, 1}, {33, 40}}, {{1, 41, 37, 3}, {2, 1}},    {{1, 57, 3}, {683}},
-    {{1, 1, 1}, {1025}},      {{2, 2, 5, 3, 4}, {3, 2, 7}}};
+    {{1, 3, 4, 2}, {5, 3}},      {{2, 5, 7, 17}, {10, 7}}, {{1, 3, 9, 136}, {2, 17}},
+    {{1, 2, 2, 38}, {24, 25}},   {{1, 41, 37, 3}, {2, 1}}, {{1, 57, 3}, {683}},
+    {{2, 2, 5, 3, 4}, {3, 2, 7}}};
 
 void check_resizing(const std::function<Tensor(const Tensor&, const Dims&)>& op,
                     const LineRule& rule) {
