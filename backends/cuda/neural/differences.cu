@@ -29,7 +29,7 @@ __device__ float add_term(float sum, float left, float right, float origin) {
 
 // Past the last row or column, the tile repeats it.
 template <Term term>
-__global__ void __launch_bounds__(block_threads, 2) sum_terms(const __grid_constant__ Work work) {
+__global__ void __launch_bounds__(block_threads) sum_terms(const __grid_constant__ Work work) {
   await_turn();
   const int64_t tile = work.splits ? Block::index() : Warp::index();
   if (tile >= work.tiles) return;
