@@ -121,7 +121,7 @@ const Plan& plan_for(const call::Convolution& call) {
 }
 
 void convolve(const call::Convolution& call) {
-  if (call.is_depthwise_1d()) return convolve_depthwise(call);
+  if (suits_depthwise(call)) return convolve_depthwise(call);
   plan_for(call).run(call);
 }
 
@@ -131,11 +131,11 @@ bool is_supported(const call::Convolution& call) {
   if (call.groups == 1 && call.weight.numel() >= 1 << 18 && 2 * positions <= call.weight.size(0))
     return false;
   return is_float32(call.x) || (call.x.dtype() == DType::bfloat16 && has_bfloat16() &&
-                                call.groups == 1 && !call.is_depthwise_1d());
+                                call.groups == 1 && !call.is_depthwise());
 }
 
 int64_t workspace_bytes(const call::Convolution& call) {
-  return call.is_depthwise_1d() ? 0 : plan_for(call).workspace_bytes();
+  return suits_depthwise(call) ? 0 : plan_for(call).workspace_bytes();
 }
 
 }  // namespace

@@ -179,7 +179,7 @@ void convolve_as(const call::Convolution& call) {
 // The kernels count in 32 bits within a sample.
 bool suits_depthwise(const call::Convolution& call) {
   const int64_t frames = call.x.size(1) + 2 * (call.padding[0] + run);
-  return call.is_depthwise_1d() &&
+  return call.is_depthwise() && call.x.rank() == 3 && call.stride[0] == 1 &&
          std::max({frames, 32 * call.weight.size(2), call.x.size(0)}) * call.x.size(2) <=
              INT32_MAX &&
          call.x.size(0) * frames <= INT32_MAX;

@@ -77,27 +77,49 @@ TEST_CASE("attention's dropout keeps the mean, and its gradient has the same mas
   CHECK(close(tape.backward(sum(weights))[v].select(3, 0), values_of(sum(weights, 2)), 1e-2));
 }
 
-TEST_CASE("fused LSTM") {
-  for (const auto& [batch, time, hidden, directions] : std::vector<std::array<int64_t, 4>>{
-           {3, 9, 8, 2}, {11, 6, 72, 1}, {1, 1, 5, 2}, {37, 4, 512, 2}, {9, 3, 520, 2}}) {
+TEST_CASE("fused LSTM and GRU") {
+  const auto check = [](Cell cell, int64_t batch, int64_t time, int64_t hidden,
+                        int64_t directions) {
+    const int64_t rows = gates_of(cell) * hidden;
     Tensors inputs{sample({batch, time, 6}, 1), sample({directions, batch, hidden}, 2, 0.5),
                    sample({directions, batch, hidden}, 3)};
     for (int64_t d = 0; d < directions; ++d) {
-      inputs.insert(
-          inputs.end(),
-          {sample({4 * hidden, 6}, 4 + d, 0.25), sample({4 * hidden, hidden}, 6 + d, 1.0 / 16),
-           sample({4 * hidden}, 8 + d, 0.25), sample({4 * hidden}, 10 + d, 0.25)});
+      inputs.insert(inputs.end(),
+                    {sample({rows, 6}, 4 + d, 0.25), sample({rows, hidden}, 6 + d, 1.0 / 16),
+                     sample({rows}, 8 + d, 0.25), sample({rows}, 10 + d, 0.25)});
     }
     check_kernel(
-        [lengths = spread_lengths(batch, time)](const Tensors& x) {
+        [cell, lengths = spread_lengths(batch, time)](const Tensors& x) {
           std::vector<RecurrentWeights> weights;
           for (size_t i = 3; i < x.size(); i += 4)
             weights.push_back({x[i], x[i + 1], x[i + 2], x[i + 3]});
-          const auto [y, state] = recurrent(Cell::lstm, x[0], weights, lengths, {x[1], x[2]});
-          return joined({y, state.h, state.c});
+          const bool has_c = cell == Cell::lstm;
+          const auto [y, state] =
+              recurrent(cell, x[0], weights, lengths, {x[1], has_c ? x[2] : Tensor()});
+          return has_c ? joined({y, state.h, state.c}) : joined({y, state.h});
         },
         inputs);
+  };
+  for (const Cell cell : {Cell::lstm, Cell::gru}) {
+    check(cell, 3, 9, 8, 2);
+    check(cell, 11, 6, 72, 1);
+    check(cell, 1, 1, 5, 2);
+    check(cell, 37, 4, 512, 2);
+    check(cell, 9, 3, 520, 2);
   }
+}
+
+TEST_CASE("a GRU's frames are one kernel each way, which gives the same bits every time") {
+  const DType type = on_cpu() ? DType::float32 : DType::bfloat16;
+  const Forward f = [](const Tensors& x) {
+    return recurrent(Cell::gru, x[0], {{x[1], x[2]}}).output;
+  };
+  const Tensors inputs{sample({9, 40, 6}, 1), sample({120, 6}, 2, 0.25),
+                       sample({120, 40}, 3, 0.125)};
+  const Values first = values_of(joined(results_of(f, inputs, type)));
+  const Profile profile;
+  CHECK(close(joined(results_of(f, inputs, type)), first));
+  for (const Profile::Row& row : profile.rows()) CHECK(row.calls < 40);
 }
 
 TEST_CASE("fused normalisation") {
@@ -128,6 +150,26 @@ TEST_CASE("depthwise convolution") {
         [&](const Tensors& x) { return conv1d(x[0], x[1], x[2], options); },
         {sample({3, time, channels}, 1), sample({channels, 1, kernel}, 2), sample({channels}, 3)});
   }
+}
+
+TEST_CASE("depthwise convolution with strides, and in two dimensions") {
+  const auto check = [](const Shape& input, Shape weight, ConvOptions options) {
+    options.groups = input.back();
+    weight.insert(0, 1);
+    weight.insert(0, input.back());
+    check_kernel(
+        [&](const Tensors& x) {
+          return (input.size() == 3 ? conv1d : conv2d)(x[0], x[1], x[2], options);
+        },
+        {sample(input, 1), sample(weight, 2), sample({input.back()}, 3)});
+  };
+  check({2, 67, 113}, {5}, {.stride = 2, .padding = 2});
+  check({2, 66, 17}, {9}, {.stride = 2, .padding = 3});
+  check({2, 20, 3}, {2}, {.stride = 3, .padding = 4});
+  check({2, 9, 17, 33}, {7, 7}, {.padding = 3});
+  check({3, 12, 32, 24}, {3, 3}, {.stride = 2, .padding = 1});
+  check({2, 7, 67, 3}, {2, 9}, {.stride = {1, 2}, .padding = {2, 0}});
+  check({40, 30, 3, 5}, {5, 1}, {.stride = {2, 1}, .padding = {1, 2}});
 }
 
 TEST_CASE("convolutions that are rearranged for speed") {
