@@ -16,7 +16,15 @@ Array gather(const char* who, const Array& x, int axis, const Array& index);
 void scatter_into(const char* who, Scalar op, const Array& out, int axis, const Array& index,
                   const Array& source);
 
-/// The positions along `axis` of the first `count` elements in stable order, as int64.
-Array sorted_order(const Array& x, int axis, bool descending, int64_t count);
+/// The type that `out` needs for such a scatter to give `type`: that, or its lane type.
+DType scatter_type(Scalar op, DType type, int axis, const Array& index);
+
+/// The positions along `axis` of the first `count` elements in stable order, as int64. `bits` is
+/// that of `call::Sort`.
+Array sorted_order(const Array& x, int axis, bool descending, int64_t count, int bits = 0);
+
+/// What `call::ArgExtreme` gives along an axis, which stays with size 1. Not defined if the device
+/// has no kernel for it.
+Array arg_extreme(const char* who, const Array& x, int axis, bool largest);
 
 }  // namespace reel

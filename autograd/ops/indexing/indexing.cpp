@@ -38,7 +38,7 @@ Tensor checked_source(const char* who, bool promotes, const Tensor& x, const Ope
 Array scattered(const char* who, Scalar op, Array x, int axis, const Tensor& index,
                 const Tensor& source) {
   const DType type = source.dtype();
-  const Array out = writable(std::move(x), op == Scalar::load ? type : lane_of(type));
+  const Array out = writable(std::move(x), scatter_type(op, type, axis, index.array()));
   scatter_into(who, op, out, axis, index.array(), source.array());
   return out.to(type);
 }

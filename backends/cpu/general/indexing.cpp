@@ -67,6 +67,20 @@ void gather(const call::Gather& call) {
 }
 
 template <class T>
+struct Steps {
+  const T* data;
+  int64_t step;
+};
+
+template <class T>
+void add_line(T* out, IndexedAxis offset, Steps<int64_t> index, Steps<T> source, int64_t length) {
+  for (int64_t i = 0; i < length; ++i) {
+    T& target = out[offset(index.data[i * index.step])];
+    target = scalar::add(target, source.data[i * source.step]);
+  }
+}
+
+template <class T>
 void scatter(const call::Scatter& call) {
   const Shape others = call.index.shape().with(call.axis, 1);
   const Layout layout = indexed_layout(others, call.index, call.source, call.out, call.axis);
@@ -85,6 +99,8 @@ void scatter(const call::Scatter& call) {
     const int64_t* index = call.index.data<int64_t>() + at[0];
     const T* source = call.source.data<T>() + at[1];
     T* out = call.out.data<T>() + at[2];
+    if (count == 1 && op == Scalar::add)
+      return add_line(out, offset, {index, index_step}, Steps<T>{source, source_step}, length);
     for (int64_t i = 0; i < length; ++i, index += index_step, source += source_step) {
       if (whole) {
         T* row = out + offset(*index);

@@ -1,55 +1,28 @@
-// `gather` and `scatter`, bound by the latency of scattered accesses. A gather has a thread for
-// each element. A scatter keeps the order of its terms without atomics: along a short axis a thread
-// takes a whole line, and along a long one the index is sorted, and a thread takes one target's
-// terms.
-#include <reel/backends/cuda/runtime/kernel.cuh>
+// `gather` and `scatter`, bound by the latency of scattered accesses, or by bytes where one index
+// serves a whole row. A gather has a thread for each element, or for each 16 bytes of such a row. A
+// scatter keeps the order of its terms without atomics: a thread takes a whole line.
+#include <reel/backends/cuda/general/indexing.cuh>
 #include <reel/backends/shared/lane_types.hpp>
 #include <reel/backends/shared/support.hpp>
 
 namespace reel::cuda {
 namespace {
 
-struct Work {
-  Layout layout;
-  const int64_t* index;
-  void *beside, *indexed;         // see `indexed_layout`
-  int64_t threads, size, stride;  // the last two of the indexed axis
-  const char* who;
-  FaultSink faults;
-
-  template <int Count>
-  __device__ void offsets(int64_t (&at)[Count], int64_t position) const {
-    if (threads <= UINT32_MAX) return layout.offsets(at, static_cast<uint32_t>(position));
-    layout.offsets(at, position);
-  }
-
-  __device__ bool in_range(int64_t at) const {
-    if (at < 0 || at >= size) report(faults, Fault::of_index(who, at, size));
-    return at >= 0 && at < size;
-  }
-};
-
-// The scattered axis.
-struct Line {
-  Scalar op;
-  int64_t length, index_step, source_step;
-};
-
 template <class Word>
-__global__ void gather(const __grid_constant__ Work work) {
+__global__ void gather(const __grid_constant__ IndexedWork work) {
   await_turn();
-  if (thread_index() >= work.threads) return;
+  if (thread_index() >= work.positions) return;
   int64_t at[3];
   work.offsets(at, thread_index());
   const int64_t index = work.index[at[0]];
   const Word* x = static_cast<const Word*>(work.indexed) + at[2];
-  static_cast<Word*>(work.beside)[at[1]] = work.in_range(index) ? x[index * work.stride] : 0;
+  static_cast<Word*>(work.beside)[at[1]] = work.in_range(index) ? x[index * work.stride] : Word{};
 }
 
 template <class T>
-__global__ void scatter_lines(const __grid_constant__ Work work, Line line) {
+__global__ void scatter_lines(const __grid_constant__ IndexedWork work, Line line) {
   await_turn();
-  if (thread_index() >= work.threads) return;
+  if (thread_index() >= work.positions) return;
   int64_t at[3];
   work.offsets(at, thread_index());
   const T* source = static_cast<const T*>(work.beside) + at[1];
@@ -62,94 +35,25 @@ __global__ void scatter_lines(const __grid_constant__ Work work, Line line) {
   }
 }
 
-// Operand 3 is the order, and operand 4 counts along the axis. A thread whose place in the order
-// begins a run of equal indices takes the run, and loads several of its terms at a time.
-template <class T>
-__global__ void scatter_runs(const __grid_constant__ Work work, Line line, const int64_t* order,
-                             int64_t order_step) {
-  constexpr int ahead = 4;
-  await_turn();
-  if (thread_index() >= work.threads) return;
-  int64_t at[5];
-  work.offsets(at, thread_index());
-  const auto position = [&](int64_t place) { return order[at[3] + place * order_step]; };
-  const auto index_at = [&](int64_t i) { return work.index[at[0] + i * line.index_step]; };
-  const int64_t index = index_at(position(at[4]));
-  if ((at[4] > 0 && index_at(position(at[4] - 1)) == index) || !work.in_range(index)) return;
-  T& target = static_cast<T*>(work.indexed)[at[2] + index * work.stride];
-  T total = target;
-  bool open = true;
-  for (int64_t place = at[4]; open; place += ahead) {
-    T terms[ahead];
-    bool same[ahead];
-    for (int k = 0; k < ahead; ++k) {
-      const int64_t i = position(std::min(place + k, line.length - 1));
-      same[k] = index_at(i) == index && place + k < line.length;
-      terms[k] = static_cast<const T*>(work.beside)[at[1] + i * line.source_step];
-    }
-    for (int k = 0; k < ahead; ++k) total = same[k] ? combine(line.op, total, terms[k]) : total;
-    open = same[ahead - 1];
-  }
-  target = total;
-}
-
-Work work_for(const char* who, const Layout& layout, int64_t threads, const Array& index,
-              const Array& beside, const Array& indexed, int axis) {
-  return {layout,
-          index.data<int64_t>(),
-          beside.data(),
-          indexed.data(),
-          threads,
-          indexed.size(axis),
-          indexed.stride(axis),
-          who,
-          context(index.device()).faults};
-}
-
 void run_gather(const call::Gather& call) {
   const Layout layout = indexed_layout(call.out.shape(), call.index, call.out, call.x, call.axis);
-  const Work work =
-      work_for(call.who, layout, call.out.numel(), call.index, call.out, call.x, call.axis);
+  IndexedWork work(call.who, layout, call.out.numel(), call.index, call.out, call.x, call.axis);
   const std::array kernels{gather<uint8_t>, gather<uint16_t>, gather<uint32_t>, gather<uint64_t>};
-  launch_each(context(call.x.device()), kernels[__builtin_ctzll(size_of(call.x.dtype()))],
-              work.threads, work);
-}
-
-Line line_of(const call::Scatter& call) {
-  return {call.op, call.index.size(call.axis), call.index.stride(call.axis),
-          call.source.stride(call.axis)};
+  const int64_t bytes = size_of(call.x.dtype());
+  const auto kernel =
+      work.count_packs(16 / bytes) ? gather<uint4> : kernels[__builtin_ctzll(bytes)];
+  launch_each(context(call.x.device()), kernel, work.positions, work);
 }
 
 void run_scatter(const call::Scatter& call) {
   const Shape others = call.index.shape().with(call.axis, 1);
   const Layout layout = indexed_layout(others, call.index, call.source, call.out, call.axis);
-  const Work work =
-      work_for(call.who, layout, others.product(), call.index, call.source, call.out, call.axis);
+  const IndexedWork work(call.who, layout, others.product(), call.index, call.source, call.out,
+                         call.axis);
   with_element(call.out.dtype(), [&](auto zero) {
-    launch_each(context(call.out.device()), scatter_lines<decltype(zero)>, work.threads, work,
-                line_of(call));
+    launch_each(context(call.out.device()), scatter_lines<decltype(zero)>, work.positions, work,
+                Line(call));
   });
-}
-
-void run_sorted_scatter(const call::SortedScatter& sorted) {
-  const call::Scatter& call = sorted.scatter;
-  const auto pinned = [&](const Array& x) { return x.strides().with(call.axis, 0); };
-  const Dims strides[] = {pinned(call.index), pinned(call.source), pinned(call.out),
-                          pinned(sorted.order),
-                          Dims::filled(call.out.rank(), 0).with(call.axis, 1)};
-  const std::array operands{&strides[0], &strides[1], &strides[2], &strides[3], &strides[4]};
-  const Work work = work_for(call.who, Layout(call.index.shape(), operands.data(), 5),
-                             call.index.numel(), call.index, call.source, call.out, call.axis);
-  with_element(call.out.dtype(), [&](auto zero) {
-    launch_each(context(call.out.device()), scatter_runs<decltype(zero)>, work.threads, work,
-                line_of(call), sorted.order.data<int64_t>(), sorted.order.stride(call.axis));
-  });
-}
-
-// Sorting pays when the lines are long, and too few to fill the GPU.
-bool has_few_long_lines(const call::SortedScatter& call) {
-  const int64_t length = call.scatter.index.size(call.scatter.axis);
-  return length >= 128 && call.scatter.index.numel() / length < 1 << 16;
 }
 
 // A warp for each chunk.
@@ -179,7 +83,6 @@ __global__ void raise_fault(FaultSink faults, const int64_t* numbers, const char
 const Installer installer([](Table& table) {
   table.entry<call::Gather>().run = run_gather;
   table.entry<call::Scatter>().run = run_scatter;
-  table.entry<call::SortedScatter>() = {run_sorted_scatter, has_few_long_lines};
   table.entry<call::Compact>().run = [](const call::Compact& call) {
     launch_each(context(call.mask.device()), compact, call.ends.numel() * warp_size,
                 call.mask.data<Bit>(), call.ends.data<int64_t>(), call.out.data<int64_t>(),

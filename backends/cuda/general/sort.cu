@@ -4,6 +4,7 @@
 #include <bit>
 #include <cub/block/block_radix_sort.cuh>
 #include <cub/device/device_radix_sort.cuh>
+#include <reel/backends/cuda/general/topk.hpp>
 #include <reel/backends/cuda/runtime/kernel.cuh>
 #include <reel/backends/shared/lane_types.hpp>
 #include <reel/core/algorithms/rounding.hpp>
@@ -21,7 +22,7 @@ bool sorts_in_blocks(const call::Sort& call) {
 // Padding has the largest key, and being last it stays so.
 template <class Key>
 __global__ void sort_in_block(const void* x, DType type, bool descending, int64_t* order,
-                              int length, int kept) {
+                              int length, int kept, int bits) {
   using Sort = cub::BlockRadixSort<Key, block_threads, thread_items, int, 5>;
   __shared__ typename Sort::TempStorage storage;
   await_turn();
@@ -34,7 +35,7 @@ __global__ void sort_in_block(const void* x, DType type, bool descending, int64_
       return static_cast<Key>(sort_key(row[places[k]], descending));
     });
   }
-  Sort(storage).SortBlockedToStriped(keys, places);
+  Sort(storage).SortBlockedToStriped(keys, places, 0, bits);
   for (int k = 0; k < thread_items; ++k) {
     const int i = k * block_threads + Block::rank();
     if (i < kept) order[Block::index() * kept + i] = places[k];
@@ -46,7 +47,7 @@ struct Work {
   explicit Work(const call::Sort& call)
       : count(call.x.numel()),
         length(call.x.size(1)),
-        key_bits(static_cast<int>(8 * size_of(call.x.dtype()))),
+        key_bits(call.bits > 0 ? call.bits : static_cast<int>(8 * size_of(call.x.dtype()))),
         row_bits(static_cast<int>(std::bit_width(static_cast<uint64_t>(call.x.size(0) - 1)))) {}
 
   int64_t buffer_words() const { return round_up(count, 32); }
@@ -65,7 +66,8 @@ __global__ void make_keys(Work work, const T* x, bool descending, uint64_t* keys
   const int64_t i = thread_index();
   if (i >= work.count) return;
   const auto row = static_cast<uint64_t>(i / work.length);
-  keys[i] = sort_key(x[i], descending) | (work.joined() && row > 0 ? row << work.key_bits : 0);
+  keys[i] = (sort_key(x[i], descending) & UINT64_MAX >> (64 - work.key_bits)) |
+            (work.joined() && row > 0 ? row << work.key_bits : 0);
   places[i] = i;
 }
 
@@ -90,6 +92,7 @@ size_t sort_pairs(const Context& gpu, void* storage, size_t bytes, Buffers& keys
 }
 
 int64_t workspace_bytes(const call::Sort& call) {
+  if (suits_topk(call)) return topk_workspace(call);
   if (sorts_in_blocks(call)) return 0;
   const Work work(call);
   Buffers none;
@@ -98,13 +101,14 @@ int64_t workspace_bytes(const call::Sort& call) {
 }
 
 void sort(const call::Sort& call) {
+  if (suits_topk(call)) return select_topk(call);
   const Context& gpu = context(call.x.device());
   const Work work(call);
   if (sorts_in_blocks(call)) {
     return launch(gpu, work.key_bits <= 32 ? sort_in_block<uint32_t> : sort_in_block<uint64_t>,
                   call.x.size(0), block_threads, call.x.data(), call.x.dtype(), call.descending,
                   call.order.data<int64_t>(), static_cast<int>(work.length),
-                  static_cast<int>(call.order.size(1)));
+                  static_cast<int>(call.order.size(1)), work.key_bits);
   }
   const auto buffer = [&](int i) {
     return call.workspace.data<uint64_t>() + i * work.buffer_words();

@@ -145,6 +145,55 @@ TEST_CASE("repeated indices add their gradients, and overwrite in order") {
   }
 }
 
+// The sums are not exact, so their bits show the order of their terms.
+TEST_CASE("index_add adds runs of every length in order, and rounds 16 bits once") {
+  std::vector<int64_t> index;
+  int64_t targets = 0;
+  for (const int64_t run : {1, 4, 5, 31, 32, 33, 63, 64, 65, 0, 255, 256, 257, 513, 700})
+    index.insert(index.end(), run, 40 * targets++);
+  Random random(3);
+  for (int64_t i = std::ssize(index) - 1; i > 0; --i)
+    std::swap(index[i], index[random.integer(0, i + 1)]);
+  const int64_t count = std::ssize(index);
+  for (const auto& [outer, inner] :
+       std::vector<std::array<int64_t, 2>>{{1, 1}, {3, 1}, {1, 17}, {2, 40}}) {
+    for (const DType type : {DType::float32, DType::bfloat16, DType::float16}) {
+      const Shape shape{outer, count, inner};
+      const Tensor source = (make(random_values(shape.product(), 1), shape) / 3).to(type);
+      const Values terms = values_of(source);
+      const Shape result = shape.with(1, 40 * targets);
+      std::vector<float> sums(result.product(), 1);
+      for (int64_t i = 0; i < shape.product(); ++i) {
+        const int64_t row = i / inner / count * result[1] + index[i / inner % count];
+        sums[row * inner + i % inner] += static_cast<float>(terms[i]);
+      }
+      CHECK(close(index_add(ones(result, {type, device()}), 1, integers(index), source),
+                  values_of(make({sums.begin(), sums.end()}, result, type))));
+    }
+  }
+}
+
+TEST_CASE("a bad index among many is reported, even if its low bits are those of a good one") {
+  for (const int64_t count : {300, 3000}) {
+    const Tensor index = select_scatter(zeros({count}, {DType::int64, device()}), 4, 0, 150);
+    CHECK(throws([&] { bincount(index, 4); }, "bincount: index 4"));
+  }
+}
+
+TEST_CASE("index_select takes rows of whole and of broken packs") {
+  for (const int64_t width : {16, 17, 48}) {
+    check_op({.op = [](const Tensor& x) { return index_select(x, 1, integers({4, 0, 4})); },
+              .reference =
+                  [](const Hosts& x) {
+                    return Host::generate(x[0].shape.with(1, 3), [&](Index i) {
+                      return x[0](i.with(1, i[1] == 1 ? 0 : 4));
+                    });
+                  },
+              .shapes = {{{2, 5, width}}},
+              .may_be_large = true});
+  }
+}
+
 TEST_CASE("booleans at repeated indices combine with OR") {
   const Tensor x = make({0, 0, 1, 0}, {4}, DType::boolean);
   const Tensor index = integers({0, 0, 1, 2, 3, 3});

@@ -53,6 +53,19 @@ TEST_CASE("topk") {
   CHECK(throws([] { topk(make({1, 2}), 3); }, "topk: cannot take 3 along axis 0 of [2]"));
 }
 
+TEST_CASE("topk just past the sizes at which a GPU divides a row") {
+  for (const auto& [length, k] : std::vector<std::array<int64_t, 2>>{
+           {64, 64}, {65, 2}, {257, 8}, {1025, 64}, {1025, 65}, {17'409, 61}}) {
+    const Host x{{9, length}, random_values(9 * length, 1, -200, 200)};
+    for (const DType type : {DType::float32, DType::int32}) {
+      const Tensor rows = make(x.values, x.shape).to(type);
+      const bool largest = type == DType::float32;
+      CHECK(close(topk(rows, k, 1, {largest}).indices,
+                  ordered(1, largest, true, k)({{x.shape, values_of(rows)}}).values));
+    }
+  }
+}
+
 TEST_CASE("NaN sorts last, the zeros are equal, and 64-bit extremes are in order") {
   for (const DType type : {DType::bfloat16, DType::float32, DType::float64}) {
     const Tensor x = make({-not_a_number, inf, 0, -0.0, -inf, not_a_number}, {6}, type);
