@@ -1,6 +1,7 @@
 #include <reel/autograd/autocast.hpp>
 #include <reel/autograd/operations.hpp>
 #include <reel/autograd/ops/elementwise/formula.hpp>
+#include <reel/core/algorithms/indexed.hpp>
 #include <reel/core/algorithms/reduce.hpp>
 
 namespace reel {
@@ -61,6 +62,9 @@ Tensor extreme(const char* name, Scalar op, const Tensor& x, const Axes& wanted,
 Tensor position_of(const char* name, Scalar op, const Tensor& x, int axis, bool keepdim) {
   axis = check_axis(name, x.shape(), axis);
   check_not_empty(name, x, {axis});
+  if (const Array found = arg_extreme(name, x.array(), axis, op == Scalar::maximum);
+      found.defined())
+    return Tensor(drop_axes(found, {axis}, keepdim));
   Map map(name);
   const Expr value = map.read(x.array());
   const Expr best = map.read(reduce(op, x.array(), {axis}));

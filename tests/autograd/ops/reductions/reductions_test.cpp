@@ -203,6 +203,28 @@ TEST_CASE("argmax finds the first largest element, or NaN") {
       close(gradient_of([](const Tensor& y) { return amax(y); }, make({3, 1, 3})), {0.5, 0, 0.5}));
 }
 
+TEST_CASE("argmax and argmin just past the sizes at which a GPU divides a line") {
+  for (const Shape& shape :
+       {Shape{67, 33, 1}, Shape{9, 264, 1}, Shape{3, 1025, 1}, Shape{3, 8193, 1},
+        Shape{2, 16'392, 1}, Shape{2, 33, 257}, Shape{1, 1057, 3}}) {
+    Host x{shape, random_values(shape.product(), 1, -4, 4)};
+    x.at({0, shape[1] - 1, 0}) = 5;
+    x.at({shape[0] - 1, shape[1] - 1, shape[2] - 1}) = not_a_number;
+    x.at({shape[0] - 1, shape[1] / 2, shape[2] - 1}) = not_a_number;
+    const auto first = [&](double sign) {
+      return Host::generate(shape.with(1, 1), [&](Index i) {
+        const Values line = x.line(1, i);
+        const auto rank = [&](double value) { return std::isnan(value) ? inf : sign * value; };
+        return static_cast<double>(std::ranges::max_element(line, {}, rank) - line.begin());
+      });
+    };
+    for (const DType type : {DType::float32, DType::bfloat16, DType::float16}) {
+      CHECK(close(argmax(make(x.values, shape, type), 1), first(1).values));
+      CHECK(close(argmin(make(x.values, shape, type), 1), first(-1).values));
+    }
+  }
+}
+
 TEST_CASE("bad reductions are refused") {
   CHECK(throws([] { amax(zeros({2, 0}), 1); }, "amax: axis 1 of [2, 0] is empty"));
   CHECK(throws([] { sum(zeros({2, 3}), {1, -1}); }, "named twice"));
