@@ -24,7 +24,8 @@ void TraceReader::on_array(Array& x, bool /*reads*/, bool /*writes*/) {
   Dims strides = shape;
   for (int axis = 0; axis < view.rank; ++axis) fixed(shape[axis], strides[axis]);
   std::shared_ptr<Buffer> buffer = stand_ins_.empty() ? nullptr : stand_ins_[view.source];
-  if (x.defined() && x.buffer().is_planned()) buffer = x.shared_buffer();
+  if (x.defined() && (x.buffer().is_planned() || !trace_.sources[view.source].captured))
+    buffer = x.shared_buffer();
   x = Array::view(buffer ? buffer : trace_.sources[view.source].captured, *value_++, shape, strides,
                   static_cast<DType>(view.type));
 }

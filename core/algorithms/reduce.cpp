@@ -99,8 +99,13 @@ Array reduce(Scalar op, const Array& x, const Dims& axes) {
   }
   if (is_floating(x.dtype()) && x.numel() <= few * shape.product() && x.numel() > few)
     return combine_few(op, x, axes);
-  if (const Dims run = largest_run(x.shape(), axes); run.size() < axes.size())
-    return reduce(op, reduce(op, x, run), axes);  // which spares a copy
+  if (const Dims run = largest_run(x.shape(), axes); run.size() < axes.size()) {
+    Dims others;
+    for (const int64_t axis : axes) {
+      if (axis < run[0] || axis > run.back()) others.push_back(axis);
+    }
+    return reduce(op, reduce(op, x, run), others);  // which spares a copy
+  }
   Array rest = as_three_axes(x, axes);
   if (op == Scalar::add && is_column_sum(rest)) return sum_columns(rest).reshape(shape);
   if (op == Scalar::add && watchers.tracer != nullptr && rest.size(2) == 1 &&

@@ -47,15 +47,18 @@ constexpr const char* unless(bool can, const char* reason) { return can ? nullpt
   X(Random, "random")                      \
   X(RaiseFault, "check")                   \
   X(SortedScatter, "scatter")              \
+  X(ArgExtreme, "argmax")                  \
   X(Custom, "kernel")                      \
   X(Matmul, "matmul")                      \
   X(MatmulEpilogue, "matmul")              \
   X(Convolution, "convolution")            \
   X(MaxPool, "max_pool")                   \
+  X(Resample, "resample")                  \
+  X(Differences, "cdist")                  \
   X(CrossEntropy, "cross_entropy")         \
   X(CrossEntropyGradient, "cross_entropy") \
   X(Attention, "attention")                \
-  X(Lstm, "lstm")                          \
+  X(Recurrent, "recurrent")                \
   X(SumSquares, "gradient norm")           \
   X(AdamW, "adamw")                        \
   X(CtcRecursions, "ctc")                  \

@@ -341,7 +341,9 @@ TEST_CASE("recordings share their working memory, and other threads go on meanwh
   done = true;
   other.join();
   CHECK(wrong == 0);
-  CHECK(memory_use(device()).live - before <= width * 2 * 8 * 4 + 4096);
+  constexpr int64_t largest = width * 8 * 4;
+  CHECK(memory_use(device()).live - before <=
+        2 * largest + largest / 64 + 4096);  // with a sum's parts
 }
 
 TEST_CASE(

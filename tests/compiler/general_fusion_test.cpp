@@ -10,25 +10,23 @@ Tensor sample(const Shape& shape, uint64_t seed, DType type = DType::float32) {
 }
 
 // The result, and the gradient of each input. They stay apart, as they would in a model.
-Tensors both_ways(const Forward& f, Tensors inputs, const Tensor& upstream) {
+Tensors both_ways(const Forward& f, Tensors inputs) {
   Tape tape;
   for (Tensor& x : inputs) x = tape.watch(x);
   Tensors results{f(inputs)};
   // No program can be joined across a scan, so the passes stay apart too.
   const Tensor later = cumsum(results[0].detach().unsqueeze(0), 0)[0];
-  const Gradients gradients = tape.backward(results[0], {.upstream = later * upstream});
+  const Gradients gradients = tape.backward(results[0], {.upstream = later});
   for (const Tensor& x : inputs) results.push_back(gradients[x]);
   return results;
 }
 
 // Returns the kernels of both passes.
 int64_t check_both_ways(const Forward& f, const Tensors& inputs) {
-  const Tensor upstream = sample(f(inputs).shape(), 9);
   Tensors wide;
   for (const Tensor& x : inputs) wide.push_back(x.to(DType::float64));
-  auto step = compile([&](const Tensors& x) { return both_ways(f, x, upstream); });
-  CHECK(close(joined(step(inputs)), values_of(joined(both_ways(f, wide, upstream))), 3e-4));
-  MESSAGE(step.explain());
+  auto step = compile([&](const Tensors& x) { return both_ways(f, x); });
+  CHECK(close(joined(step(inputs)), values_of(joined(both_ways(f, wide))), 3e-4));
   return step.statistics().calls - 1;
 }
 
@@ -43,10 +41,11 @@ TEST_CASE("a norm or a softmax that is written by hand is one kernel each way") 
     return centred / sqrt(mean(centred * centred, -1, true) + 1e-3) * x[1];
   };
   const Forward soft = [](const Tensors& x) {
-    const Tensor powers = exp(x[0] * x[1] - amax(x[0] * x[1], -1, true));
+    const Tensor scores = x[0] * x[1];
+    const Tensor powers = exp(scores - amax(scores, -1, true));
     return powers / sum(powers, -1, true);
   };
-  for (const Shape& shape : {Shape{3, 50, 96}, Shape{7, 1001}, Shape{5, 2052}}) {
+  for (const Shape& shape : {Shape{3, 50, 96}, Shape{17, 1001}, Shape{9, 2052}}) {
     for (const Forward& f : {rms, layer, soft})
       CHECK(check_both_ways(f, {sample(shape, 1), sample({shape.back()}, 2)}) == 2);
   }

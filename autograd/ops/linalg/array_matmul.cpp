@@ -115,7 +115,11 @@ Array multiply(const char* who, const Array& a, const Array& b, const Array& bia
   const bool accepted = a.size(-1) > 0 && accepts(a.device(), call);
   if (!accepted && is_floating(type) && lane_of(type) != type) {
     // A device without 16-bit products may have float32's, which beats the composed form by far.
-    return multiply(who, a.to(lane_of(type)), b, bias, options).to(result);
+    const auto widened = [&](const Array& x) {  // as it lies, which spares a transposing copy
+      return x.stride(-2) == 1 ? x.transpose(-1, -2).to(lane_of(type)).transpose(-1, -2)
+                               : x.to(lane_of(type));
+    };
+    return multiply(who, widened(a), widened(b), bias, options).to(result);
   }
   Array out = empty_rows(shape, result, a.device());
   call.out = out.reshape({-1, a.size(-2), b.size(-1)});

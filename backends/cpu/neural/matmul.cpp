@@ -8,6 +8,7 @@
 #include <reel/backends/cpu/codegen/lanes.hpp>
 #include <reel/backends/cpu/neural/gemm.hpp>
 #include <reel/backends/cpu/neural/matmul_bfloat16.hpp>
+#include <reel/backends/cpu/neural/matmul_thin.hpp>
 #include <reel/backends/cpu/runtime/parallel.hpp>
 #include <reel/backends/shared/installer.hpp>
 #include <reel/backends/shared/support.hpp>
@@ -144,7 +145,13 @@ call::Matmul within_limit(call::Matmul call) {
   return call;
 }
 
+// Without oneDNN, the other way is to widen all of the matrix first, which pays only for many rows.
+bool suits_thin(const call::Matmul& call) {
+  return is_thin(call, call.a.dtype() == DType::bfloat16 && can_multiply_bfloat16(call) ? 6 : 32);
+}
+
 void multiply(const call::Matmul& call) {
+  if (suits_thin(call)) return multiply_thin(call);
   if (call.a.dtype() == DType::bfloat16) return multiply_bfloat16(call);
   if (call.limit.defined()) return multiply(within_limit(call));
   const int64_t batch = call.out.size(0);
@@ -169,6 +176,7 @@ void multiply(const call::Matmul& call) {
 }
 
 const char* declines(const call::Matmul& call) {
+  if (suits_thin(call)) return nullptr;
   return unless(call.a.dtype() == DType::bfloat16
                     ? can_multiply_bfloat16(call)
                     : is_float32(call.a) || call.a.dtype() == DType::float64,
@@ -176,6 +184,7 @@ const char* declines(const call::Matmul& call) {
 }
 
 int64_t workspace_bytes(const call::Matmul& call) {
+  if (suits_thin(call)) return thin_workspace(call);
   return call.a.dtype() == DType::bfloat16 ? bfloat16_workspace(call) : 0;
 }
 

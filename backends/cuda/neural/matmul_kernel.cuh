@@ -309,13 +309,13 @@ __device__ void run(const Arguments& a) {
   await_turn();
   const int group = __shfl_sync(all_lanes, threadIdx.x / group_threads, 0);
   if (group == 0) {
-    asm volatile("setmaxnreg.dec.sync.aligned.u32 32;");
+    asm volatile("setmaxnreg.dec.sync.aligned.u32 24;");
     if (threadIdx.x == 0) fetch_all<F>(a);
   } else if (group < 3) {
-    asm volatile("setmaxnreg.inc.sync.aligned.u32 168;");
+    asm volatile("setmaxnreg.inc.sync.aligned.u32 176;");
     multiply_all<F>(a, group - 1);
   } else {
-    asm volatile("setmaxnreg.inc.sync.aligned.u32 144;");
+    asm volatile("setmaxnreg.inc.sync.aligned.u32 136;");
     if constexpr (!F::is_wide) finish_all<F, Body>(a);
   }
 }
