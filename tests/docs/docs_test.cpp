@@ -136,6 +136,19 @@ TEST_CASE_FIXTURE(Classifier, "the docs on performance") {
   CHECK(read_file("trace.json").find("traceEvents") != std::string::npos);
 }
 
+TEST_CASE("the docs on performance: a kernel") {
+  const Tensor x = make({1, 2, 3});
+#include "performance-3.inc"
+  CHECK(close(y, {2, 4, 6}));
+}
+
+TEST_CASE("the docs on attention") {
+  const Tensor all = randn({1, 4, 512});
+  const Tensor prompt = all.slice(1, 0, 3);
+#include "attention-1.inc"
+  CHECK(close(next(all.slice(1, 3), tensor({3})[0]), values_of(attention(all, {.causal = true}).slice(1, 3)), 1e-5));
+}
+
 TEST_CASE_FIXTURE(Classifier, "the docs on distributed training") {
   optim::AdamW adamw(nn::parameters(net));
 #include "distributed-1.inc"
