@@ -2,6 +2,7 @@
 #include <reel/compiler/passes/epilogues.hpp>
 #include <reel/compiler/passes/joining.hpp>
 #include <reel/compiler/passes/programs.hpp>
+#include <reel/compiler/passes/views.hpp>
 #include <reel/core/dispatch/task.hpp>
 
 namespace reel::compiler {
@@ -74,16 +75,19 @@ std::optional<call::MatmulEpilogue> with_program(const call::Matmul& matmul,
 std::optional<call::Attention> with_destination(call::Attention attention,
                                                 const call::Fused& after) {
   if (after.program.step_count != 1 || after.inputs.size() != 1 || after.outputs.size() != 1 ||
-      !after.sums.empty())
+      !after.sums.empty() || after.program.steps[0].op != Scalar::load)
     return std::nullopt;
   for (Array* result : {&attention.dq, &attention.dk, &attention.dv}) {
-    if (!result->defined() || after.program.steps[0].op != Scalar::load ||
+    if (!result->defined() || &result->buffer() != &after.inputs[0].buffer() ||
         result->numel() != after.first().numel())
       continue;
-    const std::optional<call::Fused> copy = reshaped(after, result->shape());
-    if (!copy || !same_view(copy->inputs[0], *result) || !call::Attention::suits(copy->outputs[0]))
+    const call::Fused own = call::Fused::copying(*result, *result);
+    const Fit found = fit_of(own, own.inputs[0], after, after.inputs[0]);
+    const auto* inside = std::get_if<fit::Inside>(&found);
+    if (inside == nullptr || inside->guest.shape() != result->shape() ||
+        !call::Attention::suits(inside->guest.outputs[0]))
       continue;
-    *result = copy->outputs[0];
+    *result = inside->guest.outputs[0];
     return attention;
   }
   return std::nullopt;

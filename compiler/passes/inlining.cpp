@@ -138,7 +138,10 @@ class Inliner {
         if (use.writes && use.array->buffer().is_planned())
           made.push_back(use.array->shared_buffer());
       });
-      for (const std::shared_ptr<Buffer>& buffer : made) try_to_inline(buffer.get());
+      for (const std::shared_ptr<Buffer>& buffer : made) {
+        try_to_inline(buffer.get());
+        free_small_readers(buffer.get());
+      }
     }
     Tasks tasks;
     for (Tasks& place : places_) std::ranges::move(place, std::back_inserter(tasks));
@@ -238,6 +241,27 @@ class Inliner {
     if (gain <= 0) return;
     for (const auto& [place, programs] : changed)
       replace(place, programs, std::string(places_[place][0]->name));
+  }
+
+  // A program that only samples a value, as a norm does to find a centre, would stand between the
+  // value's writer and its other readers, and keep them from being joined.
+  void free_small_readers(const Buffer* buffer) {
+    const auto [readers, writers] = users_[buffer];
+    if (writers.size() != 1 || readers.size() < 2 || !are_programs(writers)) return;
+    const size_t first = *writers.begin();
+    const size_t place = *readers.begin();
+    if (place <= first || place > first + nearby || !are_programs({place}) ||
+        places_[first].size() > 1 || places_[place].size() > 1)
+      return;
+    call::Fused writer = *places_[first][0]->as<call::Fused>();
+    const call::Fused& reader = *places_[place][0]->as<call::Fused>();
+    if (writer.outputs.size() != 1 || writer.has_rows() ||
+        16 * reader.first().numel() > writer.first().numel())
+      return;
+    const std::optional<call::Fused> piece = piece_of(writer, 0);
+    if (Programs out; piece && can_wait({{*piece, first}}, buffer, place) &&
+                      rewrite(reader, buffer, {{*piece, first}}, out))
+      replace(place, out, std::string(places_[place][0]->name));
   }
 
   std::vector<Tasks> places_;  // each task, or what it has been cut into

@@ -61,7 +61,7 @@ Array arg_extreme(const char* who, const Array& x, int axis, bool largest) {
   const Shape shape{x.shape().part(0, axis).product(), x.size(axis),
                     x.shape().part(axis + 1, x.rank()).product()};
   call::ArgExtreme call{largest, Array::borrow(nullptr, shape, x.dtype(), x.device())};
-  if (!accepts(x.device(), call)) return {};
+  if (refusal(x.device(), call) != nullptr) return {};
   call.x = x.contiguous().reshape(shape);
   call.out = Array::empty({shape[0], shape[2]}, DType::int64, x.device());
   dispatch(x.device(), call, who);

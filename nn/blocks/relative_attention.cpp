@@ -37,8 +37,7 @@ Tensor RelativeAttention::operator()(const Tensor& x, const Tensor& distances,
   const Tensor keys = by_head(relative_k_proj(distances.to(qkv[0].dtype())) * scale);
   options.relative = matmul(by_head(queries_with(bias_v).flatten(0, 1)), keys.transpose(1, 2))
                          .unflatten(1, {x.size(0), x.size(1)})
-                         .transpose(0, 1)
-                         .slice(3, 0, 2 * x.size(1) - 1);
+                         .transpose(0, 1);
   return content.attend(queries_with(bias_u), qkv[1], qkv[2], std::move(options));
 }
 

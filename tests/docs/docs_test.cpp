@@ -146,7 +146,8 @@ TEST_CASE("the docs on attention") {
   const Tensor all = randn({1, 4, 512});
   const Tensor prompt = all.slice(1, 0, 3);
 #include "attention-1.inc"
-  CHECK(close(next(all.slice(1, 3), tensor({3})[0]), values_of(attention(all, {.causal = true}).slice(1, 3)), 1e-5));
+  CHECK(close(next(all.slice(1, 3), tensor({3})[0]),
+              values_of(attention(all, {.causal = true}).slice(1, 3)), 1e-5));
 }
 
 TEST_CASE_FIXTURE(Classifier, "the docs on distributed training") {

@@ -13,6 +13,10 @@ using detail::AttentionTerms;
 
 constexpr const char* who = "attention";
 
+int64_t distances_in(const Tensor& relative, int64_t queries, int64_t keys) {
+  return std::max(queries + keys - 1, relative.rank() > 0 ? relative.size(-1) : 0);
+}
+
 void check_operands(const Tensor& q, const Tensor& k, const Tensor& v) {
   if (q.rank() != 4 || k.rank() != 4 || v.rank() != 4 ||
       k.shape().part(0, 3) != v.shape().part(0, 3) || q.size(0) != k.size(0) ||
@@ -37,7 +41,7 @@ void check_options(const Tensor& q, const Tensor& k, const AttentionOptions& opt
       "mask", options.mask, "boolean or floating", [](DType t) { return !is_integer(t); }, scores);
   check("bias", options.bias, "floating", is_floating, scores);
   check("relative bias", options.relative, "floating", is_floating,
-        scores.with(3, std::max<int64_t>(q.size(2) + k.size(2) - 1, 0)));
+        scores.with(3, distances_in(options.relative, q.size(2), k.size(2))));
   check("offset", options.offset.tensor, "of integers", is_integer, {q.size(0)});
   check("tensor of segments", options.segments, "of integers", is_integer, {q.size(0), q.size(2)});
   if (options.segments.defined() && q.size(2) != k.size(2))
@@ -98,8 +102,8 @@ Array spans_of(const Tensor& q, int64_t keys, const AttentionOptions& options) {
 Tensor by_key(const Tensor& relative, int64_t queries, int64_t keys) {
   const Device device = relative.device();
   if (queries == 0 || keys == 0) return zeros({queries, keys}, options_of(relative));
-  const Tensor wide =
-      relative.expand(broadcast(who, relative.shape(), {queries, queries + keys - 1}));
+  const Tensor wide = relative.expand(
+      broadcast(who, relative.shape(), {queries, distances_in(relative, queries, keys)}));
   const Tensor places = arange(keys, device) + (queries - 1) - arange(queries, device).unsqueeze(1);
   return gather(wide, -1, places.expand(wide.shape().with(-1, keys)));
 }

@@ -117,7 +117,15 @@ Tensor convolve(Inputs in, const ConvOptions& options) {
   if (!in.prepare(settings, in.x.shape()))
     return detail::convolve_composed(in.x, in.weight, in.bias, settings, shape);
   call::Convolution call = settings;
+  call.x = in.x.array();
+  call.weight = in.weight.array();
   if (in.bias.defined()) call.bias = in.bias.array().contiguous();
+  // Added apart, the bias is fused with what follows.
+  if (in.bias.defined() && refusal(in.x.device(), call) != nullptr) {
+    const Tensor bias = std::exchange(in.bias, {});
+    const DType type = in.type;
+    return (convolve(std::move(in), options) + bias).to(type);
+  }
   const auto backward = [settings](Backward& b) {
     const Array dy = b.upstream().array().contiguous();
     if (b.wants(0))

@@ -22,13 +22,23 @@ Array like_heads(const Array& x) {
 
 Shape scores_of(const call::Attention& call) { return call.q.shape().with(3, call.k.size(2)); }
 
-Shape bias_shape(const Shape& scores, bool is_relative) {
-  return is_relative ? scores.with(3, scores[2] + scores[3] - 1) : scores;
+Array expanded(const Array& bias, const Shape& scores, bool is_relative) {
+  const int64_t given = bias.rank() > 0 ? bias.size(-1) : 1;
+  return bias.expand(is_relative ? scores.with(3, std::max(given, scores[2] + scores[3] - 1))
+                                 : scores);
+}
+
+// The samples and heads lie in the bias's order, so that undoing the views that made it needs no
+// copy.
+Array room_for_gradient(const Array& bias, DType type) {
+  if (bias.stride(0) == 0 || bias.stride(0) >= bias.stride(1))
+    return empty_rows(bias.shape(), type, bias.device());
+  return empty_rows(bias.transpose(0, 1).shape(), type, bias.device()).transpose(0, 1);
 }
 
 // Each row of a bias by distance begins one place earlier than the row before.
 Array as_scores(const Array& bias, const Shape& scores, bool is_relative) {
-  Array x = bias.expand(bias_shape(scores, is_relative));
+  Array x = expanded(bias, scores, is_relative);
   if (!is_relative) return x;
   return Array::view(x.shared_buffer(), x.slice(3, scores[2] - 1, INT64_MAX).offset(), scores,
                      x.strides().with(2, x.stride(2) - x.stride(3)), x.dtype());
@@ -47,7 +57,7 @@ void give_gradients(Backward& b, call::Attention call, const Tensor& out, bool i
   if (b.input(3).defined()) call.bias = as_scores(b.input(3).array(), scores, is_relative);
   Array dbias;
   if (b.wants(3)) {
-    dbias = empty_rows(bias_shape(scores, is_relative), call.q.dtype(), call.q.device());
+    dbias = room_for_gradient(expanded(b.input(3).array(), scores, is_relative), call.q.dtype());
     if (is_relative || call.spans.defined() || call.lengths.defined() ||
         call.query_lengths.defined())
       fill(dbias, 0);
@@ -100,10 +110,12 @@ Tensor fused_attention(const Tensor& q, const Tensor& k, const Tensor& v,
                        const AttentionTerms& terms) {
   if (q.numel() == 0 || k.numel() == 0 || v.numel() == 0 || !is_floating(q.dtype())) return {};
   const DType own = promote(promote(q.dtype(), k.dtype()), v.dtype());
-  const int64_t size = round_up(std::max(q.size(3), v.size(3)), 8);
+  const auto size_as = [&](DType type) {
+    return round_up(std::max(q.size(3), v.size(3)), 16 / size_of(type));
+  };
   const auto refusal_as = [&](DType type) {
     const auto like = [&](const Tensor& x) {
-      return Array::borrow(nullptr, x.shape().with(3, size), type, x.device());
+      return Array::borrow(nullptr, x.shape().with(3, size_as(type)), type, x.device());
     };
     return refusal(q.device(), call::Attention{.q = like(q), .k = like(k)});
   };
@@ -113,6 +125,7 @@ Tensor fused_attention(const Tensor& q, const Tensor& k, const Tensor& v,
   if (!(terms.scale > 0) || terms.dropout == 1) reason = "its scale or dropout leaves no softmax";
   if (needs_second_derivative()) reason = "a second derivative may be taken";
   if (!stays_fused("attention", reason)) return {};
+  const int64_t size = size_as(type);
   const auto padded = [&](const Tensor& x) {
     return x.size(3) == size ? x.to(type) : pad(x.to(type), 3, 0, size - x.size(3));
   };

@@ -149,15 +149,12 @@ void convolve(const call::Convolution& call) {
     planned(plan).run(cudnn, std::array<void*, 3>{used[0].data(), used[1].data(), used[2].data()},
                       spare);
   });
-  if (operands.staged_bytes(operands.written) == 0 && !call.bias.defined()) return;
-  Map map("convolution");
-  const Expr result = map.read(used[operands.written]);
-  map.write(operands.arrays[operands.written],
-            call.bias.defined() ? result + map.read(call.bias) : result);
-  map.run();
+  if (operands.staged_bytes(operands.written) > 0)
+    copy_into(operands.arrays[operands.written], used[operands.written]);
 }
 
 const char* declines(const call::Convolution& call) {
+  if (call.bias.defined() && !suits_depthwise(call)) return "cuDNN adds no bias";
   return unless(has_convolution(context(call.x.device()).architecture, cudnnGetVersion(),
                                 call.x.dtype(), call.x.rank() - 2),
                 "cuDNN has none of this type here");

@@ -165,7 +165,7 @@ TEST_CASE("attention with scores by distance") {
   for (int64_t i = 0; i < 70; ++i) {
     for (int64_t j = 0; j < 90; ++j) places.push_back(i * 159 + j - i + 69);
   }
-  for (const Shape& shape : {Shape{2, 2, 70, 159}, Shape{2, 1, 159}}) {
+  for (const Shape& shape : {Shape{2, 2, 70, 159}, Shape{2, 1, 162}}) {
     Tensors inputs = operands({2, 2, 70, 64}, 90);
     inputs.push_back(sample(shape, 4));
     check_attention(
@@ -174,8 +174,8 @@ TEST_CASE("attention with scores by distance") {
                                               {.lengths = integers({90, 33}), .relative = x[3]});
         },
         [&](const Tensors& x) {
-          const Tensor bias =
-              index_select(x[3].expand({2, 2, 70, 159}).flatten(2), 2, integers(places));
+          const Tensor bias = index_select(
+              x[3].slice(-1, 0, 159).expand({2, 2, 70, 159}).flatten(2), 2, integers(places));
           return plain_attention(
               x, [](int64_t b, int64_t, int64_t j) { return b == 0 || j < 33; },
               bias.unflatten(2, {70, 90}));
