@@ -59,7 +59,7 @@ TEST_CASE("a matmul takes an activation's gradient, and that of the bias" *
     const Tensor g = tape.backward(silu(y), {.upstream = matmul(x[0], x[1])})[y];
     return Tensors{g, sum(g, 0)};
   };
-  CHECK(check_epilogue(backward, x, DType::bfloat16) == 1);
+  CHECK(check_epilogue(backward, x, DType::bfloat16) == 2);  // one rounds the sums
 }
 
 TEST_CASE("a batch of matmuls takes a program, with a transposed left side" *
