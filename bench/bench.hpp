@@ -15,6 +15,8 @@ struct Workload {
   std::function<Unit(reel::Device)> make;
   /// It takes seconds, so it runs only when it is named, and once.
   bool slow = false;
+  /// It is too large for the CPU, so it too runs only when it is named.
+  bool is_named_only = false;
   /// Read and written by a unit, if its bandwidth is of interest.
   int64_t bytes = 0;
   /// Is timed in turn with it, to compare their bandwidths.
@@ -34,6 +36,7 @@ std::vector<Workload> tensor_workloads();
 std::vector<Workload> memory_workloads();
 std::vector<Workload> compiling_workloads();
 std::vector<Workload> ctc_workloads();
+std::vector<Workload> transducer_workloads();
 
 struct Settings {
   reel::Device device;

@@ -8,16 +8,16 @@ namespace {
 
 int run(int argc, char** argv) {
   std::vector<bench::Workload> workloads;
-  for (const auto group :
-       {bench::ctc_workloads, bench::step_workloads, bench::hub_workloads, bench::plain_workloads,
-        bench::tensor_workloads, bench::memory_workloads, bench::compiling_workloads}) {
+  for (const auto group : {bench::ctc_workloads, bench::transducer_workloads, bench::step_workloads,
+                           bench::hub_workloads, bench::plain_workloads, bench::tensor_workloads,
+                           bench::memory_workloads, bench::compiling_workloads}) {
     for (bench::Workload& workload : group()) workloads.push_back(std::move(workload));
   }
   std::vector<std::string> known;
   std::vector<std::string> names;
   for (const bench::Workload& workload : workloads) {
     known.push_back(workload.name);
-    if (!workload.slow) names.push_back(workload.name);
+    if (!workload.slow && !workload.is_named_only) names.push_back(workload.name);
   }
   std::string device = "cpu";
   std::vector<std::string> modes{"eager", "compile"};

@@ -6,3 +6,4 @@
 #include <reel/losses/ctc_align.hpp>
 #include <reel/losses/margin.hpp>
 #include <reel/losses/regression.hpp>
+#include <reel/losses/transducer.hpp>

@@ -10,6 +10,17 @@ namespace reel::speech {
 /// The best class of each frame of `logits` [time, classes], with runs merged and blanks dropped.
 REEL_API std::vector<int32_t> greedy_decode(const Tensor& logits, int32_t blank = 0);
 
+/// The same for each sample of `logits` [batch, time, classes], up to its number of `frames`.
+REEL_API std::vector<std::vector<int32_t>> greedy_decode(const Tensor& logits, const Tensor& frames,
+                                                         int32_t blank = 0);
+
+/// A label that a transducer has written.
+struct Emission {
+  int32_t label = 0;
+  int64_t frame = 0, duration = 0;  // the frames that it then moved on by
+  double probability = 0;
+};
+
 /// The fewest frames from which CTC can give these labels: one each, and one between repeats.
 REEL_API int64_t frames_needed(const std::vector<int32_t>& labels);
 
@@ -25,6 +36,9 @@ struct Word {
 /// The words of `labels`, where their likeliest path through `logits` [time, classes] puts them.
 /// Throws if there is no such path.
 REEL_API std::vector<Word> timed_words(const Tensor& logits, const std::vector<int32_t>& labels,
+                                       const Alphabet& alphabet, double frame_seconds);
+
+REEL_API std::vector<Word> timed_words(const std::vector<Emission>& emissions,
                                        const Alphabet& alphabet, double frame_seconds);
 
 struct Alignment {

@@ -7,7 +7,8 @@
 
 namespace reel::speech {
 
-/// From features to the logits of CTC.
+/// From features to the logits of CTC. Under a transducer, its last layer also has a row for each
+/// of the joiner's inputs.
 class AcousticModel {
  public:
   AcousticModel(const AcousticModel&) = delete;

@@ -7,6 +7,7 @@
 #include <reel/speech/features.hpp>
 #include <reel/speech/model.hpp>
 #include <reel/speech/text.hpp>
+#include <reel/speech/transducer.hpp>
 
 namespace reel::speech {
 
@@ -14,9 +15,11 @@ struct RecognizerSettings {
   FeatureSettings features{};
   ModelSettings model{};
   Normalization normalization = Normalization::standard;
+  HeadSettings head{};
 };
 
-/// From logits [time, classes] to labels, such as a `BeamSearch`. An empty one is greedy.
+/// From logits [time, classes] to labels, such as a `BeamSearch`. An empty one is greedy, or for a
+/// transducer its own search.
 using Decoder = std::function<std::vector<int32_t>(const Tensor&)>;
 
 /// All that turns audio into text: what a model folder holds. It takes one recording at a time, so
@@ -33,7 +36,7 @@ class REEL_API Recognizer {
   /// Whether the folder has a model's files.
   static bool is_saved_in(const std::filesystem::path& folder);
 
-  /// [frames, classes], on the CPU.
+  /// Those of CTC, [frames, classes], on the CPU.
   Tensor logits(const AudioSource& audio) const;
   std::string transcribe(const AudioSource& audio, const Decoder& decoder = {}) const;
   /// Times count from the start of the file, not of the stretch.
@@ -44,7 +47,18 @@ class REEL_API Recognizer {
 
   /// What the new alphabet shares with the old keeps its weights.
   void set_alphabet(Alphabet alphabet);
+  /// The rest of the model keeps its weights.
+  void set_head(const HeadSettings& head);
+  /// The hypotheses that a transducer's search keeps. 1 is greedy.
+  void set_beam(int width) { beam_ = width; }
   void set_normalization(const Normalization& form) { settings_.normalization = form; }
+
+  /// The sum over a batch, from the `outputs` of `model`. A sample that has no alignment counts as
+  /// 0.
+  Tensor loss(const Tensor& outputs, const Tensor& frames, const Tensor& targets,
+              const Tensor& target_lengths) const;
+  /// The weights of the model, and of a transducer.
+  void visit(nn::Visitor& v);
 
   const RecognizerSettings& settings() const { return settings_; }
   const Alphabet& alphabet() const { return alphabet_; }
@@ -56,10 +70,14 @@ class REEL_API Recognizer {
 
  private:
   Tensor hear(const std::vector<float>& samples) const;
+  Tensor outputs(const AudioSource& audio) const;
+  std::vector<Emission> search(const AudioSource& audio) const;
 
   RecognizerSettings settings_;
   Alphabet alphabet_;
+  std::optional<Transducer> transducer_;
   std::unique_ptr<AcousticModel> model_;
+  int beam_ = 1;
   std::function<Tensor(const Tensor&, const Tensor&)> compiled_;
   Device device_;
 };

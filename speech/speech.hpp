@@ -18,5 +18,6 @@
 #include <reel/speech/survey.hpp>
 #include <reel/speech/text.hpp>
 #include <reel/speech/trainer.hpp>
+#include <reel/speech/transducer.hpp>
 #include <reel/speech/whisper.hpp>
 #include <reel/speech/word_formats.hpp>

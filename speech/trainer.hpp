@@ -42,6 +42,8 @@ struct REEL_API TrainOptions {
   int cache_mib = 256;
   /// Whose rules of case apply, such as "tr". By default the corpus decides.
   std::string language{};
+  /// By default CTC, or that of the model that is fine-tuned.
+  std::optional<HeadSettings> head{};
 
   /// "small", which is the defaults, or "conformer".
   static TrainOptions preset(const std::string& name);

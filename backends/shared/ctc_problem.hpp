@@ -115,17 +115,17 @@ struct Problem {
   REEL_SHARED Fault length_fault(int n) const {
     const int64_t live = input_lengths(n);
     const int64_t labels = target_lengths(n);
-    if (live < 0 || live > frames) return {Fault::Kind::ctc_input_length, live, frames, n};
+    if (live < 0 || live > frames) return {Fault::Kind::input_length, live, frames, n};
     if (labels < 0 || labels > max_labels) {
-      return {Fault::Kind::ctc_target_length, labels, max_labels, n};
+      return {Fault::Kind::target_length, labels, max_labels, n};
     }
     return {};
   }
 
   REEL_SHARED Fault label_fault(int n, int i) const {
     const int64_t value = targets(n, i);
-    if (value < 0 || value >= classes) return {Fault::Kind::ctc_label, value, classes, n, i};
-    if (value == blank) return {Fault::Kind::ctc_blank, value, classes, n, i};
+    if (value < 0 || value >= classes) return {Fault::Kind::label, value, classes, n, i};
+    if (value == blank) return {Fault::Kind::blank, value, classes, n, i};
     return {};
   }
 };

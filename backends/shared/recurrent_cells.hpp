@@ -9,7 +9,7 @@ namespace reel {
 // Only 16-bit layers have kernels on a GPU.
 REEL_SHARED float gate_sigmoid(float x) {
 #ifdef __CUDA_ARCH__
-  return scalar::narrow_sigmoid(x);
+  return __fdividef(1, 1 + __expf(-x));
 #else
   return scalar::sigmoid(x, x);
 #endif

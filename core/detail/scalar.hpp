@@ -149,11 +149,5 @@ REEL_SHARED To convert(From x) {
 REEL_SCALARS(REEL_DEFINE)
 #undef REEL_DEFINE
 
-#ifdef __CUDACC__
-/// A GPU's `sigmoid` for 16-bit types. Its error, about 1e-6 of the result, is far below their
-/// rounding, and the exact one has so many instructions that it would bound an activation.
-__device__ __forceinline__ float narrow_sigmoid(float a) { return __fdividef(1, 1 + __expf(-a)); }
-#endif
-
 }  // namespace scalar
 }  // namespace reel

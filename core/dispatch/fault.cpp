@@ -10,26 +10,27 @@ namespace reel {
 void throw_fault(const Fault& fault) {
   using Kind = Fault::Kind;
   const auto& [kind, value, limit, sample, position, who] = fault;
+  const char* loss = who != nullptr ? who : "ctc";
   switch (kind) {
     case Kind::stated:
       fail(who);
-    case Kind::ctc_label:
-      fail("ctc: targets[", sample, "][", position, "] is ", value, ", but there are ", limit,
+    case Kind::label:
+      fail(loss, ": targets[", sample, "][", position, "] is ", value, ", but there are ", limit,
            " classes (0 to ", limit - 1, ")");
-    case Kind::ctc_blank:
-      fail("ctc: targets[", sample, "][", position, "] is ", value, ", which is the blank");
-    case Kind::ctc_input_length:
-      fail("ctc: input_lengths[", sample, "] is ", value, ", but there are ", limit, " frames");
-    case Kind::ctc_target_length:
-      fail("ctc: target_lengths[", sample, "] is ", value, ", but there is room for ", limit,
+    case Kind::blank:
+      fail(loss, ": targets[", sample, "][", position, "] is ", value, ", which is the blank");
+    case Kind::input_length:
+      fail(loss, ": input_lengths[", sample, "] is ", value, ", but there are ", limit, " frames");
+    case Kind::target_length:
+      fail(loss, ": target_lengths[", sample, "] is ", value, ", but there is room for ", limit,
            " labels");
     default:
       fail(who, ": index ", value, " is out of range for an axis of size ", limit);
   }
 }
 
-void raise_fault(const Array& fields) {
-  dispatch(fields.device(), call::RaiseFault{fields.contiguous(), ""});
+void raise_fault(const char* who, const Array& fields) {
+  dispatch(fields.device(), call::RaiseFault{fields.contiguous(), who});
 }
 
 void fail_if(const Array& bad, const char* message) {

@@ -13,16 +13,16 @@ class Array;
 struct Fault {
   enum class Kind : int64_t {
     none,
-    index,              // `value` is not in [0, limit)
-    stated,             // `who` is the whole message
-    ctc_label,          // targets[sample][position] is `value`, not in [0, limit)
-    ctc_blank,          // targets[sample][position] is the blank, `value`
-    ctc_input_length,   // input_lengths[sample] is `value`, not in [0, limit]
-    ctc_target_length,  // likewise
+    index,          // `value` is not in [0, limit)
+    stated,         // `who` is the whole message
+    label,          // targets[sample][position] is `value`, not in [0, limit)
+    blank,          // targets[sample][position] is the blank, `value`
+    input_length,   // input_lengths[sample] is `value`, not in [0, limit]
+    target_length,  // likewise
   };
   Kind kind = Kind::none;
   int64_t value = 0, limit = 0, sample = 0, position = 0;
-  const char* who = nullptr;  // the operation with the bad index: a literal on the host
+  const char* who = nullptr;  // the operation, as a literal on the host; CTC if it is null
 
   static constexpr Fault of_index(const char* who, int64_t index, int64_t size) {
     return {Kind::index, index, size, 0, 0, who};
@@ -42,7 +42,7 @@ struct HeldFault {
 
 /// For a check that is composed of tensor operations. `fields` is int64, with the five numbers of a
 /// `Fault`.
-REEL_API void raise_fault(const Array& fields);
+REEL_API void raise_fault(const char* who, const Array& fields);
 
 /// A fault with that message, which must be a literal, if any element of the boolean `bad` is true.
 REEL_API void fail_if(const Array& bad, const char* message);

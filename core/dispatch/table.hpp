@@ -7,6 +7,7 @@
 #include <reel/core/dispatch/calls/general.hpp>
 #include <reel/core/dispatch/calls/neural.hpp>
 #include <reel/core/dispatch/calls/sequence.hpp>
+#include <reel/core/dispatch/calls/transducer.hpp>
 #include <reel/core/dispatch/fault.hpp>
 #include <reel/core/dispatch/watchers.hpp>
 #include <reel/core/error.hpp>
@@ -64,6 +65,8 @@ constexpr const char* unless(bool can, const char* reason) { return can ? nullpt
   X(CtcRecursions, "ctc")                  \
   X(CtcGradient, "ctc")                    \
   X(CtcAlign, "ctc_align")                 \
+  X(TransducerLattice, "transducer")       \
+  X(Joiner, "joiner")                      \
   X(Collective, "exchange")
 
 template <class Call>

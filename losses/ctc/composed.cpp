@@ -3,6 +3,7 @@
 #include <reel/autograd/operations.hpp>
 #include <reel/core/dispatch/fault.hpp>
 #include <reel/losses/ctc/composed.hpp>
+#include <reel/losses/shared/labels.hpp>
 
 namespace reel::losses {
 namespace {
@@ -10,39 +11,11 @@ namespace {
 constexpr double infinity = std::numeric_limits<double>::infinity();
 constexpr double not_a_number = std::numeric_limits<double>::quiet_NaN();
 
-// Raises the fault for the first place at which `bad` [N, columns] holds.
-void raise_first(Fault::Kind kind, const Tensor& bad, const Tensor& values, int64_t limit) {
-  if (bad.numel() == 0) return;
-  const Tensor place = argmax(bad.flatten(), 0, true);
-  const auto at_place = [&](const Tensor& x) {
-    return gather(x.expand(bad.shape()).flatten(), 0, place);
-  };
-  const Device device = bad.device();
-  const Tensor fault = cat({at_place(bad) * static_cast<int64_t>(kind), at_place(values),
-                            full({1}, limit, {DType::int64, device}),
-                            at_place(arange(bad.size(0), device).unsqueeze(1)),
-                            at_place(arange(bad.size(1), device))});
-  raise_fault(fault.array());
-}
-
-// [N, 1]. Bad lengths become 0, since a GPU goes on after a fault.
-Tensor checked_lengths(Fault::Kind kind, const Array& given, int64_t limit) {
-  const Tensor lengths = Tensor(given).to(DType::int64).unsqueeze(1);
-  const Tensor bad = (lengths < 0) | (lengths > limit);
-  raise_first(kind, bad, lengths, limit);
-  return where(bad, 0, lengths);
-}
-
 // The class of each state, and the blank for those past a sample's last.
 Tensor checked_classes(const call::CtcBatch& batch, const Tensor& target_lengths) {
-  const Tensor given = Tensor(batch.targets).to(DType::int64);
-  const Tensor used = length_mask(target_lengths.squeeze(1), batch.max_labels());
-  const Tensor outside = logical_or(given < 0, given >= batch.classes());
-  raise_first(Fault::Kind::ctc_label, logical_and(used, outside), given, batch.classes());
-  raise_first(Fault::Kind::ctc_blank, logical_and(used, given == batch.blank), given,
-              batch.classes());
-  const Tensor labels = pad(where(logical_and(used, logical_not(outside)), given, batch.blank), 1,
-                            0, batch.row_cells() / 2 - batch.max_labels(), batch.blank);
+  const Tensor labels =
+      pad(checked_labels("ctc", batch.targets, target_lengths, batch.classes(), batch.blank), 1, 0,
+          batch.row_cells() / 2 - batch.max_labels(), batch.blank);
   return stack({full(labels.shape(), batch.blank, options_of(labels)), labels}, 2).flatten(1);
 }
 
@@ -64,11 +37,12 @@ ComposedCtc::ComposedCtc(const call::CtcBatch& batch, const Tensor& scores)
     : frames_(batch.frames()),
       cells_(batch.row_cells()),
       from_logits_(batch.from_logits),
-      input_lengths_(checked_lengths(Fault::Kind::ctc_input_length, batch.input_lengths, frames_)),
+      input_lengths_(
+          checked_lengths("ctc", Fault::Kind::input_length, batch.input_lengths, frames_)),
       live_(length_mask(input_lengths_.squeeze(1), frames_).unsqueeze(2)),
       states_(arange(cells_, scores.device())) {
   const Tensor target_lengths =
-      checked_lengths(Fault::Kind::ctc_target_length, batch.target_lengths, batch.max_labels());
+      checked_lengths("ctc", Fault::Kind::target_length, batch.target_lengths, batch.max_labels());
   last_states_ = 2 * target_lengths;
   classes_ = checked_classes(batch, target_lengths);
 

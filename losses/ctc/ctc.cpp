@@ -9,6 +9,7 @@
 #include <reel/losses/ctc.hpp>
 #include <reel/losses/ctc/batch.hpp>
 #include <reel/losses/ctc/composed.hpp>
+#include <reel/losses/shared/labels.hpp>
 
 namespace reel::losses {
 namespace {
@@ -134,13 +135,8 @@ Tensor loss(const Tensor& scores, const Tensor& targets, const Tensor& input_len
   if (options.memory_budget < 0) fail("ctc: memory_budget is ", options.memory_budget);
   const call::CtcBatch batch =
       checked_ctc_batch(scores, targets, input_lengths, target_lengths, options.blank, from_logits);
-  Tensor losses = sample_losses(batch, scores, options);
-  if (options.reduction == Reduction::none) return losses;
-  if (options.reduction == Reduction::sum) return sum(losses);
-  if (options.reduction == Reduction::mean) {
-    losses = std::move(losses) / maximum(Tensor(batch.target_lengths), 1);
-  }
-  return sum(losses) / std::max<int64_t>(batch.samples(), 1);
+  return reduced_over_samples(sample_losses(batch, scores, options), batch.target_lengths,
+                              options.reduction);
 }
 
 }  // namespace

@@ -3,14 +3,33 @@
 #include <reel/speech/decoding.hpp>
 
 namespace reel::speech {
+namespace {
+
+std::vector<int32_t> collapsed(std::vector<int32_t> path, int32_t blank) {
+  path.erase(std::unique(path.begin(), path.end()), path.end());
+  std::erase(path, blank);
+  return path;
+}
+
+}  // namespace
 
 std::vector<int32_t> greedy_decode(const Tensor& logits, int32_t blank) {
   if (logits.rank() != 2)
     fail("greedy_decode: the logits are ", logits.shape(), ", not [time, classes]");
-  std::vector<int32_t> labels = argmax(logits, 1).to_vector<int32_t>();
-  labels.erase(std::unique(labels.begin(), labels.end()), labels.end());
-  std::erase(labels, blank);
-  return labels;
+  return collapsed(argmax(logits, 1).to_vector<int32_t>(), blank);
+}
+
+std::vector<std::vector<int32_t>> greedy_decode(const Tensor& logits, const Tensor& frames,
+                                                int32_t blank) {
+  if (logits.rank() != 3)
+    fail("greedy_decode: the logits are ", logits.shape(), ", not [batch, time, classes]");
+  const Tensor live =
+      detail::live_positions("greedy_decode", frames, logits.size(0), logits.size(1));
+  const Tensor best = where(live.to(logits.device()), argmax(logits, 2), blank).to(Device::cpu());
+  std::vector<std::vector<int32_t>> results;
+  for (const Tensor& path : unbind(best))
+    results.push_back(collapsed(path.to_vector<int32_t>(), blank));
+  return results;
 }
 
 int64_t frames_needed(const std::vector<int32_t>& labels) {

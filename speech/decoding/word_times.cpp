@@ -99,6 +99,20 @@ void add_words(std::vector<Word>& words, const Run& run, const Alphabet& alphabe
   }
 }
 
+std::vector<Word> words_at(const std::vector<int32_t>& labels, const std::vector<Stay>& stays,
+                           const Alphabet& alphabet, double frame_seconds) {
+  std::vector<Word> words;
+  Run run;
+  for (size_t i = 0; i < labels.size(); ++i) {
+    if (alphabet.text_of(labels[i]).starts_with(' '))
+      add_words(words, std::exchange(run, {}), alphabet, frame_seconds);
+    const std::string_view letters = letters_of(alphabet, labels[i]);
+    if (!letters.empty()) run.add(labels[i], letters, stays[i]);
+  }
+  add_words(words, run, alphabet, frame_seconds);
+  return words;
+}
+
 struct Spelling {
   std::vector<Word> words;
   std::vector<TextLabel> labels;
@@ -159,16 +173,18 @@ std::vector<Word> timed_words(const Tensor& logits, const std::vector<int32_t>& 
   const std::vector<Stay> stays = labels == greedy_decode(log_probs)
                                       ? greedy_stays(log_probs)
                                       : aligned_stays(log_probs, labels);
-  std::vector<Word> words;
-  Run run;
-  for (size_t i = 0; i < labels.size(); ++i) {
-    if (alphabet.text_of(labels[i]).starts_with(' '))
-      add_words(words, std::exchange(run, {}), alphabet, frame_seconds);
-    const std::string_view letters = letters_of(alphabet, labels[i]);
-    if (!letters.empty()) run.add(labels[i], letters, stays[i]);
+  return words_at(labels, stays, alphabet, frame_seconds);
+}
+
+std::vector<Word> timed_words(const std::vector<Emission>& emissions, const Alphabet& alphabet,
+                              double frame_seconds) {
+  std::vector<int32_t> labels;
+  std::vector<Stay> stays;
+  for (const auto& [label, frame, duration, probability] : emissions) {
+    labels.push_back(label);
+    stays.push_back({frame, frame + 1, probability});
   }
-  add_words(words, run, alphabet, frame_seconds);
-  return words;
+  return words_at(labels, stays, alphabet, frame_seconds);
 }
 
 Alignment align_text(const Tensor& logits, const std::string& text, const Alphabet& alphabet,

@@ -48,6 +48,7 @@ RecognizerSettings read_recognizer_settings(const Json& file) {
   RecognizerSettings settings;
   read_settings(member(file, "features"), settings.features, Fields::all);
   read_settings(member(file, "model"), settings.model, Fields::all);
+  if (file.contains("head")) read_fields(file["head"], settings.head, Fields::all);
   std::string form;
   std::string language;
   read_value(member(file, "normalization"), "normalization", form);
@@ -108,7 +109,7 @@ Recognizer Recognizer::load(const std::filesystem::path& folder, Device device) 
     check_size(described.first, described.second.classes(), stored);
     return Recognizer(described.first, described.second, device);
   });
-  nn::load(recognizer.model(), folder / weights_name);
+  nn::load(recognizer, folder / weights_name);
   empty_cache(Device::cpu());
   return recognizer;
 }
@@ -118,13 +119,14 @@ void Recognizer::save(const std::filesystem::path& folder) const {
   for (const char* name : {settings_name, weights_name, pieces_name})
     remove_partial_files(folder / name);
   const std::string& pieces = alphabet_.piece_model();
-  const Json file{{"format_version", format_version},
-                  {"features", json_of(settings_.features)},
-                  {"model", json_of(settings_.model)},
-                  {"normalization", to_string(settings_.normalization)},
-                  {"language", settings_.normalization.language},
-                  {"token_rules", fields_of(alphabet_.rules())},
-                  {"alphabet", pieces.empty() ? Json(alphabet_.tokens()) : Json(pieces_name)}};
+  Json file{{"format_version", format_version},
+            {"features", json_of(settings_.features)},
+            {"model", json_of(settings_.model)},
+            {"normalization", to_string(settings_.normalization)},
+            {"language", settings_.normalization.language},
+            {"token_rules", fields_of(alphabet_.rules())},
+            {"alphabet", pieces.empty() ? Json(alphabet_.tokens()) : Json(pieces_name)}};
+  if (settings_.head.is_transducer()) file["head"] = fields_of(settings_.head);
   // The small files are written out first and renamed last, so a full disk leaves an old model
   // whole.
   AtomicFile settings(folder / settings_name);
@@ -135,7 +137,7 @@ void Recognizer::save(const std::filesystem::path& folder) const {
     piece_file.emplace(folder / pieces_name).write(pieces);
     piece_file->flush();
   }
-  nn::save(*model_, folder / weights_name);
+  nn::save(*this, folder / weights_name);
   if (piece_file) piece_file->commit();
   settings.commit();
 }

@@ -55,7 +55,10 @@ void check_size(const RecognizerSettings& settings, int64_t classes, int64_t sto
   const double least = std::visit(
       [&](const auto& s) { return least_weights(s, bands, static_cast<double>(classes)); },
       settings.model);
-  if (least > 2 * static_cast<double>(stored) + cheap)
+  if (least + (settings.head.is_transducer()
+                   ? 2.0 * settings.head.width * static_cast<double>(classes)
+                   : 0) >
+      2 * static_cast<double>(stored) + cheap)
     fail("it describes a model of over ", least, " weights, but only ", stored, " are stored");
 }
 

@@ -44,7 +44,7 @@ class Trainer {
     training::Progress progress(steps_ - step_);
     progress.print(
         message(step_ > 0 ? message("Resuming at step ", step_, ": training ") : "Training ",
-                nn::parameter_count(recognizer_.model()), " weights on ", place(), " for ", epochs_,
+                nn::parameter_count(recognizer_), " weights on ", place(), " for ", epochs_,
                 " epochs (", steps_, " steps)."));
     if (!validation_.is_empty() && !has_validated_ && epoch_ <= epochs_)
       report(progress, "at the start");
@@ -75,7 +75,7 @@ class Trainer {
     v.setting("planned_ranks", message(planned_ranks_));
     v.setting("epochs", message(epochs_));
     recipe_.name_settings(v, recognizer_.settings());
-    v("model", recognizer_.model());
+    v("model", recognizer_);
     v("optimizer", adamw_);
     v("epoch", epoch_);
     v("batch", batch_);
@@ -120,7 +120,7 @@ class Trainer {
     // A GPU takes batches faster than one thread makes them; on the CPU, training needs the cores.
     const int workers =
         options_.device.is_cuda() ? std::clamp(num_threads() - 1, 1, 32) : 1 + num_threads() / 8;
-    nn::set_training(recognizer_.model(), true);
+    nn::set_training(recognizer_, true);
     for (const Batch& batch :
          training::Loader(std::ssize(plans) - batch_, make, {workers, 4 + 2 * workers})) {
       const TrainingSet::BatchPlan& current = plans[batch_++];
@@ -132,7 +132,7 @@ class Trainer {
       if (folder_ != nullptr) folder_->after_step(step_, {{"loss", loss}, {"gradient norm", norm}});
     }
     health_.finish_steps();
-    nn::set_training(recognizer_.model(), false);
+    nn::set_training(recognizer_, false);
     const std::vector<double> totals = epoch_totals_.value().to_vector<double>();
     if (2 * totals[1] <= static_cast<double>(plans.size()))
       fail("training has diverged: half or more of the steps of epoch ", epoch,
@@ -187,11 +187,11 @@ class Trainer {
   int planned_ranks_;  // the batches stay as planned for these, so any number can resume
   TrainingSet set_;
   Recognizer& recognizer_;
-  training::DataParallel parallel_{recognizer_.model()};
+  training::DataParallel parallel_{recognizer_};
   int64_t steps_;
   optim::AdamW adamw_;
   Parameter epoch_totals_;
-  TrainingStep step_function_{recognizer_.model(), parallel_, adamw_, epoch_totals_,
+  TrainingStep step_function_{recognizer_, parallel_, adamw_, epoch_totals_,
                               recipe_.context(steps_)};
   Validation validation_;
   bool has_validated_;                        // from then on, the checkpoint holds the best weights

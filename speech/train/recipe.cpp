@@ -97,7 +97,7 @@ int Recipe::epochs(double usable_seconds) const {
 }
 
 optim::AdamW Recipe::optimizer(Recognizer& recognizer, int64_t steps) const {
-  const std::vector<Parameter> weights = nn::parameters(recognizer.model());
+  const std::vector<Parameter> weights = nn::parameters(recognizer);
   const int64_t rising = warmup_steps(steps);
   return optim::AdamW(version_ == 1 ? optim::Groups(weights) : optim::decay_only_matrices(weights),
                       {.lr = learning_rate(options_, recognizer.settings().model),
@@ -131,6 +131,8 @@ void Recipe::name_settings(nn::Visitor& v, const RecognizerSettings& settings) c
   visit_settings(v, "augment.", fields_of(options_.augment));
   visit_settings(v, "features.", json_of(settings.features));
   visit_settings(v, "model.", json_of(settings.model));
+  visit_settings(v, "head.",
+                 settings.head.is_transducer() ? fields_of(settings.head) : Json::object());
 }
 
 TrainOptions TrainOptions::preset(const std::string& name) {
@@ -167,10 +169,13 @@ void TrainOptions::read(const std::filesystem::path& path) {
   const Json file = read_json_file(path);
   naming_errors(path, [&] {
     FileFields fields{*this};
-    read_fields(file, fields, Fields::some, {"model", "features", "augment", "normalization"});
+    read_fields(file, fields, Fields::some,
+                {"model", "head", "features", "augment", "normalization"});
     if (!from.empty() && (file.contains("model") || file.contains("features")))
       fail("a model that is fine-tuned keeps its own \"model\" and \"features\"");
     if (file.contains("model")) read_settings(file["model"], model, Fields::some);
+    if (file.contains("head"))
+      read_fields(file["head"], head ? *head : head.emplace(), Fields::some, {});
     if (file.contains("features")) read_settings(file["features"], features, Fields::some);
     if (file.contains("augment")) read_fields(file["augment"], augment, Fields::some, {});
     if (file.contains("normalization")) {

@@ -24,7 +24,7 @@ bool are_same(const Recognizer& a, const Recognizer& b) {
   return a.alphabet().tokens() == b.alphabet().tokens() &&
          json_of(a.settings().features) == json_of(b.settings().features) &&
          json_of(a.settings().model) == json_of(b.settings().model) &&
-         std::ranges::equal(nn::state_dict(a.model()), nn::state_dict(b.model()), same_weight);
+         std::ranges::equal(nn::state_dict(a), nn::state_dict(b), same_weight);
 }
 
 }  // namespace

@@ -51,7 +51,9 @@ Normalization normalization_for(const Corpus& train, const TrainOptions& options
 }
 
 Recognizer new_recognizer(const Survey& survey, const TrainOptions& options) {
-  RecognizerSettings settings{options.features, options.model};
+  RecognizerSettings settings{.features = options.features,
+                              .model = options.model,
+                              .head = options.head.value_or(HeadSettings())};
   if (settings.features.sample_rate == 0)
     settings.features.sample_rate = survey.suitable_sample_rate();
   return {settings,
@@ -63,6 +65,8 @@ Recognizer new_recognizer(const Survey& survey, const TrainOptions& options) {
 Recognizer set_up_and_train(const Corpus& train, const Corpus& valid, const TrainOptions& options) {
   const auto group = training::ProcessGroup::join();
   check_recipe(options);
+  if (options.head && options.head->is_transducer())
+    std::ignore = Transducer(1, *options.head);  // which checks it
   // Before the audio is read, so that a folder or a model that will not do is known at once.
   std::optional<Recognizer> start;
   if (!options.from.empty()) start = Recognizer::load(options.from, options.device);
@@ -79,6 +83,7 @@ Recognizer set_up_and_train(const Corpus& train, const Corpus& valid, const Trai
   manual_seed(options.seed);
   const bool is_young = !start || fit_alphabet(*start, survey.texts(), options.pieces);
   Recognizer recognizer = start ? *std::move(start) : new_recognizer(survey, recipe.options());
+  if (start && options.head) recognizer.set_head(*options.head);
   recognizer.set_normalization(form);
   survey.check_lengths(recognizer, options.max_seconds);
   check_enough(survey);

@@ -2,7 +2,6 @@
 #include <reel/autograd/autocast.hpp>
 #include <reel/autograd/operations.hpp>
 #include <reel/core/log.hpp>
-#include <reel/losses/losses.hpp>
 #include <reel/speech/train/training_step.hpp>
 
 namespace reel::speech {
@@ -15,9 +14,9 @@ Tensor labels_in(const Batch& batch) {
 
 }  // namespace
 
-TrainingStep::TrainingStep(const AcousticModel& model, const training::DataParallel& parallel,
+TrainingStep::TrainingStep(const Recognizer& recognizer, const training::DataParallel& parallel,
                            optim::AdamW& adamw, Parameter& totals, const optim::Schedule& context)
-    : model_(model),
+    : recognizer_(recognizer),
       parallel_(parallel),
       adamw_(adamw),
       totals_(totals),
@@ -26,13 +25,12 @@ TrainingStep::TrainingStep(const AcousticModel& model, const training::DataParal
 
 Tensor TrainingStep::loss_of(const Batch& batch, const Tensor& labels) const {
   const Autocast precision(batch.features.device().is_cuda() ? DType::bfloat16 : DType::float32);
-  const Tensor logits = context_.is_always_one()
-                            ? model_(batch.features, batch.frames)
-                            : model_.with_context(batch.features, batch.frames,
+  const AcousticModel& model = recognizer_.model();
+  const Tensor outputs = context_.is_always_one()
+                             ? model(batch.features, batch.frames)
+                             : model.with_context(batch.features, batch.frames,
                                                   context_(adamw_.steps()).to(DType::float32));
-  return losses::ctc_from_logits(logits.transpose(0, 1), batch.targets, batch.output_frames,
-                                 batch.target_lengths,
-                                 {.zero_infinity = true, .reduction = losses::Reduction::sum}) /
+  return recognizer_.loss(outputs, batch.output_frames, batch.targets, batch.target_lengths) /
          maximum(labels, 1);
 }
 

@@ -14,7 +14,7 @@ class REEL_API TrainingStep {
  public:
   /// Each step that is not skipped adds its loss and 1 to `totals`, which is float64 [2]. `context`
   /// is for `AcousticModel::with_context`.
-  TrainingStep(const AcousticModel& model, const training::DataParallel& parallel,
+  TrainingStep(const Recognizer& recognizer, const training::DataParallel& parallel,
                optim::AdamW& adamw, Parameter& totals, const optim::Schedule& context = {});
 
   /// The mean loss of a label over all ranks, and the norm of the gradient.
@@ -32,7 +32,7 @@ class REEL_API TrainingStep {
   Result update(const Tensor& own_loss, const Tensor& labels, const Gradients& gradients);
   Result in_parts(const Batch& batch);
 
-  const AcousticModel& model_;
+  const Recognizer& recognizer_;
   const training::DataParallel& parallel_;
   optim::AdamW& adamw_;
   Parameter& totals_;

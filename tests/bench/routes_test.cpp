@@ -47,6 +47,5 @@ TEST_CASE("the kernels of the models of speech") {
   bench::BiLstm lstm(32, 1, 8);
   check_route(lstm, [&] { return bench::speech_loss(lstm(mels), labels, lengths); }, 29);
   bench::Conformer conformer(64, 1, 8);
-  check_route(
-      conformer, [&] { return bench::speech_loss(conformer(mels), labels, lengths); }, 81);
+  check_route(conformer, [&] { return bench::speech_loss(conformer(mels), labels, lengths); }, 81);
 }

@@ -142,6 +142,17 @@ TEST_CASE("the docs on performance: a kernel") {
   CHECK(close(y, {2, 4, 6}));
 }
 
+TEST_CASE("the docs on transducers") {
+  const Tensor encoded = zeros({1, 1, 4});
+  const Tensor predicted = zeros({1, 2, 4});
+  const nn::Linear joiner(4, 3, {.bias = false});
+  const Tensor targets = tensor({2}).unsqueeze(0);
+  const Tensor input_lengths = tensor({1});
+  const Tensor target_lengths = tensor({1});
+#include "transducer-1.inc"
+  CHECK(close(loss, {std::log(9)}, 1e-6));  // a label and a blank, each one of three
+}
+
 TEST_CASE("the docs on attention") {
   const Tensor all = randn({1, 4, 512});
   const Tensor prompt = all.slice(1, 0, 3);

@@ -29,10 +29,17 @@ Normalization form_of(const Arguments& arguments) {
                              arguments.language);
 }
 
-Decoder decoder_for(const Recognizer& recognizer, const Arguments& arguments) {
-  if (arguments.lm.empty()) return {};
+Decoder decoder_for(Recognizer& recognizer, const Arguments& arguments) {
+  if (arguments.lm.empty()) {
+    if (arguments.width > 0 && !recognizer.settings().head.is_transducer())
+      fail("--beam requires --lm, unless the model is a transducer");
+    recognizer.set_beam(std::max(arguments.width, 1));
+    return {};
+  }
+  BeamOptions beam = arguments.beam;
+  if (arguments.width > 0) beam.width = arguments.width;
   return BeamSearch(LanguageModel(arguments.lm), recognizer.alphabet(),
-                    recognizer.settings().normalization, arguments.beam);
+                    recognizer.settings().normalization, beam);
 }
 
 // Before the work. A file that is there is replaced only if it is an earlier output of the same
@@ -85,6 +92,8 @@ int train(const Arguments& arguments) {
           ? TrainOptions::preset(arguments.preset.empty() ? "small" : arguments.preset)
           : TrainOptions::fine_tuning(arguments.from);
   if (!arguments.settings.empty()) options.read(arguments.settings);
+  if (!arguments.head.empty())
+    (options.head ? *options.head : options.head.emplace()).type = arguments.head;
   if (arguments.epochs > 0) options.epochs = arguments.epochs;
   if (arguments.pieces > 0) options.pieces = arguments.pieces;
   if (!arguments.normalization.empty()) options.normalization = form_of(arguments);
@@ -105,7 +114,7 @@ int train(const Arguments& arguments) {
 int evaluate(const Arguments& arguments) {
   if (!arguments.report.empty())
     check_output(arguments.report, "a report", [&] { return is_report(arguments.report); });
-  const auto recognizer = Recognizer::load(arguments.model, set_up(arguments));
+  auto recognizer = Recognizer::load(arguments.model, set_up(arguments));
   const Decoder decoder = decoder_for(recognizer, arguments);
   const Evaluation evaluation =
       speech::evaluate(recognizer, read_corpus(arguments.corpus, arguments.list), decoder);
@@ -135,7 +144,7 @@ int evaluate(const Arguments& arguments) {
 }
 
 int transcribe(const Arguments& arguments) {
-  const auto recognizer = Recognizer::load(arguments.model, set_up(arguments));
+  auto recognizer = Recognizer::load(arguments.model, set_up(arguments));
   const Decoder decoder = decoder_for(recognizer, arguments);
   // A file that is named twice would get each of its words twice.
   const bool is_gathered = !arguments.out.empty() || arguments.format == "srt";

@@ -17,7 +17,7 @@ struct Arguments {
   int threads = 0;
   bool json = false;
 
-  std::string valid, from, preset, settings;
+  std::string valid, from, preset, settings, head;
   int epochs = 0, pieces = 0;
   uint64_t seed = 0;
   bool resume = false;
@@ -26,6 +26,7 @@ struct Arguments {
   std::vector<std::string> audio;
   std::string lm, format, report;
   reel::speech::BeamOptions beam;
+  int width = 0;  // of the beam
   int show = 0, order = 3;
 };
 

@@ -44,6 +44,8 @@ void add_training(CLI::App& train, asr::Arguments& arguments) {
       train.add_option("--from", arguments.from, "A model to fine-tune")->check(not_empty);
   train.add_option("--preset", arguments.preset, "small (the default), or conformer for a GPU")
       ->excludes(from);
+  train.add_option("--head", arguments.head, "ctc (the default), or a transducer: rnnt or tdt")
+      ->check(CLI::IsMember({"ctc", "rnnt", "tdt"}));
   train.add_option("--settings", arguments.settings, "A JSON file that changes the recipe");
   train
       .add_option("--pieces", arguments.pieces,
@@ -65,10 +67,10 @@ void add_decoding(CLI::App& command, asr::Arguments& arguments) {
   reel::speech::BeamOptions& beam = arguments.beam;
   command.add_flag("--closed-vocabulary", beam.closed_vocabulary, "Write only its words")
       ->needs(lm);
-  command.add_option("--beam", beam.width, "The prefixes to keep")
-      ->capture_default_str()
-      ->check(CLI::Range(1, 100'000))
-      ->needs(lm);
+  command
+      .add_option("--beam", arguments.width,
+                  "The hypotheses to keep: 64 with --lm, or 1 for a transducer")
+      ->check(CLI::Range(1, 100'000));
   command.add_option("--lm-weight", beam.lm_weight, "Its weight")->capture_default_str()->needs(lm);
   command.add_option("--word-bonus", beam.word_bonus, "Added to the score for each word")
       ->capture_default_str()

@@ -142,7 +142,7 @@ struct Differences {
   void list(auto& v) { v.fixed(term).read(left, right, origin).write(out); }
 };
 
-/// Each row's cross-entropy. All are contiguous, apart from padding after each row of the logits,
+/// Each row's cross-entropy. All are contiguous, apart from gaps between the rows of the logits,
 /// and not empty. A bad target is a fault.
 struct CrossEntropy {
   Array logits;         // [rows, classes]

@@ -151,7 +151,7 @@ TEST_CASE("a batch that does not fit in memory is taken in parts, to the same st
     optim::AdamW adamw(nn::parameters(recognizer.model()));
     Parameter totals = Parameter::buffer(make({0, 0}, {2}, DType::float64));
     const training::DataParallel alone(recognizer.model());
-    TrainingStep step(recognizer.model(), alone, adamw, totals);
+    TrainingStep step(recognizer, alone, adamw, totals);
     const ScarceMemory scarce(most_bytes);
     const auto [loss, norm] = step(batch);
     return joined({loss, norm, adamw.steps(), totals});

@@ -101,6 +101,36 @@ TEST_CASE("a run that is killed again and again resumes to the same bits") {
   }
 }
 
+TEST_CASE("reel-asr trains a transducer, and gives it another head") {
+  const Folder folder;
+  const std::string train = folder.write("train.jsonl", tone_corpus(folder, "train", 100));
+  const std::string test = folder.write("test.jsonl", tone_corpus(folder, "test", 10));
+  const std::string tdt = folder.path("tdt");
+  const std::string rnnt = folder.path("rnnt");
+  REQUIRE(
+      reel_asr(folder, {"train", "--train", train, "--out", tdt, "--epochs", "40", "--head", "tdt"})
+          .status == 0);
+  REQUIRE(reel_asr(folder, {"train", "--train", train, "--out", rnnt, "--epochs", "20", "--from",
+                            tdt, "--head", "rnnt"})
+              .status == 0);
+  for (const std::string& model : {tdt, rnnt}) {
+    CHECK(nlohmann::json::parse(read_file(model + "/model.json"))["head"]["type"] ==
+          model.substr(model.rfind('/') + 1));
+    CHECK(reel_asr(folder, {"evaluate", model, test}).out == "WER 0.0% CER 0.0%\n");
+    CHECK(reel_asr(folder, {"evaluate", model, test, "--beam", "4"}).out == "WER 0.0% CER 0.0%\n");
+    const auto words_of = [&](const std::vector<std::string>& command) {
+      const std::string out = reel_asr(folder, command).out;
+      return nlohmann::json::parse(out.substr(0, out.find('\n')))["words"];
+    };
+    const nlohmann::json heard =
+        words_of({"transcribe", model, folder.path("test0.wav"), "--format", "json"});
+    const nlohmann::json aligned = words_of({"align", model, test, "--format", "json"});
+    REQUIRE(heard.size() == aligned.size());
+    CHECK(std::abs(heard.back()["start"].get<double>() - aligned.back()["start"].get<double>()) <
+          0.3);
+  }
+}
+
 TEST_CASE("reel-asr trains, evaluates and transcribes") {
   const Folder folder;
   const std::string too_short =

@@ -1,0 +1,78 @@
+// Each sample is at its own frame, and all take one step at a time, chosen on the device.
+#include <reel/autograd/operations.hpp>
+#include <reel/autograd/tape.hpp>
+#include <reel/speech/decoding/transducer_search.hpp>
+
+namespace reel::speech {
+namespace {
+
+constexpr int64_t steps_between_waits = 32;
+
+class Walk {
+ public:
+  Walk(const Transducer& model, const Tensor& encoded, const Tensor& frames)
+      : model_(model), encoded_(encoded), frames_(frames), frame_(zeros_like(frames)) {
+    if (!model.options.durations.empty())
+      durations_ = tensor(model.options.durations, encoded.device());
+  }
+
+  // float64 [batch, 4]: the label, or 0, with its frame, its duration and its probability.
+  Tensor step() {
+    const Tensor place = minimum(frame_, encoded_.size(1) - 1).reshape({-1, 1, 1});
+    const Tensor heard = gather(encoded_, 1, place.expand(encoded_.shape().with(1, 1))).squeeze(1);
+    const Tensor logits = model_.join(heard, model_.predict(before_, last_));
+    const auto [probability, best] = max(softmax(logits.slice(1, 0, model_.classes)), 1);
+    const Tensor label = where(frame_ < frames_, best, 0);
+    const Tensor emits = label != 0;
+    const Tensor duration =
+        durations_.defined()
+            ? index_select(durations_, 0, argmax(logits.slice(1, model_.classes), 1))
+            : zeros_like(label);
+    const Tensor moves = ~emits | (at_frame_ + 1 >= Transducer::most_labels_at_frame);
+    const Tensor advance = maximum(duration, moves);
+    Tensor taken = stack({label, frame_, duration, probability.to(DType::float64)}, 1);
+    before_ = where(emits, last_, before_);
+    last_ = where(emits, label, last_);
+    at_frame_ = where(advance > 0, 0, at_frame_ + 1);
+    frame_ = frame_ + advance;
+    return taken;
+  }
+
+  bool is_done() const { return all(frame_ >= frames_).item<bool>(); }
+
+ private:
+  const Transducer& model_;
+  Tensor encoded_, frames_, durations_;
+  Tensor frame_, before_ = frame_, last_ = frame_, at_frame_ = frame_;
+};
+
+}  // namespace
+
+Tensor checked_frames(const Transducer& model, const Tensor& encoded, const Tensor& frames) {
+  if (encoded.rank() != 3 || encoded.size(2) != model.joiner.weight.size(1))
+    fail("Transducer: the encoder's output is ", encoded.shape(), ", not [batch, time, ",
+         model.joiner.weight.size(1), "]");
+  detail::live_positions("Transducer", frames, encoded.size(0), encoded.size(1));
+  return frames.to(DType::int64).to(encoded.device());
+}
+
+std::vector<std::vector<Emission>> Transducer::greedy(const Tensor& encoded,
+                                                      const Tensor& frames) const {
+  const NoGrad unrecorded;
+  Walk walk(*this, encoded, checked_frames(*this, encoded, frames));
+  std::vector<std::vector<Emission>> results(encoded.size(0));
+  while (!walk.is_done()) {
+    std::vector<Tensor> steps(steps_between_waits);
+    for (Tensor& step : steps) step = walk.step();
+    const std::vector<double> taken = stack(steps, 1).to_vector<double>();
+    for (size_t i = 0; i < taken.size(); i += 4) {
+      if (taken[i] == 0) continue;
+      results[i / 4 / steps_between_waits].push_back(
+          {static_cast<int32_t>(taken[i]), static_cast<int64_t>(taken[i + 1]),
+           static_cast<int64_t>(taken[i + 2]), taken[i + 3]});
+    }
+  }
+  return results;
+}
+
+}  // namespace reel::speech

@@ -1,0 +1,10 @@
+#pragma once
+
+#include <reel/speech/transducer.hpp>
+
+namespace reel::speech {
+
+/// Checks a search's arguments, and returns the frames as int64 on the encoder's device.
+Tensor checked_frames(const Transducer& model, const Tensor& encoded, const Tensor& frames);
+
+}  // namespace reel::speech

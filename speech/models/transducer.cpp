@@ -1,0 +1,63 @@
+#include <algorithm>
+#include <reel/autograd/operations.hpp>
+#include <reel/speech/transducer.hpp>
+
+namespace reel::speech {
+namespace {
+
+losses::TransducerOptions checked_options(const HeadSettings& s) {
+  if (s.type != "rnnt" && s.type != "tdt")
+    fail("there is no head '", s.type.substr(0, 40), "': use ctc, rnnt or tdt");
+  if (s.width < 1 || s.width > 2048 || !(s.dropout >= 0 && s.dropout < 1) ||
+      !(s.ctc_weight > 0 && s.ctc_weight < 1))
+    fail(
+        "a transducer's width must be from 1 to 2048, its dropout in [0, 1), and its ctc_weight in "
+        "(0, 1)");
+  losses::TransducerOptions options{.zero_infinity = true, .reduction = losses::Reduction::sum};
+  if (s.type == "rnnt") return options;
+  const bool ascends =
+      std::ranges::adjacent_find(s.durations, std::ranges::greater_equal()) == s.durations.end();
+  if (s.durations.size() > 10 || !ascends || std::ranges::count(s.durations, 1) == 0 ||
+      s.durations[0] < 0 || !(s.sigma >= 0))
+    fail(
+        "TDT takes up to 10 durations that ascend from 0 or more and include 1, and a sigma of 0 "
+        "or more");
+  options.durations.assign(s.durations.begin(), s.durations.end());
+  options.sigma = s.sigma;
+  return options;
+}
+
+}  // namespace
+
+Transducer::Transducer(int64_t classes, const HeadSettings& settings)
+    : classes(classes),
+      options(checked_options(settings)),
+      embedding(classes, settings.width),
+      predictor(int64_t{2} * settings.width, settings.width),
+      joiner(settings.width, classes + std::ssize(options.durations)),
+      dropout{settings.dropout} {}
+
+Tensor Transducer::predict(const Tensor& before, const Tensor& last) const {
+  return predictor(dropout(embedding(stack({before, last}, -1)).flatten(-2)));
+}
+
+Tensor Transducer::join(const Tensor& encoded, const Tensor& predicted) const {
+  return joiner(tanh(encoded + predicted));
+}
+
+Tensor Transducer::loss(const Tensor& encoded, const Tensor& frames, const Tensor& targets,
+                        const Tensor& target_lengths) const {
+  const Tensor history = pad(mask_padding(targets, target_lengths), 1, 2, 0);
+  return losses::transducer_from_joiner(
+      encoded, predict(history.slice(1, 0, -1), history.slice(1, 1)), joiner.weight, joiner.bias,
+      targets, frames, target_lengths, options);
+}
+
+void Transducer::visit(nn::Visitor& v) {
+  v("embedding", embedding);
+  v("predictor", predictor);
+  v("joiner", joiner);
+  dropout.visit(v);
+}
+
+}  // namespace reel::speech

@@ -1,0 +1,67 @@
+// The head of a recogniser, which turns its encoder's outputs into a loss and into labels.
+#pragma once
+
+#include <reel/losses/transducer.hpp>
+#include <reel/nn/layers.hpp>
+#include <reel/speech/decoding.hpp>
+
+namespace reel::speech {
+
+struct HeadSettings {
+  /// "ctc", "rnnt" or "tdt". The other fields are for the last two, which are transducers.
+  std::string type = "ctc";
+  int width = 128;  // of the joiner
+  double dropout = 0.1;
+  /// A transducer learns CTC beside its own loss, with this share of the whole. That steadies the
+  /// start of training, and gives it logits for aligning and for language models.
+  double ctc_weight = 0.3;
+  /// For TDT, as in `losses::TransducerOptions`.
+  std::vector<int> durations{0, 1, 2, 3, 4};
+  double sigma = 0.05;
+
+  bool is_transducer() const { return type != "ctc"; }
+  void fields(auto field) {
+    field("type", type);
+    field("width", width);
+    field("dropout", dropout);
+    field("ctc_weight", ctc_weight);
+    field("durations", durations);
+    field("sigma", sigma);
+  }
+};
+
+/// A predictor and a joiner. The predictor has no state: it sees the last two labels (Ghodsi and
+/// others, 2020). `encoded` is [batch, time, width], `frames` is [batch], and the blank is class 0.
+struct REEL_API Transducer {
+  /// A search moves on after so many labels at one frame.
+  static constexpr int most_labels_at_frame = 10;
+
+  /// With random weights. Throws for a setting out of range.
+  Transducer(int64_t classes, const HeadSettings& settings);
+
+  /// From the labels `before` and `last`, both of one shape, to that shape with the width after it.
+  Tensor predict(const Tensor& before, const Tensor& last) const;
+  /// The logits of the classes, and then of TDT's durations.
+  Tensor join(const Tensor& encoded, const Tensor& predicted) const;
+
+  /// The sum over the batch, in which a sample that has no alignment counts as 0.
+  Tensor loss(const Tensor& encoded, const Tensor& frames, const Tensor& targets,
+              const Tensor& target_lengths) const;
+
+  /// Each sample's best step, again and again. It waits for a GPU only once in many steps.
+  std::vector<std::vector<Emission>> greedy(const Tensor& encoded, const Tensor& frames) const;
+  /// Each sample's likeliest labels, summed over their alignments, among `width` kept at each
+  /// frame.
+  std::vector<std::vector<Emission>> beam(const Tensor& encoded, const Tensor& frames,
+                                          int width) const;
+
+  void visit(nn::Visitor& v);
+
+  int64_t classes;
+  losses::TransducerOptions options;
+  nn::Embedding embedding;
+  nn::Linear predictor, joiner;
+  nn::Dropout dropout;
+};
+
+}  // namespace reel::speech
