@@ -77,6 +77,10 @@ std::optional<call::Attention> with_destination(call::Attention attention,
   if (after.program.step_count != 1 || after.inputs.size() != 1 || after.outputs.size() != 1 ||
       !after.sums.empty() || after.program.steps[0].op != Scalar::load)
     return std::nullopt;
+  for (const Array* operand : {&attention.q, &attention.k, &attention.v, &attention.out,
+                               &attention.dout, &attention.bias}) {
+    if (operand->defined() && &operand->buffer() == &after.outputs[0].buffer()) return std::nullopt;
+  }
   for (Array* result : {&attention.dq, &attention.dk, &attention.dv}) {
     if (!result->defined() || &result->buffer() != &after.inputs[0].buffer() ||
         result->numel() != after.first().numel())

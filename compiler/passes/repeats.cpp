@@ -6,8 +6,8 @@
 namespace reel::compiler {
 namespace {
 
-constexpr size_t nearby = 8;  // tasks
-constexpr int64_t most_folded_bytes = 8 << 20;
+constexpr size_t nearby = 8;                    // tasks
+constexpr int64_t most_folded_bytes = 8 << 20;  // in all, since each trace keeps its own
 
 struct Value {
   size_t writers = 0, last_use = 0;
@@ -121,14 +121,17 @@ void drop_repeats(Tasks& tasks, const std::vector<Array>& results) {
 void fold_constants(Tasks& tasks, Device device) {
   Values values = values_of(tasks);
   std::unordered_set<std::shared_ptr<Buffer>> constants;
+  int64_t room = most_folded_bytes;
   for (std::unique_ptr<Task>& task : tasks) {
     const std::vector<Use> uses = task->uses();
+    int64_t bytes = 0;
     const auto allows = [&](const Use& use) {
-      return use.writes ? use.array->buffer().bytes() <= most_folded_bytes
-                        : constants.contains(use.array->shared_buffer());
+      if (use.writes) bytes += use.array->buffer().bytes();
+      return use.writes ? bytes <= room : constants.contains(use.array->shared_buffer());
     };
     if (!std::ranges::all_of(uses, allows) || task->reports_faults() || !is_pure(*task, values))
       continue;
+    room -= bytes;
     for (const Use& use : uses) {
       if (constants.insert(use.array->shared_buffer()).second) use.array->buffer().allocate();
     }

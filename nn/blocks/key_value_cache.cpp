@@ -6,11 +6,20 @@
 #include <reel/nn/key_value_cache.hpp>
 
 namespace reel::nn {
+namespace {
+
+// The CPU attends in float32, and would widen every slot for each token.
+Parameter empty_slots(const Shape& shape, TensorOptions options) {
+  if (options.device.is_cpu()) options.dtype = lane_of(options.dtype);
+  return Parameter::buffer(zeros(shape, options));
+}
+
+}  // namespace
 
 KeyValueCache::KeyValueCache(int64_t batch, int64_t heads, int64_t slots, int64_t size,
                              TensorOptions options)
-    : keys(Parameter::buffer(zeros({batch, heads, slots, size}, options))),
-      values(Parameter::buffer(zeros({batch, heads, slots, size}, options))) {}
+    : keys(empty_slots({batch, heads, slots, size}, options)),
+      values(empty_slots({batch, heads, slots, size}, options)) {}
 
 Tensor KeyValueCache::attend(const Tensor& q, const Tensor& k, const Tensor& v,
                              const Operand& position, AttentionOptions options) {
@@ -19,6 +28,8 @@ Tensor KeyValueCache::attend(const Tensor& q, const Tensor& k, const Tensor& v,
   if (k.rank() != 4 || k.shape() != v.shape() || k.shape().with(2, shape[2]) != shape)
     fail(who, ": the keys ", k.shape(), " and values ", v.shape(), " do not fit a cache of ",
          shape);
+  if (q.rank() != 4 || q.size(2) != k.size(2))
+    fail(who, ": the queries ", q.shape(), " are not one for each of the keys ", k.shape());
   if (Operation(who, {k, v}).recorded())
     fail(who, ": it has no gradient, so use it outside a Tape");
   const Tensor given = position.is_number

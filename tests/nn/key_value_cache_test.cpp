@@ -48,3 +48,12 @@ TEST_CASE("a cache refuses to overflow, and to lose a gradient") {
   Tape tape;
   CHECK(throws([&] { cache.attend(x, tape.watch(x), x, 0); }, "no gradient"));
 }
+
+TEST_CASE("a cache in 16 bits is not copied, and takes a query for each key") {
+  nn::KeyValueCache cache(1, 2, 4096, 16, {DType::bfloat16, device()});
+  const Tensor x = sample({1, 2, 1, 16}, 1);
+  auto step = compile([&](const Tensor& at) { return cache.attend(x, x, x, at); });
+  CHECK(close(step(integers({0})), values_of(x)));  // the only value
+  CHECK(step.statistics().working_bytes < cache.keys.numel() / 4);
+  CHECK(throws([&] { cache.attend(sample({1, 2, 3, 16}, 2), x, x, 1); }, "one for each"));
+}

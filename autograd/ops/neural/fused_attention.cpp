@@ -126,6 +126,10 @@ Tensor fused_attention(const Tensor& q, const Tensor& k, const Tensor& v,
   if (needs_second_derivative()) reason = "a second derivative may be taken";
   if (!stays_fused("attention", reason)) return {};
   const int64_t size = size_as(type);
+  stays_fused("using keys and values in place",
+              size == k.size(3) && size == v.size(3) && type == k.dtype()
+                  ? nullptr
+                  : "the kernel takes another type or size of head");
   const auto padded = [&](const Tensor& x) {
     return x.size(3) == size ? x.to(type) : pad(x.to(type), 3, 0, size - x.size(3));
   };

@@ -120,14 +120,20 @@ void add_rows(float* HWY_RESTRICT sums, const float* block, int64_t rows, int64_
 
 void total_rows(Scalar op, float* totals, const float* block, int64_t rows, int64_t columns) {
   for (int64_t row = 0; row < rows; ++row, block += columns) {
-    if (op == Scalar::add || op == Scalar::maximum) {
-      totals[row] = op == Scalar::add ? sum_of(block, columns) : max_of(block, columns);
-      continue;
+    if (op == Scalar::add) {
+      constexpr int64_t part = 64 * width;  // so that a lane adds few terms in float32
+      double total = 0;
+      for (int64_t i = 0; i < columns; i += part)
+        total += sum_of(block + i, std::min(part, columns - i));
+      totals[row] = static_cast<float>(total);
+    } else if (op == Scalar::maximum) {
+      totals[row] = max_of(block, columns);
+    } else {
+      totals[row] = block[0];
+      for (int64_t i = 1; i < columns; ++i)
+        totals[row] =
+            op == Scalar::mul ? totals[row] * block[i] : scalar::minimum(totals[row], block[i]);
     }
-    totals[row] = block[0];
-    for (int64_t i = 1; i < columns; ++i)
-      totals[row] =
-          op == Scalar::mul ? totals[row] * block[i] : scalar::minimum(totals[row], block[i]);
   }
 }
 

@@ -44,11 +44,7 @@ std::string compile(const std::string& source, int architecture) {
   std::vector<const char*> texts;
   for (const Header& header : headers) {
     names.push_back(header.name);
-    texts.push_back(std::getenv("HEADERS")
-                        ? (new std::string(read_file(
-                               std::string(std::getenv("HEADERS")) + (header.name + 4), 1 << 20)))
-                              ->c_str()
-                        : header.text);
+    texts.push_back(header.text);
   }
   nvrtcProgram program = nullptr;
   check_nvrtc(nvrtcCreateProgram(&program, source.c_str(), "generated.cu",

@@ -149,8 +149,9 @@ enum class Way { across, down };
 
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
 
+// Swizzled, with 1,024 bytes for 8 rows. In a cluster, the high bits of an address name the block.
 __device__ inline unsigned long long describe(unsigned address) {
-  return 0x4000004000400000ULL + (address >> 4);  // swizzled, with 1,024 bytes for 8 rows
+  return 0x4000004000400000ULL + ((address & 0x3FFFF) >> 4);
 }
 
 #define REEL_SUMS_4(x, i) "+f"(x[i]), "+f"(x[i + 1]), "+f"(x[i + 2]), "+f"(x[i + 3])

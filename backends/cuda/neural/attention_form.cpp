@@ -14,14 +14,13 @@ const char* name_of(DType type) {
 
 }  // namespace
 
-// Registers decide: a tile of sums takes 32 of a thread's 255, and a tile that is held 16.
+// Registers decide: a tile of sums takes 32 of a thread's 255.
 AttentionForm::AttentionForm(Pass which, const call::Attention& call, int most_shared)
     : pass(which),
       size(static_cast<int>(call.q.size(3))),
       panels(ceil_div(size, 64)),
       result_panels(pass == Pass::key_gradient && panels > 2 ? panels - 2 : panels),
       type(call.q.dtype()),
-      holds(panels <= (pass == Pass::key_gradient ? 1 : 2)),
       has_bias(call.bias.defined()),
       has_mask(call.mask.defined()),
       has_dropout(call.dropout > 0),
@@ -31,18 +30,16 @@ AttentionForm::AttentionForm(Pass which, const call::Attention& call, int most_s
   if (panels == 1) {
     groups = pass == Pass::forward ? 2 : 1;
     blocks = pass == Pass::query_gradient ? 3 : 2;
-    slots = 3;
+    slots = pass == Pass::query_gradient ? 3 : 4;
+    ahead = 2;
   } else if (panels == 2) {
     groups = 2;
     slots = 3;
   }
-  if (const char* knob = std::getenv(std::array{"AF", "AQ", "AK"}[static_cast<int>(pass)])) {
-    groups = knob[0] - '0';
-    blocks = knob[1] - '0';
-    slots = knob[2] - '0';
-    ahead = knob[3] - '0';
+  if (shared_bytes() > most_shared) {
+    slots = 2;
+    ahead = 1;
   }
-  if (shared_bytes() > most_shared) slots = 2;
   if (shared_bytes() > most_shared) groups = 1;
 }
 
@@ -66,8 +63,8 @@ std::string AttentionForm::source() const {
       "struct Form {\nusing Type = ",
       name_of(type), ";\nusing Bias = ", name_of(bias_type), ";\n", REEL_FIELD(size),
       REEL_FIELD(panels), REEL_FIELD(result_panels), REEL_FIELD(groups), REEL_FIELD(slots),
-      REEL_FIELD(ahead), REEL_FIELD(holds), REEL_FIELD(has_bias), REEL_FIELD(has_mask),
-      REEL_FIELD(has_dropout), REEL_FIELD(has_bias_gradient), REEL_FIELD(adjacent),
+      REEL_FIELD(ahead), REEL_FIELD(has_bias), REEL_FIELD(has_mask), REEL_FIELD(has_dropout),
+      REEL_FIELD(has_bias_gradient), REEL_FIELD(adjacent),
       "static constexpr unsigned own_bytes = ", own_bytes(), ", slot_bytes = ", slot_bytes(),
       ";\n};\nextern \"C\" __global__ void __launch_bounds__(", 128 * groups, ", ", blocks,
       ") kernel(const __grid_constant__ AttentionArguments a) {\nawait_turn();\nattention::",

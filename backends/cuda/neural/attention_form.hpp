@@ -27,7 +27,6 @@ struct AttentionForm {
   int blocks = 1;            // that a multiprocessor should have registers for
   int slots = 2, ahead = 1;  // tiles that shared memory holds, and that are being fetched
   DType type, bias_type = DType::float32;
-  bool holds = false;  // whether a group's own rows are in registers
   bool has_bias, has_mask, has_dropout, has_bias_gradient;
   bool adjacent;  // whether the keys of the bias and of the mask are
 

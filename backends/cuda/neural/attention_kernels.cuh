@@ -34,7 +34,6 @@ __device__ void forward(const AttentionArguments& a) {
   stream<F>(
       queries.count, queries.fetcher(a, job),
       [&] {
-        q.hold();
         out.pin_all();
         pin(scores);
       },
@@ -146,8 +145,6 @@ __device__ void query_gradient(const AttentionArguments& a) {
       queries.count, queries.fetcher(a, job),
       [&] {
         take_notes();
-        q.hold();
-        dout.hold();
         dq.pin_all();
         pin(scores);
         pin(slopes);
@@ -221,8 +218,6 @@ __device__ void key_gradient(const AttentionArguments& a) {
         advance(head, query);
       },
       [&] {
-        k.hold();
-        v.hold();
         dk.pin_all();
         dv.pin_all();
         pin(scores);

@@ -53,12 +53,13 @@ __device__ inline Span joined_in_block(Span own) {
   return own;
 }
 
-/// 64 rows of q, k, v or dout that a group keeps, in shared memory and perhaps in registers.
+/// 64 rows of q, k, v or dout that a group keeps in shared memory. They must not be kept in
+/// registers: ptxas 13.0 gives those of a wgmma operand that a loop never changes to the next
+/// wgmma.
 template <class F>
 struct Own {
   using T = typename F::Type;
   unsigned tiles;
-  Packed held[F::panels];
 
   __device__ Own(int which, const Strided& x, const Job<F>& job, int rows)
       : tiles(first_tile() + (which * F::groups + job.group()) * F::panels * tile_bytes) {
@@ -66,28 +67,15 @@ struct Own {
                                        rows - job.first);
   }
 
-  __device__ void hold() {
-    if constexpr (F::holds) {
-      REEL_EACH(s, steps) load_left(held[s / 4].at + s % 4 * 4, tiles + s / 4 * tile_bytes, s % 4);
-    }
-  }
-
   /// Starts sums = this * other^T.
   __device__ void times(unsigned other, Tile& sums) {
     open_matmuls();
-    REEL_EACH(s, steps) {
+    REEL_EACH(s, (F::size + 15) / 16) {
       const unsigned panel = s / 4 * tile_bytes;
-      if constexpr (F::holds) {
-        multiply<T, Way::across>(sums, held[s / 4].at + s % 4 * 4, other + panel, s % 4, s > 0);
-      } else {
-        multiply<T, Way::across>(sums, tiles + panel, other + panel, s % 4, s > 0);
-      }
+      multiply<T, Way::across>(sums, tiles + panel, other + panel, s % 4, s > 0);
     }
     close_matmuls();
   }
-
- private:
-  static constexpr int steps = (F::size + 15) / 16;
 };
 
 /// Some of the 64-column panels of 64 rows of a result.

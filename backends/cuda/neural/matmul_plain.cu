@@ -6,23 +6,23 @@ namespace {
 
 template <class T>
 struct Matrices {
+  Matrices() = default;
   explicit Matrices(const Array& x)
       : data(x.data<T>()), batch(x.stride(0)), row(x.stride(1)), column(x.stride(2)) {}
 
-  __device__ T at(int64_t matrix, int64_t i, int64_t j) const {
+  __device__ T& at(int64_t matrix, int64_t i, int64_t j) const {
     return data[matrix * batch + i * row + j * column];
   }
 
-  const T* data;
-  int64_t batch, row, column;
+  T* data = nullptr;
+  int64_t batch = 0, row = 0, column = 0;
 };
 
 template <class In, class Out>
 struct Work {
   Matrices<In> a, b;
   const In* bias;
-  const Out* addend;
-  Out* out;
+  Matrices<Out> addend, out;
   int64_t count, m, k, n;
   bool relu;
 };
@@ -38,8 +38,8 @@ __global__ void multiply_each(const __grid_constant__ Work<In, Out> work) {
   for (int64_t l = 0; l < work.k; ++l)
     sum += static_cast<Sum>(work.a.at(matrix, i, l)) * static_cast<Sum>(work.b.at(matrix, l, j));
   if (work.bias != nullptr) sum += static_cast<Sum>(work.bias[j]);
-  if (work.addend != nullptr) sum += static_cast<Sum>(work.addend[at]);
-  work.out[at] = static_cast<Out>(work.relu && sum < 0 ? 0 : sum);
+  if (work.addend.data != nullptr) sum += static_cast<Sum>(work.addend.at(matrix, i, j));
+  work.out.at(matrix, i, j) = static_cast<Out>(work.relu && sum < 0 ? 0 : sum);
 }
 
 template <class In, class Out = In>
@@ -47,8 +47,8 @@ void multiply_as(const call::Matmul& call) {
   const Work<In, Out> work{Matrices<In>(call.a),
                            Matrices<In>(call.b),
                            call.bias.defined() ? call.bias.data<In>() : nullptr,
-                           call.addend.defined() ? call.addend.data<Out>() : nullptr,
-                           call.out.data<Out>(),
+                           call.addend.defined() ? Matrices<Out>(call.addend) : Matrices<Out>(),
+                           Matrices<Out>(call.out),
                            call.out.numel(),
                            call.a.size(1),
                            call.a.size(2),

@@ -71,6 +71,7 @@ TEST_CASE("every kind of step and of access compiles, and sizes are not in the s
 
 TEST_CASE("fused programs compile: sums down and across, and random numbers") {
   static std::vector<std::string> sources;
+  const Tensor rows = arange(2000);
   const Without<call::Fused> restore(false);
   table(device()).entry<call::Fused>() = {
       [](const call::Fused& call) { sources.push_back(cuda::MapLaunch(call).source()); }};
@@ -79,8 +80,8 @@ TEST_CASE("fused programs compile: sums down and across, and random numbers") {
     compile([&](const Tensor& x) {
       Tape tape;
       const Tensor w = tape.watch(weight);
-      const Tensor y = softmax(index_select(x, 0, arange(2000)) +
-                               x.reshape({width, 2000}).transpose(0, 1).contiguous());
+      const Tensor y =
+          softmax(index_select(x, 0, rows) + x.reshape({width, 2000}).transpose(0, 1).contiguous());
       return tape.backward(batch_norm(layer_norm(dropout(silu(y), 0.1), w, w), w, w).output,
                            {.upstream = x})[w];
     })(Tensor(blank({2000, width}, DType::bfloat16)));

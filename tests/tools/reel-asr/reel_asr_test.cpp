@@ -114,6 +114,7 @@ TEST_CASE("reel-asr trains a transducer, and gives it another head") {
                             tdt, "--head", "rnnt"})
               .status == 0);
   for (const std::string& model : {tdt, rnnt}) {
+    INFO(model);
     CHECK(nlohmann::json::parse(read_file(model + "/model.json"))["head"]["type"] ==
           model.substr(model.rfind('/') + 1));
     CHECK(reel_asr(folder, {"evaluate", model, test}).out == "WER 0.0% CER 0.0%\n");

@@ -14,7 +14,7 @@ constexpr auto everything = [](int64_t, int64_t, int64_t) { return true; };
 DType fused_type() { return on_cpu() ? DType::float32 : DType::float16; }
 
 Tensor sample(const Shape& shape, uint64_t seed) {
-  return make(random_values(shape.product(), seed), shape);
+  return tensor(random_values(shape.product(), seed), shape, device()).to(DType::float32);
 }
 
 Tensor visibility(const Shape& scores, const Sees& sees) {
@@ -239,4 +239,21 @@ TEST_CASE("attention refuses options that do not fit") {
   CHECK(refuses({.window = {.left = -1}}, "window"));
   CHECK(refuses({.offset = 0.5}, "not an integer"));
   CHECK(refuses({.query_lengths = integers({4, 1})}, "longer than its padded sequence"));
+}
+
+TEST_CASE("attention's gradient is not written over an operand that it still reads") {
+  const Tensors x = operands({1, 2, 200, 64}, 200);
+  const auto key_gradient = [&](bool compiled) {
+    Parameter q(x[0].to(fused_type()));
+    const Parameter k(x[1].to(fused_type()));
+    const Tensor v = x[2].to(fused_type());
+    const auto work = [&] {
+      Tape tape;
+      const Gradients gradients = tape.backward(sum(sin(scaled_dot_product_attention(q, k, v))));
+      q.assign(gradients[q]);
+      return gradients[k];
+    };
+    return compiled ? compile(work)() : work();
+  };
+  check_close({key_gradient(true)}, {key_gradient(false)}, on_cpu() ? 1e-5 : 3e-3);
 }
