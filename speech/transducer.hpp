@@ -30,8 +30,9 @@ struct HeadSettings {
   }
 };
 
-/// A predictor and a joiner. The predictor has no state: it sees the last two labels (Ghodsi and
-/// others, 2020). `encoded` is [batch, time, width], `frames` is [batch], and the blank is class 0.
+/// A predictor and a joiner. The predictor sees the last two labels (Ghodsi and others, 2020), and
+/// how often the last has been repeated, without which RNN-T cannot write a label three times.
+/// `encoded` is [batch, time, width], `frames` is [batch], and the blank is class 0.
 struct REEL_API Transducer {
   /// A search moves on after so many labels at one frame.
   static constexpr int most_labels_at_frame = 10;
@@ -39,8 +40,9 @@ struct REEL_API Transducer {
   /// With random weights. Throws for a setting out of range.
   Transducer(int64_t classes, const HeadSettings& settings);
 
-  /// From the labels `before` and `last`, both of one shape, to that shape with the width after it.
-  Tensor predict(const Tensor& before, const Tensor& last) const;
+  /// From integers of one shape to that shape with the width after it. After "abbb", `repeats`
+  /// is 2.
+  Tensor predict(const Tensor& before, const Tensor& last, const Tensor& repeats) const;
   /// The logits of the classes, and then of TDT's durations.
   Tensor join(const Tensor& encoded, const Tensor& predicted) const;
 
@@ -59,7 +61,7 @@ struct REEL_API Transducer {
 
   int64_t classes;
   losses::TransducerOptions options;
-  nn::Embedding embedding;
+  nn::Embedding embedding, runs;
   nn::Linear predictor, joiner;
   nn::Dropout dropout;
 };

@@ -17,9 +17,16 @@ constexpr double reach = 12;
 struct History {
   struct Node {
     Emission emission;
-    int64_t parent;
+    int64_t parent, repeats;
   };
-  std::vector<Node> nodes{{{}, 0}};  // the first is before all labels, and has the blank
+  std::vector<Node> nodes{{{}, 0, 0}};  // the first is before all labels, and has the blank
+
+  int64_t add(int64_t parent, const Emission& emission) {
+    const Node& last = nodes[parent];
+    nodes.push_back(
+        {emission, parent, last.emission.label == emission.label ? last.repeats + 1 : 0});
+    return std::ssize(nodes) - 1;
+  }
 
   std::vector<Emission> up_to(int64_t node) const {
     std::vector<Emission> all;
@@ -55,8 +62,7 @@ class Beam {
     best.resize(std::min<size_t>(best.size(), width));
     for (Hypothesis& each : best) {
       if (each.next.label == 0) continue;
-      history.nodes.push_back(
-          {std::exchange(each.next, {}), std::exchange(each.node, std::ssize(history.nodes))});
+      each.node = history.add(each.node, std::exchange(each.next, {}));
     }
     return best;
   }
@@ -108,11 +114,12 @@ class Search {
       const History::Node& last = history_.nodes[each.node];
       inputs.insert(inputs.end(),
                     {static_cast<int64_t>(n), history_.nodes[last.parent].emission.label,
-                     last.emission.label});
+                     last.emission.label, last.repeats});
     }
     const std::vector<Tensor> x =
-        unbind(tensor(inputs, {std::ssize(active), 3}, encoded_.device()), 1);
-    return model_.join(index_select(encoded_.select(1, t), 0, x[0]), model_.predict(x[1], x[2]))
+        unbind(tensor(inputs, {std::ssize(active), 4}, encoded_.device()), 1);
+    return model_
+        .join(index_select(encoded_.select(1, t), 0, x[0]), model_.predict(x[1], x[2], x[3]))
         .to(DType::float32);
   }
 

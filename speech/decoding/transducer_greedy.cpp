@@ -20,7 +20,7 @@ class Walk {
   Tensor step() {
     const Tensor place = minimum(frame_, encoded_.size(1) - 1).reshape({-1, 1, 1});
     const Tensor heard = gather(encoded_, 1, place.expand(encoded_.shape().with(1, 1))).squeeze(1);
-    const Tensor logits = model_.join(heard, model_.predict(before_, last_));
+    const Tensor logits = model_.join(heard, model_.predict(before_, last_, repeats_));
     const auto [probability, best] = max(softmax(logits.slice(1, 0, model_.classes)), 1);
     const Tensor label = where(frame_ < frames_, best, 0);
     const Tensor emits = label != 0;
@@ -31,6 +31,7 @@ class Walk {
     const Tensor moves = ~emits | (at_frame_ + 1 >= Transducer::most_labels_at_frame);
     const Tensor advance = maximum(duration, moves);
     Tensor taken = stack({label, frame_, duration, probability.to(DType::float64)}, 1);
+    repeats_ = where(emits, where(label == last_, repeats_ + 1, 0), repeats_);
     before_ = where(emits, last_, before_);
     last_ = where(emits, label, last_);
     at_frame_ = where(advance > 0, 0, at_frame_ + 1);
@@ -43,7 +44,7 @@ class Walk {
  private:
   const Transducer& model_;
   Tensor encoded_, frames_, durations_;
-  Tensor frame_, before_ = frame_, last_ = frame_, at_frame_ = frame_;
+  Tensor frame_, before_ = frame_, last_ = frame_, repeats_ = frame_, at_frame_ = frame_;
 };
 
 }  // namespace

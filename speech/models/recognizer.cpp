@@ -202,6 +202,7 @@ void Recognizer::set_head(const HeadSettings& head) {
   if (!is_as_wide) resize(model_->head(), alphabet_.classes() + joiner_width(head), classes, false);
   if (fresh && transducer_ && is_as_wide) {
     fresh->embedding = std::move(transducer_->embedding);
+    fresh->runs = std::move(transducer_->runs);
     fresh->predictor = std::move(transducer_->predictor);
     resize(transducer_->joiner, fresh->joiner.weight.size(0), classes,
            fresh->options.durations == transducer_->options.durations);

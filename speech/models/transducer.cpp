@@ -5,6 +5,8 @@
 namespace reel::speech {
 namespace {
 
+constexpr int64_t counted_repeats = 8;  // and then the count starts again
+
 losses::TransducerOptions checked_options(const HeadSettings& s) {
   if (s.type != "rnnt" && s.type != "tdt")
     fail("there is no head '", s.type.substr(0, 40), "': use ctc, rnnt or tdt");
@@ -33,12 +35,14 @@ Transducer::Transducer(int64_t classes, const HeadSettings& settings)
     : classes(classes),
       options(checked_options(settings)),
       embedding(classes, settings.width),
-      predictor(int64_t{2} * settings.width, settings.width),
+      runs(counted_repeats, settings.width),
+      predictor(int64_t{3} * settings.width, settings.width),
       joiner(settings.width, classes + std::ssize(options.durations)),
       dropout{settings.dropout} {}
 
-Tensor Transducer::predict(const Tensor& before, const Tensor& last) const {
-  return predictor(dropout(embedding(stack({before, last}, -1)).flatten(-2)));
+Tensor Transducer::predict(const Tensor& before, const Tensor& last, const Tensor& repeats) const {
+  return predictor(
+      dropout(cat({embedding(before), embedding(last), runs(repeats % counted_repeats)}, -1)));
 }
 
 Tensor Transducer::join(const Tensor& encoded, const Tensor& predicted) const {
@@ -48,13 +52,17 @@ Tensor Transducer::join(const Tensor& encoded, const Tensor& predicted) const {
 Tensor Transducer::loss(const Tensor& encoded, const Tensor& frames, const Tensor& targets,
                         const Tensor& target_lengths) const {
   const Tensor history = pad(mask_padding(targets, target_lengths), 1, 2, 0);
-  return losses::transducer_from_joiner(
-      encoded, predict(history.slice(1, 0, -1), history.slice(1, 1)), joiner.weight, joiner.bias,
-      targets, frames, target_lengths, options);
+  const Tensor before = history.slice(1, 0, -1);
+  const Tensor last = history.slice(1, 1);
+  const Tensor places = arange(last.size(1), last.device());
+  const Tensor repeats = places - cummax(where(last == before, 0, places), 1).values;
+  return losses::transducer_from_joiner(encoded, predict(before, last, repeats), joiner.weight,
+                                        joiner.bias, targets, frames, target_lengths, options);
 }
 
 void Transducer::visit(nn::Visitor& v) {
   v("embedding", embedding);
+  v("runs", runs);
   v("predictor", predictor);
   v("joiner", joiner);
   dropout.visit(v);

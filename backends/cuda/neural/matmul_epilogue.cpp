@@ -108,7 +108,6 @@ const char* declines_matmul(const call::Matmul& call) {
 
 // With few terms, the program would take longer than the matmul, with only four warps to run it.
 const char* declines(const call::MatmulEpilogue& call) {
-  if (std::getenv("NOEPI")) return "off";
   const auto& [matmul, epilogue, product, workspace] = call;
   if (matmul.wide || matmul.addend.defined() || matmul.relu || matmul.limit.defined() ||
       matmul.out.size(2) % 8 != 0 || epilogue.program.has(Scalar::row_total) ||
@@ -132,8 +131,7 @@ int64_t partial_bytes(const call::MatmulEpilogue& call) {
 bool multiply_within_limit(const call::Matmul& call) {
   const int64_t leading = call.out.stride(1);
   if (!call.limit.defined() || call.relu || leading % 8 != 0 ||
-      (call.addend.defined() && !call.wide) || declines_matmul(call) != nullptr ||
-      std::getenv("NOEPI"))
+      (call.addend.defined() && !call.wide) || declines_matmul(call) != nullptr)
     return false;
   const Array rows =
       Array::view(call.out.shared_buffer(), call.out.offset(), call.out.shape().with(2, leading),

@@ -30,7 +30,10 @@ Labels plain_greedy(const Transducer& model, const Tensor& encoded) {
   Labels history{0, 0};
   for (int64_t t = 0, here = 0; t < encoded.size(0);) {
     const Tensor last = integers({history.end() - 2, history.end()});
-    const Tensor logits = model.join(encoded[t], model.predict(last[0], last[1]));
+    int64_t repeats = 0;
+    while (history.back() != 0 && history.end()[-2 - repeats] == history.back()) ++repeats;
+    const Tensor logits =
+        model.join(encoded[t], model.predict(last[0], last[1], integers({repeats})[0]));
     const auto label = argmax(logits.slice(0, 0, 3), 0).item<int64_t>();
     int64_t advance = logits.numel() > 3 ? argmax(logits.slice(0, 3), 0).item<int64_t>() : 0;
     if (label != 0) {

@@ -110,7 +110,7 @@ TEST_CASE("reel-asr trains a transducer, and gives it another head") {
   REQUIRE(
       reel_asr(folder, {"train", "--train", train, "--out", tdt, "--epochs", "40", "--head", "tdt"})
           .status == 0);
-  REQUIRE(reel_asr(folder, {"train", "--train", train, "--out", rnnt, "--epochs", "20", "--from",
+  REQUIRE(reel_asr(folder, {"train", "--train", train, "--out", rnnt, "--epochs", "40", "--from",
                             tdt, "--head", "rnnt"})
               .status == 0);
   for (const std::string& model : {tdt, rnnt}) {
