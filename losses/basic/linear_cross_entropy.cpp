@@ -62,7 +62,7 @@ class Chunks {
     Outcome outcome;
     const auto add = [&](int i, const Tensor& more) {
       Tensor& total = outcome.gradients[i];
-      total = total.defined() ? std::move(total) + more : more;
+      total = total.defined() ? total + more : more;
     };
     for (int64_t first = 0; first < x.size(0); first += size) {
       const auto own = [&](const Tensor& all) { return all.array().slice(0, first, first + size); };

@@ -83,7 +83,7 @@ class Search {
   }
 
   void cross(int64_t t) {
-    std::vector<double> floors(frames_.size(), -INFINITY);
+    std::vector<double> floors(frames_.size(), -HUGE_VAL);
     for (int round = 0; round <= Transducer::most_labels_at_frame; ++round) {
       Active active;
       for (size_t n = 0; n < frames_.size(); ++n) {
@@ -139,7 +139,7 @@ class Search {
         const int64_t duration = durations.empty() ? 0 : durations[k];
         const double before = from.score + (durations.empty() ? 0 : row[1 + 2 * count + k]);
         // A blank is always followed, so that some hypothesis reaches the end.
-        if ((durations.empty() || duration > 0) && before + row[0] > -INFINITY)
+        if ((durations.empty() || duration > 0) && before + row[0] > -HUGE_VAL)
           waiting_[n][std::min(t + std::max<int64_t>(duration, 1), frames_[n])].add(
               {from.hash, before + row[0], from.node});
         if (must_move && duration == 0) continue;

@@ -83,7 +83,7 @@ Recognizer set_up_and_train(const Corpus& train, const Corpus& valid, const Trai
   manual_seed(options.seed);
   const bool is_young = !start || fit_alphabet(*start, survey.texts(), options.pieces);
   Recognizer recognizer = start ? *std::move(start) : new_recognizer(survey, recipe.options());
-  if (start && options.head) recognizer.set_head(*options.head);
+  if (!options.from.empty() && options.head) recognizer.set_head(*options.head);
   recognizer.set_normalization(form);
   survey.check_lengths(recognizer, options.max_seconds);
   check_enough(survey);

@@ -122,8 +122,6 @@ TEST_CASE("what is written twice is computed once, and what is constant not at a
   const auto placed = [](const Tensor& x) {
     return x + sinusoidal_positions(40, 16, {.device = device()});
   };
-  zz(sample({50, 40, 16}, 1));
-  INFO(zz.explain());
   CHECK(check_compiled(placed, 0, sample({50, 40, 16}, 1)) == 1);
 }
 

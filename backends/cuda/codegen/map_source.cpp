@@ -74,7 +74,7 @@ std::string MapLaunch::body() const {
     steps += message("REEL_STEP(", lane, ", v", i, ", ", value_of(step, i), ");\n");
     if (step.op != Scalar::load) continue;
     members += message("Stored<", stored, ", N> x", step.a, ";\n");
-    if (step.a == form.product) continue;
+    if (std::cmp_equal(step.a, form.product)) continue;
     fetches += message("if (", form.operands[step.a].fixed ? "" : "!", "fixed) load<",
                        access(step.a), ">(in.x", step.a, ", ", address(step.a), ");\n");
   }

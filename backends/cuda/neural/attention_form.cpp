@@ -18,7 +18,7 @@ const char* name_of(DType type) {
 AttentionForm::AttentionForm(Pass which, const call::Attention& call, int most_shared)
     : pass(which),
       size(static_cast<int>(call.q.size(3))),
-      panels(ceil_div(size, 64)),
+      panels(static_cast<int>(ceil_div(size, 64))),
       result_panels(pass == Pass::key_gradient && panels > 2 ? panels - 2 : panels),
       type(call.q.dtype()),
       has_bias(call.bias.defined()),
