@@ -2,6 +2,7 @@
 #include <map>
 #include <reel/compiler/passes/inlining.hpp>
 #include <reel/compiler/passes/programs.hpp>
+#include <reel/compiler/passes/repeats.hpp>
 #include <reel/compiler/passes/views.hpp>
 #include <set>
 #include <unordered_map>
@@ -128,7 +129,10 @@ class Inliner {
  public:
   Inliner(Tasks& tasks, const std::vector<Array>& results) : places_(tasks.size()) {
     for (const Array& result : results) results_.insert(&result.buffer());
-    for (size_t i = 0; i < tasks.size(); ++i) enter(i, std::move(tasks[i]));
+    for (size_t i = 0; i < tasks.size(); ++i) {
+      if (makes_constants(*tasks[i])) constant_places_.insert(i);
+      enter(i, std::move(tasks[i]));
+    }
   }
 
   Tasks run() {
@@ -155,6 +159,19 @@ class Inliner {
 
   void for_uses(size_t place, const std::function<void(const Use&)>& f) {
     for (const std::unique_ptr<Task>& task : places_[place]) std::ranges::for_each(task->uses(), f);
+  }
+
+  bool makes_constants(Task& task) {
+    const std::vector<Use> uses = task.uses();
+    const bool is_constant = !task.live && std::ranges::all_of(uses, [&](const Use& use) {
+      const Buffer& buffer = use.array->buffer();
+      return use.reads ? is_constant_[&buffer] : buffer.bytes() <= most_folded_bytes;
+    });
+    for (const Use& use : uses) {
+      if (use.writes)
+        is_constant_.try_emplace(&use.array->buffer(), true).first->second &= is_constant;
+    }
+    return is_constant;
   }
 
   void enter(size_t place, std::unique_ptr<Task> task) {
@@ -229,6 +246,7 @@ class Inliner {
       }
     }
     if (!can_wait(pieces, buffer, *readers.rbegin())) return;
+    const double writing = gain;
     for (const size_t place : readers) {
       for (const std::unique_ptr<Task>& task : places_[place]) {
         gain += cost_of(*task->as<call::Fused>());
@@ -238,6 +256,9 @@ class Inliner {
     for (const auto& [place, programs] : changed) {
       for (const call::Fused& program : programs) gain -= cost_of(program);
     }
+    // A constant's writers will run only once, so a step gains nothing by being rid of them.
+    const auto is_folded = [&](size_t place) { return constant_places_.contains(place); };
+    if (is_constant_[buffer] && !std::ranges::all_of(readers, is_folded)) gain -= writing;
     if (gain <= 0) return;
     for (const auto& [place, programs] : changed)
       replace(place, programs, std::string(places_[place][0]->name));
@@ -266,6 +287,8 @@ class Inliner {
 
   std::vector<Tasks> places_;  // each task, or what it has been cut into
   std::unordered_map<const Buffer*, Users> users_;
+  std::unordered_map<const Buffer*, bool> is_constant_;
+  std::set<size_t> constant_places_;
   std::set<const Buffer*> results_;
 };
 

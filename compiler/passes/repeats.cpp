@@ -6,8 +6,7 @@
 namespace reel::compiler {
 namespace {
 
-constexpr size_t nearby = 8;                    // tasks
-constexpr int64_t most_folded_bytes = 8 << 20;  // in all, since each trace keeps its own
+constexpr size_t nearby = 8;  // tasks
 
 struct Value {
   size_t writers = 0, last_use = 0;
