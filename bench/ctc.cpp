@@ -1,4 +1,5 @@
 // The `ctc-*` rows of peer/workloads.py, from logits to their gradient; and an hour of speech.
+#include <cmath>
 #include <reel/reel.hpp>
 
 #include "bench.hpp"
@@ -43,6 +44,19 @@ auto loss_and_gradient(Size size) {
   };
 }
 
+auto from_linear(Size size, int64_t width) {
+  return [size, width](Device device) -> Unit {
+    const Problem p = make_problem({size.frames, size.batch, width, size.longest}, device);
+    const Tensor weight = randn({size.classes, width}, {.device = device}) / std::sqrt(width);
+    const Tensor targets = (p.targets * 7 + arange(size.longest, device)) % (size.classes - 1) + 1;
+    return [p, weight, targets] {
+      Tape tape;
+      tape.backward(losses::linear_ctc(tape.watch(p.logits), tape.watch(weight), {}, targets,
+                                       p.input_lengths, p.target_lengths));
+    };
+  };
+}
+
 auto alignment(Size size) {
   return [size](Device device) -> Unit {
     Problem p = make_problem(size, device);
@@ -61,6 +75,7 @@ std::vector<Workload> ctc_workloads() {
           {"ctc-long", loss_and_gradient({8000, 4, 32, 2000})},
           {"align-char", alignment({500, 32, 32, 150})},
           {"ctc-hour", loss_and_gradient(hour), true},
+          {"linear-ctc-hour", from_linear({90'000, 1, 5000, 50'000}, 512), true},
           {"align-hour", alignment(hour), true}};
 }
 

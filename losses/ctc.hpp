@@ -29,4 +29,10 @@ REEL_API Tensor ctc_from_logits(const Tensor& logits, const Tensor& targets,
                                 const Tensor& input_lengths, const Tensor& target_lengths,
                                 const CtcOptions& options = {});
 
+/// `ctc_from_logits(linear(x, weight, bias), ...)`, which holds the logits of a few frames at a
+/// time. `x` is [T, N, width] and `weight` [C, width]. The bias need not be defined.
+REEL_API Tensor linear_ctc(const Tensor& x, const Tensor& weight, const Tensor& bias,
+                           const Tensor& targets, const Tensor& input_lengths,
+                           const Tensor& target_lengths, const CtcOptions& options = {});
+
 }  // namespace reel::losses

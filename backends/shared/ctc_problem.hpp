@@ -43,7 +43,7 @@ struct Problem {
   int64_t frame_stride, sample_stride, class_stride;
   DType type;
   Indices targets, input_lengths, target_lengths;
-  int frames, samples, classes, max_labels, blank;
+  int frames, first_frame, samples, classes, max_labels, blank;
   bool from_logits;
 
   explicit Problem(const call::CtcBatch& batch)
@@ -56,6 +56,7 @@ struct Problem {
         input_lengths(batch.input_lengths),
         target_lengths(batch.target_lengths),
         frames(static_cast<int>(batch.frames())),
+        first_frame(static_cast<int>(batch.first_frame)),
         samples(static_cast<int>(batch.samples())),
         classes(static_cast<int>(batch.classes())),
         max_labels(static_cast<int>(batch.max_labels())),
@@ -85,7 +86,7 @@ struct Problem {
   }
 
   REEL_SHARED int64_t row_offset(int t, int n) const {
-    return t * frame_stride + n * sample_stride;
+    return (t - first_frame) * frame_stride + n * sample_stride;
   }
 
   REEL_SHARED double score(int t, int n, int c) const {
@@ -143,7 +144,7 @@ struct Lattice {
   bool* wide;
   int begin, end, row_cells, frames, samples;
   int spacing = 0, segments = 0;
-  bool resume = false;
+  bool resume = false, is_window;
 
   Lattice(const call::CtcBatch& batch, const call::CtcLattice& lattice)
       : alpha(lattice.alpha.data<Cell>()),
@@ -156,7 +157,8 @@ struct Lattice {
         end(static_cast<int>(lattice.end)),
         row_cells(static_cast<int>(batch.row_cells())),
         frames(static_cast<int>(batch.frames())),
-        samples(static_cast<int>(batch.samples())) {}
+        samples(static_cast<int>(batch.samples())),
+        is_window(batch.all_frames > 0) {}
 
   explicit Lattice(const call::CtcRecursions& call) : Lattice(call.batch, call.lattice) {
     if (!call.checkpoints.defined()) return;
@@ -166,8 +168,14 @@ struct Lattice {
     resume = call.resume;
   }
 
-  /// 1 if only the loss is wanted.
-  REEL_SHARED int directions() const { return beta != nullptr || checkpoints != nullptr ? 2 : 1; }
+  /// 1 if only alpha is wanted.
+  REEL_SHARED int directions() const {
+    return beta != nullptr || (checkpoints != nullptr && !is_window) ? 2 : 1;
+  }
+  /// Whether the sample ends within these frames.
+  REEL_SHARED bool settles(Extent extent) const {
+    return extent.frames <= end && (begin == 0 || extent.frames > begin);
+  }
   REEL_SHARED Norm& norm(int n, int t) const { return norms[int64_t{n} * frames + t]; }
 
   /// Null if that direction's rows are not kept.
@@ -182,7 +190,7 @@ struct Lattice {
 
   /// The checkpoint to write with the state after frame t, or null.
   REEL_SHARED Cell* checkpoint_after(int direction, int n, int t, Extent extent) const {
-    if (checkpoints == nullptr || resume) return nullptr;
+    if (checkpoints == nullptr || (resume && !(is_window && direction == backward))) return nullptr;
     const int boundary = direction == forward ? t + 1 : t;
     if (boundary % spacing != 0 || boundary == 0 || boundary == extent.frames) return nullptr;
     return checkpoint(direction, n, boundary / spacing - direction);

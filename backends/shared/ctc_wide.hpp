@@ -69,8 +69,8 @@ REEL_SHARED void settle(Team team, const Problem& problem, const Lattice& lattic
                         double normalisers, double log_total, double* scratch) {
   const Extent extent = problem.extent(n);
   if (extent.frames == 0) log_total = extent.labels == 0 ? 0 : -infinity;
-  const bool wide =
-      log_total == -infinity && !scalar::math::is_nan(normalisers) && fits(problem, n, extent);
+  const bool wide = !lattice.is_window && log_total == -infinity &&
+                    !scalar::math::is_nan(normalisers) && fits(problem, n, extent);
   for (int direction = lattice.directions() - 1; wide && direction >= 0; --direction) {
     log_total = within_reach(wide_recursion(team, problem, lattice, n, direction, scratch));
   }

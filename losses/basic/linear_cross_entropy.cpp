@@ -100,10 +100,8 @@ Tensor linear_cross_entropy(const Tensor& x, const Tensor& weight, const Tensor&
                             const Tensor& targets, const CrossEntropyOptions& options) {
   const Composite composite(who);
   detail::check_linear(who, x, weight, bias);
-  DType type =
-      promote(promote(x.dtype(), weight.dtype()), bias.defined() ? bias.dtype() : weight.dtype());
-  if (Autocast::type() != DType::float32 && is_floating(type) && type != DType::float64)
-    type = Autocast::type();
+  const DType type = detail::matmul_type(
+      promote(promote(x.dtype(), weight.dtype()), bias.defined() ? bias.dtype() : weight.dtype()));
   const Shape positions = x.shape().part(0, x.rank() - 1);
   const Tensor scores(Array::borrow(nullptr, x.shape().with(-1, weight.size(0)), type, x.device()));
   check_smoothing(who, options.label_smoothing);

@@ -1,4 +1,6 @@
 #include <algorithm>
+#include <cmath>
+#include <reel/core/map.hpp>
 #include <reel/losses/ctc/batch.hpp>
 
 namespace reel::losses {
@@ -44,6 +46,47 @@ call::CtcBatch checked_ctc_batch(const Tensor& scores, const Tensor& targets,
          ", but no size may pass ", most);
   }
   return batch;
+}
+
+call::CtcLattice empty_lattice(const call::CtcBatch& batch) {
+  const Device device = batch.scores.device();
+  const int64_t samples = batch.samples();
+  return {.end = batch.frames(),
+          .norms = Array::empty({samples, batch.frames(), 2}, DType::float32, device),
+          .nll = Array::empty({samples}, DType::float64, device),
+          .log_total = Array::empty({samples}, DType::float64, device),
+          .wide = Array::empty({samples}, DType::boolean, device)};
+}
+
+void add_rows(call::CtcLattice& lattice, const call::CtcBatch& batch) {
+  for (Array* rows : {&lattice.alpha, &lattice.beta}) {
+    *rows = {};  // freed first, so that its memory serves again
+    *rows = Array::empty({batch.samples(), lattice.end - lattice.begin, batch.row_cells()},
+                         DType::float64, batch.scores.device());
+  }
+}
+
+Array empty_checkpoints(const call::CtcBatch& batch, int64_t spacing) {
+  return Array::empty({2, batch.samples(), ceil_div(batch.frames(), spacing), batch.row_cells()},
+                      DType::float64, batch.scores.device());
+}
+
+int64_t frames_in_budget(const call::CtcBatch& batch, const CtcOptions& options) {
+  if (options.memory_budget < 0) fail("ctc: memory_budget is ", options.memory_budget);
+  // A GPU recomputes at the cost of a second recursion, which latency bounds, so it keeps more.
+  const int64_t usual = int64_t{batch.scores.device().is_cpu() ? 256 : 4096} << 20;
+  return (options.memory_budget > 0 ? options.memory_budget : usual) /
+         (16 * std::max<int64_t>(batch.samples(), 1) * batch.row_cells());
+}
+
+int64_t least_spacing(const call::CtcBatch& batch) {
+  return static_cast<int64_t>(std::ceil(std::sqrt(static_cast<double>(batch.frames()))));
+}
+
+Array losses_of(const call::CtcLattice& lattice, const CtcOptions& options, DType type) {
+  Map map("ctc");
+  const Expr nll = map.read(lattice.nll);
+  return map.result((options.zero_infinity ? where(nll == INFINITY, 0, nll) : nll).to(type));
 }
 
 }  // namespace reel::losses

@@ -40,8 +40,8 @@ struct Inputs {
   }
 
   DType type() const {
-    const DType given = promote(promote(encoded.dtype(), predicted.dtype()), weight.dtype());
-    return Autocast::type() != single && lane_of(given) == single ? Autocast::type() : given;
+    return detail::matmul_type(
+        promote(promote(encoded.dtype(), predicted.dtype()), weight.dtype()));
   }
 
   void give_to(call::Joiner& call, DType type) const {

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <reel/autograd/autocast.hpp>
 #include <reel/autograd/ops/linalg/array_matmul.hpp>
 #include <reel/core/algorithms/reduce.hpp>
 #include <reel/core/algorithms/rounding.hpp>
@@ -77,6 +78,11 @@ call::MatrixForm as_matrices(Array& x, Shape batch) {
 }
 
 }  // namespace
+
+DType matmul_type(DType given) {
+  const bool is_lowered = is_floating(given) && given != DType::float64;
+  return is_lowered && Autocast::type() != DType::float32 ? Autocast::type() : given;
+}
 
 Array empty_rows(const Shape& shape, DType type, Device device) {
   if (!wants_aligned_rows(shape, type, device)) return Array::empty(shape, type, device);

@@ -17,6 +17,9 @@ struct MatmulOptions {
 Array multiply(const char* who, const Array& a, const Array& b, const Array& bias = {},
                const MatmulOptions& options = {});
 
+/// The type in which matmuls take operands whose common type is `given`, under `Autocast`.
+DType matmul_type(DType given);
+
 /// Not initialised. A GPU is several times slower to multiply 16-bit rows that are not aligned, so
 /// there a large array's rows are padded.
 Array empty_rows(const Shape& shape, DType type, Device device);

@@ -43,8 +43,9 @@ class Gradient {
   void write(int t) {
     const Array& gradient = call_.gradient;
     const DType type = gradient.dtype();
-    std::byte* row =
-        gradient.data() + (t * gradient.strides()[0] + n_ * gradient.strides()[1]) * size_of(type);
+    const int64_t at =
+        (t - problem_.first_frame) * gradient.strides()[0] + n_ * gradient.strides()[1];
+    std::byte* row = gradient.data() + at * size_of(type);
     float* out = type == DType::float32 ? reinterpret_cast<float*>(row) : result_.data();
     if (t + 1 < extent_.frames) {
       if (problem_.from_logits) prefetch_scores(problem_, t + 1, n_);

@@ -236,6 +236,7 @@ void finish_sample(const Problem& problem, const Lattice& lattice, int n, double
     if (lattice.wide[n]) resume_wide(OneThread(), problem, lattice, n, scratch.data());
     return;
   }
+  if (!lattice.settles(problem.extent(n))) return;
   double normalisers = 0;
   const int frames = problem.extent(n).frames;
   for (int t = 0; t < frames; ++t) normalisers += log_normaliser(problem, lattice.norm(n, t));
@@ -245,7 +246,7 @@ void finish_sample(const Problem& problem, const Lattice& lattice, int n, double
 void run_recursions(const call::CtcRecursions& call) {
   const Problem problem(call.batch);
   const Lattice lattice(call);
-  if (!lattice.resume) check_targets(problem);
+  if (!lattice.resume && lattice.begin == 0) check_targets(problem);
   const int frames = lattice.end - lattice.begin;
   const Emissions emissions{call.workspace.data<Cell>(), problem.columns(), lattice.begin, frames};
 

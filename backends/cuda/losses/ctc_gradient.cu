@@ -150,8 +150,9 @@ __device__ void write_stretch(const Work& work, int t, int n, int first) {
               (softmax_exp(value - norm.peak) * scale - static_cast<float>(bins[i]) * per_share);
     });
   }
-  row.store(work.gradient, t * work.frame_stride + n * work.sample_stride + first, problem.type,
-            count);
+  row.store(work.gradient,
+            (t - problem.first_frame) * work.frame_stride + n * work.sample_stride + first,
+            problem.type, count);
 }
 
 template <class Scores>

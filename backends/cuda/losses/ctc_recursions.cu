@@ -132,6 +132,7 @@ class Recursion {
         sweep<Keep::alpha>();
       } else {
         sweep<Keep::beta>();
+        keep_checkpoint(steps_.last - steps_.first);
       }
     }
     if (direction_ != forward) return;
@@ -164,6 +165,13 @@ class Recursion {
     if (pair_ >= band.first && pair_ <= band.last) {
       state_ = reinterpret_cast<const StoredPair*>(lattice_.entry(direction_, n_))[pair_].pair;
     }
+  }
+
+  __device__ __forceinline__ void keep_checkpoint(int step) const {
+    Cell* checkpoint = lattice_.checkpoint_after(direction_, n_, frame(step), extent_);
+    if (checkpoint == nullptr || pair_ > extent_.labels) return;
+    reinterpret_cast<StoredPair*>(checkpoint)[pair_] = {
+        {rescaled(state_.blank), rescaled(state_.label)}};
   }
 
   // What a chunk reads from global memory. It is fetched a chunk ahead.
@@ -233,13 +241,7 @@ class Recursion {
         store_now(row, keep == Keep::alpha ? state_ : in, exists);
         row = stepped(row, row_bytes);
       }
-      if constexpr (keep == Keep::nothing && !Plain) {
-        Cell* checkpoint = lattice_.checkpoint_after(direction_, n_, frame(c * chunk + k), extent_);
-        if (checkpoint != nullptr && exists) {
-          reinterpret_cast<StoredPair*>(checkpoint)[pair_] = {
-              {rescaled(state_.blank), rescaled(state_.label)}};
-        }
-      }
+      if constexpr (keep == Keep::nothing && !Plain) keep_checkpoint(c * chunk + k);
     }
     state_ = {rescaled(state_.blank), rescaled(state_.label)};
     if (handed_out_ == nullptr) return;
@@ -302,8 +304,8 @@ class Recursion {
 // What a sample needs apart from its recursions. It runs beside them, and so takes no time.
 __device__ void survey(const Problem& problem, const Lattice& lattice, const Pipeline& pipeline,
                        int n, const FaultSink& faults) {
-  check_targets(problem, n, faults);
-  if (Warp::slot() != 0) return;
+  if (lattice.begin == 0) check_targets(problem, n, faults);
+  if (Warp::slot() != 0 || !lattice.settles(problem.extent(n))) return;
   const int frames = problem.extent(n).frames;
   double sum = 0;
   constexpr int in_flight = 8;
@@ -352,6 +354,7 @@ __global__ void __launch_bounds__(block_threads)
     if (lattice.wide[n]) resume_wide(Block(), problem, lattice, n, scratch);
     return;
   }
+  if (!lattice.settles(problem.extent(n))) return;
   const Cell total = pipeline.ends[int64_t{2} * n] + pipeline.ends[int64_t{2} * n + 1];
   settle(Block(), problem, lattice, n, pipeline.normalisers[n], trusted_log(total), scratch);
 }

@@ -13,8 +13,10 @@ struct CtcBatch {
   Array input_lengths, target_lengths;
   int64_t blank;
   bool from_logits;  // else the scores are log-probabilities
+  /// If `all_frames` is not 0, the scores are a window on so many, which starts at `first_frame`.
+  int64_t first_frame = 0, all_frames = 0;
 
-  int64_t frames() const { return scores.size(0); }
+  int64_t frames() const { return all_frames > 0 ? all_frames : scores.size(0); }
   int64_t samples() const { return scores.size(1); }
   int64_t classes() const { return scores.size(2); }
   int64_t max_labels() const { return targets.size(1); }
@@ -22,7 +24,8 @@ struct CtcBatch {
   int64_t row_cells() const { return round_up(2 * max_labels() + 1, 32); }
 
   void list(auto& v) {
-    v.fixed(blank, from_logits).read(scores, targets, input_lengths, target_lengths);
+    v.fixed(blank, from_logits, first_frame, all_frames);
+    v.read(scores, targets, input_lengths, target_lengths);
   }
 };
 
@@ -55,6 +58,9 @@ struct CtcLattice {
 /// The alpha and beta recursions. Without `resume` it covers all frames, and writes `norms`, `nll`,
 /// `log_total` and `wide`, and whichever of the lattice and the checkpoints is defined. With
 /// `resume` it reads those, and fills `alpha` and `beta` for one segment of `spacing` frames.
+///
+/// Given a window, either covers that one segment. Without `resume` the windows come in order, and
+/// write alpha's checkpoints; with it they come in reverse, and write beta's. No sample is `wide`.
 struct CtcRecursions {
   CtcBatch batch;
   CtcLattice lattice;
