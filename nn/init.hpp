@@ -6,6 +6,18 @@
 
 namespace reel::nn::init {
 
+/// While it is in scope on this thread, layers start as zeros and draw no random numbers. That
+/// saves seconds for a large model whose weights are about to be loaded.
+class REEL_API Skip {
+ public:
+  Skip();
+  Skip(const Skip&) = delete;
+  Skip& operator=(const Skip&) = delete;
+  ~Skip();
+
+  static bool is_active();
+};
+
 REEL_API void constant(Parameter& weight, double value);
 REEL_API void uniform(Parameter& weight, double low = 0, double high = 1);
 REEL_API void normal(Parameter& weight, double mean = 0, double deviation = 1);

@@ -24,9 +24,15 @@ struct LinearOptions {
 struct REEL_API Linear : WeightAndBias {
   Linear(int64_t inputs, int64_t outputs, const LinearOptions& options = {});
   Tensor operator()(const Tensor& x) const;
+  void visit(Visitor& v);
+
+  /// Defined between `add_lora` and `merge_lora`, when the layer acts as if its weight were
+  /// weight + lora_scale * lora_b lora_a.
+  Parameter lora_a, lora_b;
+  double lora_scale = 0;
 };
 
-/// Each layer's result for the same x, from one matmul.
+/// Each layer's result for the same x, from one matmul where that is quicker.
 REEL_API std::vector<Tensor> apply_together(const std::vector<const Linear*>& layers,
                                             const Tensor& x);
 

@@ -8,6 +8,7 @@
 #include <reel/nn/init.hpp>
 #include <reel/nn/key_value_cache.hpp>
 #include <reel/nn/layers.hpp>
+#include <reel/nn/lora.hpp>
 #include <reel/nn/norms.hpp>
 #include <reel/nn/recurrent.hpp>
 #include <reel/nn/sequential.hpp>

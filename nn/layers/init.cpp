@@ -8,9 +8,13 @@
 namespace reel::nn::init {
 namespace {
 
+thread_local int skipping_scopes = 0;
+
 TensorOptions drawn_as(const Parameter& weight) {
   return {lane_of(weight.dtype()), weight.device()};
 }
+
+bool is_drawn(const Parameter& weight) { return weight.defined() && !Skip::is_active(); }
 
 // The fan along axis 1 (in) or 0 (out).
 double fan(const char* who, const Parameter& weight, int axis) {
@@ -38,18 +42,22 @@ void uniform_with(Parameter& weight, double deviation) {
 
 }  // namespace
 
+Skip::Skip() { ++skipping_scopes; }
+Skip::~Skip() { --skipping_scopes; }
+bool Skip::is_active() { return skipping_scopes > 0; }
+
 void constant(Parameter& weight, double value) {
   if (weight.defined()) weight.assign(full_like(weight, value));
 }
 
 void uniform(Parameter& weight, double low, double high) {
   if (!(low <= high)) fail("uniform: the range ", low, " to ", high, " is empty");
-  if (weight.defined()) weight.assign(rand(weight.shape(), drawn_as(weight)) * (high - low) + low);
+  if (is_drawn(weight)) weight.assign(rand(weight.shape(), drawn_as(weight)) * (high - low) + low);
 }
 
 void normal(Parameter& weight, double mean, double deviation) {
   if (!(deviation >= 0)) fail("normal: the deviation is ", deviation);
-  if (weight.defined()) weight.assign(randn(weight.shape(), drawn_as(weight)) * deviation + mean);
+  if (is_drawn(weight)) weight.assign(randn(weight.shape(), drawn_as(weight)) * deviation + mean);
 }
 
 void trunc_normal(Parameter& weight, double mean, double deviation, double low, double high) {
@@ -61,7 +69,7 @@ void trunc_normal(Parameter& weight, double mean, double deviation, double low, 
          " holds too little of a normal distribution with mean ", mean, " and deviation ",
          deviation);
   }
-  if (!weight.defined()) return;
+  if (!is_drawn(weight)) return;
   Tensor values = empty({weight.numel()}, drawn_as(weight));
   for (Tensor open = arange(weight.numel(), weight.device()); open.numel() > 0;) {
     const Tensor drawn = randn(open.shape(), drawn_as(weight)) * deviation + mean;
@@ -85,7 +93,7 @@ void kaiming_normal(Parameter& weight, const KaimingOptions& options) {
 }
 
 void orthogonal(Parameter& weight, double gain) {
-  if (!weight.defined()) return;
+  if (!is_drawn(weight)) return;
   const auto columns = static_cast<int64_t>(fan("orthogonal", weight, 1));
   if (weight.numel() == 0) return;
   const int64_t rows = weight.size(0);
