@@ -13,6 +13,11 @@ struct Metric {
   Operand value;
 };
 
+struct MetricsOptions {
+  /// Also writes an event file for TensorBoard, in the same folder.
+  bool tensorboard = false;
+};
+
 /// Appends lines such as `{"step": 40, "loss": 1.25}` to a JSON Lines file. A value that is not
 /// finite is null. Add it to a checkpoint, and a resumed run drops the lines from after that
 /// checkpoint. In a job that has been joined, only the first rank writes.
@@ -23,7 +28,7 @@ struct Metric {
 class REEL_API Metrics {
  public:
   /// Makes the file and its folder if it must.
-  explicit Metrics(const std::string& path);
+  explicit Metrics(const std::string& path, const MetricsOptions& options = {});
   ~Metrics();
 
   /// It does not wait for the device: the line is written by a later call, once its values have

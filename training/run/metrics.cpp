@@ -13,6 +13,7 @@
 #include <reel/core/support/json.hpp>
 #include <reel/training/metrics.hpp>
 #include <reel/training/process_group.hpp>
+#include <reel/training/run/event_file.hpp>
 
 namespace reel::training {
 namespace {
@@ -53,12 +54,13 @@ std::string next_free_name(const std::filesystem::path& path) {
 
 class Metrics::State {
  public:
-  explicit State(std::string file) : path(std::move(file)) {
+  State(std::string file, const MetricsOptions& options) : path(std::move(file)) {
     if (!is_writer()) return;
     make_folder(folder_of(path));
     descriptor_ = open(path.c_str(), O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
     if (descriptor_ < 0) fail_writing();
     inherit(contents());
+    if (options.tensorboard) events_.emplace(folder_of(path));
   }
   State(const State&) = delete;
   State& operator=(const State&) = delete;
@@ -85,10 +87,13 @@ class Metrics::State {
     while (!pending_.empty() && (wait || std::ranges::all_of(pending_.front().values, ready))) {
       if (earlier_bytes_ > 0) make_room_for(pending_.front());
       std::string text = message(mid_line_ ? "\n" : "", "{\"step\": ", pending_.front().step);
+      EventFile::Scalars scalars;
       for (auto& [name, value] : pending_.front().values) {
+        scalars.emplace_back(name, value.get());
         text += message(", ", json_text(name), ": ", json_text(latest[name] = value.get()));
       }
       if (is_writer()) append(text + "}\n");
+      if (events_) events_->add(pending_.front().step, scalars);
       pending_.pop_front();
     }
   }
@@ -185,11 +190,13 @@ class Metrics::State {
   int descriptor_ = -1;
   bool mid_line_ = false;  // the file ends in a line that a crash or a full disk cut
   std::deque<Line> pending_;
+  std::optional<EventFile> events_;
   size_t earlier_bytes_ = 0;  // at the start of the file, from a run that this one does not resume
   std::optional<std::map<std::string, std::vector<Place>>> earlier_places_;
 };
 
-Metrics::Metrics(const std::string& path) : state_(std::make_unique<State>(path)) {}
+Metrics::Metrics(const std::string& path, const MetricsOptions& options)
+    : state_(std::make_unique<State>(path, options)) {}
 
 Metrics::~Metrics() {
   try {

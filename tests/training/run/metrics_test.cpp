@@ -1,3 +1,4 @@
+#include <filesystem>
 #include <reel/core/files.hpp>
 
 #include "support/test.hpp"
@@ -79,4 +80,19 @@ TEST_CASE("the curves are an SVG in which names stay text") {
         std::string::npos);
   CHECK(plot("").starts_with("<svg"));
   CHECK(throws([&] { plot("loss,step\n"); }, "metrics.jsonl:1: not valid JSON"));
+}
+
+// The bytes are those of TensorBoard's own writer.
+TEST_CASE("metrics can go to a TensorBoard event file too") {
+  using namespace std::string_literals;
+  const Folder folder;
+  training::Metrics(folder.path("run/metrics.jsonl"), {.tensorboard = true})
+      .log(300, {{"loss", 0.5}});
+  std::filesystem::remove(folder.path("run/metrics.jsonl"));
+  const std::filesystem::path path = *std::filesystem::directory_iterator(folder.path("run"));
+  CHECK(path.filename().string().starts_with("events.out.tfevents."));
+  const std::string bytes = read_file(path);
+  CHECK(bytes.starts_with("\x1a\0\0\0\0\0\0\0\x12\x9b\xd8-"s));
+  CHECK(bytes.substr(0, bytes.size() - 4)
+            .ends_with("\x10\xac\x02\x2a\x0d\x0a\x0b\x0a\x04loss\x15\0\0\0\x3f"s));
 }
