@@ -10,6 +10,8 @@
 
 namespace reel::speech {
 
+class Tokenizer;
+
 /// How tokens become text, where a Hugging Face tokenizer has more to say than their list.
 struct TokenRules {
   /// These write nothing and are never labels, like `<unk>`, `<pad>`, `<s>`, `</s>`, [UNK] and
@@ -40,6 +42,8 @@ class REEL_API Alphabet {
   static Alphabet learn_pieces(const std::vector<std::string>& texts, int count);
   /// From the bytes of a SentencePiece model.
   static Alphabet of_pieces(std::string model);
+  /// Its token i is class i + 1. Special tokens, and those like `<|en|>`, write nothing.
+  static Alphabet of_tokenizer(const Tokenizer& tokenizer);
 
   /// With the blank.
   int64_t classes() const { return std::ssize(tokens_) + 1; }
@@ -77,6 +81,7 @@ class REEL_API Alphabet {
   std::map<std::string, int32_t, std::less<>> labels_;
   size_t longest_ = 0;  // in bytes, of the tokens that `parts_of` looks for
   std::shared_ptr<const Pieces> pieces_;
+  std::shared_ptr<const Tokenizer> tokenizer_;
 };
 
 }  // namespace reel::speech

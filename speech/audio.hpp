@@ -45,6 +45,23 @@ class REEL_API AudioReader {
   std::unique_ptr<State> state_;
 };
 
+/// One channel of a stream that is still being written, such as a microphone's. It keeps nothing
+/// that it has given, and waits for no more than it is asked for.
+class REEL_API LiveAudio {
+ public:
+  /// From an open file descriptor, in any format that needs no seeking. With a `raw_rate`, it has
+  /// no header, and holds 16-bit little-endian samples of one channel.
+  LiveAudio(int descriptor, int sample_rate, int raw_rate = 0);
+  ~LiveAudio();
+
+  /// As `AudioReader::append`.
+  void append(std::vector<float>& samples, int64_t count);
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
 /// All of it. What `AudioReader::warning` has is logged.
 REEL_API std::vector<float> read_audio(const AudioSource& source, int sample_rate);
 

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <memory>
 #include <reel/autograd/tensor.hpp>
 #include <reel/speech/alphabet.hpp>
+#include <reel/speech/hotwords.hpp>
 #include <reel/speech/language_model.hpp>
 #include <reel/speech/text.hpp>
 
@@ -14,18 +16,23 @@ struct BeamOptions {
   double lm_weight = 0.5, word_bonus = 1;
   /// Writes only the language model's words.
   bool closed_vocabulary = false;
+  Hotwords hotwords{};
 };
 
-/// CTC prefix beam search with a language model. Unless the vocabulary is closed, it keeps the word
+/// CTC prefix beam search. With a language model whose vocabulary is not closed, it keeps the word
 /// boundaries of which the acoustic model is sure, and joins no words into an unknown one.
 class REEL_API BeamSearch {
  public:
   /// The model's words are taken in that `form`. Throws if the alphabet can write none of them.
   BeamSearch(LanguageModel model, const Alphabet& alphabet, const Normalization& form,
              const BeamOptions& options = {});
+  /// Without a language model.
+  explicit BeamSearch(const Alphabet& alphabet, const BeamOptions& options = {});
 
   /// The best labels for `logits` [time, classes]. Several threads may call it at once.
   std::vector<int32_t> operator()(const Tensor& logits) const;
+  /// The same for each sample of `logits` [batch, time, classes], up to its number of `frames`.
+  std::vector<std::vector<int32_t>> operator()(const Tensor& logits, const Tensor& frames) const;
 
  private:
   class Search;
@@ -40,7 +47,7 @@ class REEL_API BeamSearch {
 
   void add_word(int32_t word, const std::string& text);
 
-  LanguageModel model_;
+  std::shared_ptr<const LanguageModel> model_;  // may be null
   BeamOptions options_;
   std::vector<std::string> tokens_;  // by class
   std::vector<Spelling> spellings_{1};

@@ -26,6 +26,16 @@ struct CorpusOptions {
 /// What is malformed or ambiguous throws, with the file and the line.
 REEL_API Corpus read_corpus(const std::filesystem::path& path, const CorpusOptions& options = {});
 
+/// What a path stands for as an input to transcribe: the audio files in a folder and below it, in
+/// order; those that a .txt, .lst, .list or .m3u names, one on each line; the utterances of a
+/// manifest; or else that one file.
+REEL_API std::vector<AudioSource> find_recordings(const std::filesystem::path& path,
+                                                  const CorpusOptions& options = {});
+
+/// A text file, in any encoding that a corpus may have, as UTF-8.
+REEL_API std::string read_plain_text(const std::filesystem::path& path,
+                                     const CorpusOptions& options = {});
+
 /// The transcripts of what `read_corpus` takes for a corpus, or else the lines of a text file.
 REEL_API std::vector<std::string> read_sentences(const std::filesystem::path& path,
                                                  const CorpusOptions& options = {});

@@ -14,10 +14,11 @@ REEL_API std::vector<int32_t> greedy_decode(const Tensor& logits, int32_t blank 
 REEL_API std::vector<std::vector<int32_t>> greedy_decode(const Tensor& logits, const Tensor& frames,
                                                          int32_t blank = 0);
 
-/// A label that a transducer has written.
+/// A label that a search has written.
 struct Emission {
   int32_t label = 0;
-  int64_t frame = 0, duration = 0;  // the frames that it then moved on by
+  int64_t frame = 0,
+          duration = 0;  // in frames: how long it lasts, or how far a transducer then moved on
   double probability = 0;
 };
 
@@ -32,6 +33,11 @@ struct Word {
   bool said = true;     // false for a transcript's word that the audio lacks; it has no duration
   bool joined = false;  // no space comes before it
 };
+
+/// `labels`, where their likeliest path through `logits` [time, classes] puts them. Throws if there
+/// is no such path.
+REEL_API std::vector<Emission> emissions_of(const Tensor& logits,
+                                            const std::vector<int32_t>& labels);
 
 /// The words of `labels`, where their likeliest path through `logits` [time, classes] puts them.
 /// Throws if there is no such path.
@@ -53,6 +59,11 @@ struct Alignment {
 /// more than five labels for each frame.
 REEL_API Alignment align_text(const Tensor& logits, const std::string& text,
                               const Alphabet& alphabet, double frame_seconds);
+
+/// The same for a model that has no CTC logits, from the words that it has `heard`. Both are paired
+/// with the fewest errors, so a word that the model has missed counts as not said. Throws for more
+/// than 30,000 words on either side.
+REEL_API Alignment align_text(const std::vector<Word>& heard, const std::string& text);
 
 /// With a space between them, unless they are joined.
 REEL_API std::string text_of(const std::vector<Word>& words);

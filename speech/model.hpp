@@ -1,14 +1,24 @@
 // The acoustic models. Each list of `fields` names a model's settings in JSON.
 #pragma once
 
+#include <map>
 #include <memory>
 #include <reel/nn/layers.hpp>
 #include <variant>
 
 namespace reel::speech {
 
-/// From features to the logits of CTC. Under a transducer, its last layer also has a row for each
-/// of the joiner's inputs.
+/// How a large model is fine-tuned.
+struct TuningMode {
+  /// Each layer keeps only its input for the backward, and is computed again there.
+  bool recomputes = false;
+  /// As in `AugmentSettings`, for a model that makes its own features.
+  double band_mask = 0;
+  int frame_mask = 0;
+};
+
+/// A recogniser's encoder. Ours, and wav2vec2, end in the logits of CTC. Under a transducer, that
+/// last layer also has a row for each of the joiner's inputs.
 class AcousticModel {
  public:
   AcousticModel(const AcousticModel&) = delete;
@@ -32,10 +42,16 @@ class AcousticModel {
   int64_t output_frames(int64_t frames) const {
     return frames < reach() ? 0 : (frames - reach()) / stride() + 1;
   }
+  /// The input frames that it always hears, padded with silence; 0 if it takes any number.
+  virtual int64_t window() const { return 0; }
 
   virtual void visit(nn::Visitor& v) = 0;
-  /// The last layer, with a row for each class.
-  virtual nn::Linear& head() = 0;
+  /// The last layer, if that has a row for each class.
+  virtual nn::Linear* last_layer() { return nullptr; }
+
+  /// About how many values training keeps for each input frame; 0 if it does not know.
+  virtual double kept_values(bool /*recomputes*/) const { return 0; }
+  virtual void set_tuning(const TuningMode& /*mode*/) {}
 
  protected:
   AcousticModel() = default;
@@ -119,7 +135,18 @@ struct Wav2Vec2Settings {
   }
 };
 
-using ModelSettings = std::variant<ConvSettings, ConformerSettings, Wav2Vec2Settings>;
+/// A model of a published family, such as Whisper, which the files of its folder describe.
+struct PublishedSettings {
+  /// The `model_type` of its config.json.
+  std::string type;
+  /// The texts of its JSON files, by name.
+  std::map<std::string, std::string> files;
+
+  void fields(auto /*field*/) {}
+};
+
+using ModelSettings =
+    std::variant<ConvSettings, ConformerSettings, Wav2Vec2Settings, PublishedSettings>;
 
 // With random weights. Each throws for a setting out of range.
 REEL_API std::unique_ptr<AcousticModel> make_model(int64_t bands, int64_t classes,

@@ -25,6 +25,26 @@ struct ParakeetSettings {
   /// Whether the first layer's input is multiplied by sqrt(hidden_size).
   bool scale_input = true;
   double dropout = 0.1, attention_dropout = 0.1, activation_dropout = 0.1;
+  /// Whether batch normalisation keeps its running statistics in training too, as suits small
+  /// batches.
+  bool fixed_statistics = false;
+
+  void fields(auto field) {
+    field("num_mel_bins", num_mel_bins);
+    field("hidden_size", hidden_size);
+    field("num_hidden_layers", num_hidden_layers);
+    field("num_attention_heads", num_attention_heads);
+    field("intermediate_size", intermediate_size);
+    field("conv_kernel_size", conv_kernel_size);
+    field("subsampling_factor", subsampling_factor);
+    field("subsampling_conv_channels", subsampling_conv_channels);
+    field("attention_bias", attention_bias);
+    field("convolution_bias", convolution_bias);
+    field("scale_input", scale_input);
+    field("dropout", dropout);
+    field("attention_dropout", attention_dropout);
+    field("activation_dropout", activation_dropout);
+  }
 };
 
 /// Convolutions that each halve the frames and the bins, and then a projection to `hidden_size`.
@@ -62,6 +82,7 @@ struct REEL_API ParakeetLayer {
   nn::BatchNorm batch_norm;
   nn::LayerNorm norm_self_att, norm_conv, norm_out;
   nn::Dropout activation_dropout;
+  bool fixed_statistics;
 };
 
 struct REEL_API ParakeetEncoder {
@@ -74,6 +95,8 @@ struct REEL_API ParakeetEncoder {
   std::vector<ParakeetLayer> layers;
   nn::Dropout dropout;
   double input_scale;
+  /// Whether each layer is run under `checkpoint`.
+  bool recomputes = false;
 };
 
 struct REEL_API ParakeetCtc {

@@ -10,6 +10,8 @@
 #include <reel/speech/decoding.hpp>
 #include <reel/speech/evaluation.hpp>
 #include <reel/speech/features.hpp>
+#include <reel/speech/hotwords.hpp>
+#include <reel/speech/hub.hpp>
 #include <reel/speech/language_model.hpp>
 #include <reel/speech/model.hpp>
 #include <reel/speech/parakeet.hpp>
@@ -17,7 +19,9 @@
 #include <reel/speech/scoring.hpp>
 #include <reel/speech/survey.hpp>
 #include <reel/speech/text.hpp>
+#include <reel/speech/tokenizer.hpp>
 #include <reel/speech/trainer.hpp>
+#include <reel/speech/transcriber.hpp>
 #include <reel/speech/transducer.hpp>
 #include <reel/speech/whisper.hpp>
 #include <reel/speech/word_formats.hpp>

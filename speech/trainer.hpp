@@ -14,8 +14,7 @@ struct REEL_API TrainOptions {
   Device device{};
   /// Of all ranks together.
   double batch_seconds = 0;
-  /// By default 8e-3 to 4e-3, or 1e-3 for a Conformer. With `from` it is 2e-3, 2.5e-4 for a
-  /// Conformer, and 1e-4 for wav2vec2.
+  /// By default it suits the model, and whether that is new.
   std::optional<double> lr{};
   double weight_decay = 0.1;
   ModelSettings model = ConvSettings{.width = 0, .blocks = 0, .kernel = 0};
@@ -40,14 +39,18 @@ struct REEL_API TrainOptions {
   /// A longer utterance is named and skipped.
   double max_seconds = 120;
   int cache_mib = 256;
-  /// Whose rules of case apply, such as "tr". By default the corpus decides.
+  /// Whose rules of case apply, such as "tr", and for Whisper the language that is spoken. By
+  /// default the corpus decides.
   std::string language{};
   /// By default CTC, or that of the model that is fine-tuned.
   std::optional<HeadSettings> head{};
+  /// With `from`: the rank of the adapters that are trained in place of its weights, and merged
+  /// into them at the end. 0 trains all weights.
+  int lora = 0;
 
   /// "small", which is the defaults, or "conformer".
   static TrainOptions preset(const std::string& name);
-  /// With `from`, and a recipe that suits that kind of model.
+  /// With `from`, which may be a name on the hub, and a recipe that suits that kind of model.
   static TrainOptions fine_tuning(const std::filesystem::path& from);
   /// Changes what a JSON file names. docs/speech.md lists the settings.
   void read(const std::filesystem::path& path);

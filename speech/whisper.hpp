@@ -17,6 +17,23 @@ struct WhisperSettings {
   /// As an input, this token gives its embedding no gradient.
   int pad_token_id = 50256;
   double dropout = 0, attention_dropout = 0, activation_dropout = 0;
+
+  void fields(auto field) {
+    field("vocab_size", vocab_size);
+    field("num_mel_bins", num_mel_bins);
+    field("d_model", d_model);
+    field("encoder_layers", encoder_layers);
+    field("encoder_attention_heads", encoder_attention_heads);
+    field("encoder_ffn_dim", encoder_ffn_dim);
+    field("decoder_layers", decoder_layers);
+    field("decoder_attention_heads", decoder_attention_heads);
+    field("decoder_ffn_dim", decoder_ffn_dim);
+    field("max_source_positions", max_source_positions);
+    field("max_target_positions", max_target_positions);
+    field("dropout", dropout);
+    field("attention_dropout", attention_dropout);
+    field("activation_dropout", activation_dropout);
+  }
 };
 
 /// A layer of the encoder, or of the decoder, which is causal and also attends to `encoded`.
@@ -48,6 +65,8 @@ struct REEL_API WhisperEncoder {
   std::vector<WhisperLayer> layers;
   nn::LayerNorm layer_norm;
   nn::Dropout dropout;
+  /// Whether each layer is run under `checkpoint`.
+  bool recomputes = false;
 };
 
 struct REEL_API WhisperDecoder {
@@ -61,6 +80,7 @@ struct REEL_API WhisperDecoder {
   std::vector<WhisperLayer> layers;
   nn::LayerNorm layer_norm;
   nn::Dropout dropout;
+  bool recomputes = false;
 };
 
 struct REEL_API Whisper {

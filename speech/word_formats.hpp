@@ -13,6 +13,8 @@ enum class WordFormat {
   ctm,   // NIST's: a line a word, with the recording's name or stem, channel, start, duration, text
          // and confidence
   srt,   // subtitles
+  vtt,   // the same as WebVTT
+  textgrid,  // for Praat, with one tier of words
 };
 
 /// Throws for another name.
@@ -24,8 +26,9 @@ REEL_API std::vector<Word> as_written(const std::vector<Word>& words, const std:
                                       const Normalization& normalization);
 
 /// Each line is ended, and control characters are spelled out. A word that is not said has
-/// `"said": false` in JSON, and is left out of subtitles.
+/// `"said": false` in JSON, and is left out of subtitles and TextGrids. JSON has the `language`, if
+/// one is given.
 REEL_API std::string format_words(const AudioSource& audio, const std::vector<Word>& words,
-                                  WordFormat format);
+                                  WordFormat format, const std::string& language = "");
 
 }  // namespace reel::speech

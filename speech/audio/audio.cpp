@@ -6,19 +6,26 @@
 #include <reel/speech/audio/mono.hpp>
 
 namespace reel::speech {
-namespace {
 
 void check_rate(int rate) {
   if (rate < 1000 || rate > 768000) fail("the sample rate is ", rate, " Hz, not 1000 to 768000");
 }
 
-std::unique_ptr<Codec> open_with_ffmpeg(AudioFile& file) {
-  static const Plugin plugin = open_plugin("libreel_ffmpeg.so", "reel_open_ffmpeg");
+void* ffmpeg_entry(const char* name) {
+  const Plugin plugin = open_plugin("libreel_ffmpeg.so", name);
   if (plugin.entry == nullptr)
     fail("cannot read it as audio: all but plain WAV, FLAC and SPHERE needs FFmpeg's libraries, ",
          plugin.problem.empty() ? "and Reel's libreel_ffmpeg.so is not installed"
                                 : "which did not load: " + plugin.problem);
-  return std::unique_ptr<Codec>(reinterpret_cast<decltype(&reel_open_ffmpeg)>(plugin.entry)(file));
+  return plugin.entry;
+}
+
+namespace {
+
+std::unique_ptr<Codec> open_with_ffmpeg(AudioFile& file) {
+  static const auto open =
+      reinterpret_cast<decltype(&reel_open_ffmpeg)>(ffmpeg_entry("reel_open_ffmpeg"));
+  return std::unique_ptr<Codec>(open(file));
 }
 
 }  // namespace

@@ -20,8 +20,8 @@ bool is_transcript_list(const fs::path& path) { return path.string().ends_with("
 
 // In order, without hidden ones such as macOS leaves. Links are followed, but to no folder twice,
 // and not to one above.
-void list_files(const fs::path& folder, int depth, std::vector<fs::path>& found,
-                std::set<fs::path>& seen) {
+void list_files(const fs::path& folder, int depth, bool (*is_wanted)(const fs::path&),
+                std::vector<fs::path>& found, std::set<fs::path>& seen) {
   std::error_code problem;
   std::vector<fs::directory_entry> entries(fs::directory_iterator(folder, problem), {});
   if (problem) fail(folder, ": cannot read: ", problem.message());
@@ -31,20 +31,25 @@ void list_files(const fs::path& folder, int depth, std::vector<fs::path>& found,
     if (name.starts_with('.')) continue;
     if (entry.is_directory(problem)) {
       if (depth > 0 && seen.insert(fs::canonical(entry, problem)).second)
-        list_files(entry, depth - 1, found, seen);
-    } else if ((is_manifest(entry) && !supervisions_of(entry)) || is_transcript_list(entry) ||
-               name == "wav.scp") {
+        list_files(entry, depth - 1, is_wanted, found, seen);
+    } else if (is_wanted(entry)) {
       found.push_back(entry);
     }
   }
 }
 
-std::vector<fs::path> list_files(const fs::path& folder, int depth) {
+bool is_list(const fs::path& path) {
+  return (is_manifest(path) && !supervisions_of(path)) || is_transcript_list(path) ||
+         path.filename() == "wav.scp";
+}
+
+std::vector<fs::path> list_files(const fs::path& folder, int depth,
+                                 bool (*is_wanted)(const fs::path&) = is_list) {
   std::vector<fs::path> found;
   std::set<fs::path> seen;
   std::error_code ignored;
   for (fs::path at = fs::canonical(folder, ignored); seen.insert(at).second;) at = at.parent_path();
-  list_files(folder, depth, found, seen);
+  list_files(folder, depth, is_wanted, found, seen);
   return found;
 }
 
@@ -108,6 +113,35 @@ Corpus read_corpus(const fs::path& path, const CorpusOptions& options) {
       fs::is_directory(path, problem) ? read_folder(path, options) : read_listing(path, options);
   if (corpus.empty()) fail(path, ": it lists no utterances");
   return corpus;
+}
+
+std::vector<AudioSource> find_recordings(const fs::path& path, const CorpusOptions& options) {
+  std::vector<AudioSource> found;
+  const std::string extension = ascii_lower(path.extension().string());
+  if (std::error_code ignored; fs::is_directory(path, ignored)) {
+    const auto is_audio = [](const fs::path& file) { return has_audio_extension(file.string()); };
+    for (const fs::path& file : list_files(path, 64, is_audio)) found.push_back({file});
+  } else if (is_file(path) && (is_list(path) || is_kaldi_list(path))) {
+    for (Utterance& utterance : read_corpus(path, options))
+      found.push_back(std::move(utterance.audio));
+  } else if (extension == ".txt" || extension == ".lst" || extension == ".list" ||
+             extension == ".m3u") {
+    const AudioFinder finder(path.parent_path());
+    const std::string text = read_text(path, options.encoding);
+    for (auto [number, name] : lines_of(text)) {
+      if (name.size() > 2 && name.starts_with('"') && name.ends_with('"'))
+        name = name.substr(1, name.size() - 2);
+      if (!name.starts_with('#') || finder.find(name)) found.push_back({finder(name)});
+    }
+  } else {
+    found.push_back({path});
+  }
+  if (found.empty()) fail(path, ": it has no recordings");
+  return found;
+}
+
+std::string read_plain_text(const fs::path& path, const CorpusOptions& options) {
+  return read_text(path, options.encoding);
 }
 
 std::vector<std::string> read_sentences(const fs::path& path, const CorpusOptions& options) {

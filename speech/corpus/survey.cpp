@@ -8,6 +8,7 @@
 #include <reel/core/files.hpp>
 #include <reel/core/printable.hpp>
 #include <reel/core/support/json.hpp>
+#include <reel/speech/models/head.hpp>
 #include <reel/speech/survey.hpp>
 #include <reel/training/loader.hpp>
 #include <reel/training/progress.hpp>
@@ -203,13 +204,17 @@ Survey::Survey(const Corpus& corpus, const Normalization& form, double decoded_s
 }
 
 void Survey::check_lengths(const Recognizer& recognizer, double most_seconds) {
+  if (const int64_t window = recognizer.model().window(); window > 0)
+    most_seconds = std::min(
+        most_seconds, static_cast<double>(window) / recognizer.settings().features.sample_rate);
   for (Finding& finding : findings_) {
     if (!finding.is_usable()) continue;
     const std::vector<int32_t> labels = recognizer.alphabet().encode(finding.utterance.text);
     const int64_t frames =
         recognizer.model().output_frames(recognizer.settings().features.frames_in(finding.seconds));
     const std::string path = finding.utterance.audio.path;
-    if (frames < frames_needed(labels))
+    if ((recognizer.has_logits() ? frames_needed(labels) : std::ssize(labels)) >
+        recognizer.head().most_labels(frames))
       finding.problem =
           message(path, ": ", frames, " output frames cannot hold its ", labels.size(), " labels");
     if (finding.seconds > most_seconds)

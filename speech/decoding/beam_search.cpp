@@ -11,7 +11,7 @@
 #include <deque>
 #include <limits>
 #include <numbers>
-#include <reel/autograd/softmax.hpp>
+#include <reel/autograd/operations.hpp>
 #include <reel/speech/beam_search.hpp>
 #include <span>
 
@@ -40,13 +40,14 @@ struct Prefix {
   bool written = true;                   // whether `label` is in the trail
   int32_t spelling = 0, characters = 0;  // of the word that is open
   bool joined = false;                   // whether that runs across the likely start of another
-  LanguageModel::History history;
+  LanguageModel::History history{};
+  Hotwords::Match hotwords{};
   double words = 0,
          outlook = 0;  // weighted scores of the words that have ended, and of the open one
   double in_blank = impossible, in_label = impossible;
 
   double sound() const { return log_add(in_blank, in_label); }
-  double score() const { return sound() + words + outlook; }
+  double score() const { return sound() + words + outlook + hotwords.score(); }
 };
 
 }  // namespace
@@ -54,8 +55,9 @@ struct Prefix {
 class BeamSearch::Search {
  public:
   explicit Search(const BeamSearch& owner)
-      : owner_(owner), model_(owner.model_), options_(owner.options_) {
-    beam_.push_back({.history = model_.start(), .in_blank = 0});
+      : owner_(owner), model_(owner.model_.get()), options_(owner.options_) {
+    beam_.push_back({.history = model_ != nullptr ? model_->start() : LanguageModel::no_history(),
+                     .in_blank = 0});
   }
 
   void advance(std::span<float> frame) {
@@ -98,13 +100,13 @@ class BeamSearch::Search {
 
   // A closed vocabulary drops a last word that the audio cuts short.
   std::vector<int32_t> best_labels() const {
-    const int32_t end = model_.find("</s>");
+    const int32_t end = model_ != nullptr ? model_->find("</s>") : LanguageModel::none;
     std::pair best{false, impossible};
     int64_t at = -1;
     for (Prefix prefix : beam_) {
       const bool whole = end_word(prefix);
       const double score =
-          prefix.score() +
+          prefix.score() - prefix.hotwords.pending +
           (end != LanguageModel::none ? options_.lm_weight * score_of(prefix, end) : 0);
       if (std::pair(whole, score) > best)
         std::tie(best, at) = std::pair(std::pair(whole, score), prefix.trail);
@@ -134,7 +136,7 @@ class BeamSearch::Search {
   }
 
   double score_of(const Prefix& prefix, int32_t word) const {
-    return std::max<double>(model_.score(prefix.history, word), 2 * forbidden);
+    return std::max<double>(model_->score(prefix.history, word), 2 * forbidden);
   }
 
   double unknown_score(const Prefix& prefix) const {
@@ -199,8 +201,9 @@ class BeamSearch::Search {
     Prefix longer = prefix;
     longer.joined = longer.joined || (is_start && prefix.characters > 0 && !starts_word(label));
     for (const char next : owner_.tokens_[label]) {
-      if (!(next == ' ' ? end_word(longer) : spell(longer, next))) return;
+      if (model_ != nullptr && !(next == ' ' ? end_word(longer) : spell(longer, next))) return;
     }
+    longer.hotwords = options_.hotwords.after(prefix.hotwords, owner_.tokens_[label]);
     longer.hash = hash;
     longer.label = label;
     longer.written = false;
@@ -225,30 +228,33 @@ class BeamSearch::Search {
   }
 
   const BeamSearch& owner_;
-  const LanguageModel& model_;
+  const LanguageModel* model_;
   const BeamOptions& options_;
   std::vector<Prefix> beam_, next_;
   std::unordered_map<uint64_t, size_t> places_;    // in `next_`, of the prefixes of `beam_`
   std::deque<std::pair<int64_t, int32_t>> trail_;  // each label, after the place of the one before
 };
 
-BeamSearch::BeamSearch(LanguageModel model, const Alphabet& alphabet, const Normalization& form,
-                       const BeamOptions& options)
-    : model_(std::move(model)),
-      options_(options),
-      tokens_{""},
-      twins_(model_.words().size(), LanguageModel::none) {
+BeamSearch::BeamSearch(const Alphabet& alphabet, const BeamOptions& options)
+    : options_(options), tokens_{""} {
   if (options.width < 1 || !(options.lm_weight >= 0) ||
       !std::isfinite(options.lm_weight + options.word_bonus))
     fail("the beam's width must be 1 or more, its weight 0 or more, and its bonus finite");
   for (int32_t label = 1; label < alphabet.classes(); ++label)
     tokens_.emplace_back(alphabet.text_of(label));
-  const Normalization decided = form.decided_by(model_.words());
+}
+
+BeamSearch::BeamSearch(LanguageModel model, const Alphabet& alphabet, const Normalization& form,
+                       const BeamOptions& options)
+    : BeamSearch(alphabet, options) {
+  model_ = std::make_shared<const LanguageModel>(std::move(model));
+  twins_.assign(model_->words().size(), LanguageModel::none);
+  const Normalization decided = form.decided_by(model_->words());
   double rarest = 0;
-  for (int32_t word = 0; word < std::ssize(model_.words()); ++word) {
-    const std::string& written = model_.words()[word];
+  for (int32_t word = 0; word < std::ssize(model_->words()); ++word) {
+    const std::string& written = model_->words()[word];
     if (written.starts_with('<') && written.ends_with('>')) continue;
-    const double score = model_.score(LanguageModel::no_history(), word);
+    const double score = model_->score(LanguageModel::no_history(), word);
     if (score > forbidden / 2) rarest = std::min(rarest, score);
     const std::string text = normalize_text(written, decided);
     if (words_of(text).size() == 1 && alphabet.lacking({text}).empty()) add_word(word, text);
@@ -256,12 +262,12 @@ BeamSearch::BeamSearch(LanguageModel model, const Alphabet& alphabet, const Norm
   if (spellings_.size() == 1)
     fail("the model's alphabet can write none of the language model's words");
   // A file without <unk> would make an unknown word dearer than any misreading of the audio.
-  const double unknown = model_.score(LanguageModel::no_history(), LanguageModel::unknown);
+  const double unknown = model_->score(LanguageModel::no_history(), LanguageModel::unknown);
   unknown_lift_ = std::max(rarest - std::max(unknown, 2 * forbidden), 0.0);
 }
 
 void BeamSearch::add_word(int32_t word, const std::string& text) {
-  const float score = std::max<float>(model_.score(LanguageModel::no_history(), word), forbidden);
+  const float score = std::max<float>(model_->score(LanguageModel::no_history(), word), forbidden);
   int32_t at = 0;
   for (const char next : text) {
     at = longer_.emplace(key_of(at, next), spellings_.size()).first->second;
@@ -283,11 +289,22 @@ std::vector<int32_t> BeamSearch::operator()(const Tensor& logits) const {
       fail("beam search: the logits are not numbers");
     for (size_t at = 0; at < log_probs.size(); at += tokens_.size()) {
       const std::span frame(&log_probs[at], tokens_.size());
-      if (!options_.closed_vocabulary) search.obey_if_sure(frame);
+      if (model_ && !options_.closed_vocabulary) search.obey_if_sure(frame);
       search.advance(frame);
     }
   }
   return search.best_labels();
+}
+
+std::vector<std::vector<int32_t>> BeamSearch::operator()(const Tensor& logits,
+                                                         const Tensor& frames) const {
+  if (logits.rank() != 3)
+    fail("beam search: the logits are ", logits.shape(), ", not [batch, time, classes]");
+  detail::live_positions("beam search", frames, logits.size(0), logits.size(1));
+  std::vector<std::vector<int32_t>> results;
+  for (const int64_t count : frames.to_vector<int64_t>())
+    results.push_back((*this)(logits[std::ssize(results)].slice(0, 0, count)));
+  return results;
 }
 
 }  // namespace reel::speech

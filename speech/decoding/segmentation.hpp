@@ -6,7 +6,7 @@
 
 namespace reel::speech {
 
-/// The limits of a subtitle, and the pause that ends one.
+/// The limits of a subtitle's line and of its time, and the pause that ends one.
 inline constexpr size_t cue_characters = 42;
 inline constexpr double cue_seconds = 6, cue_pause = 0.7;
 

@@ -1,120 +1,154 @@
+// Cues are chosen together, for the least cost in all. A cut costs nothing after a sentence, little
+// after a clause or in a pause, and much elsewhere; so does a cue that goes before it can be read.
+#include <unicode/uchar.h>
+
 #include <algorithm>
 #include <cmath>
-#include <reel/core/printable.hpp>
 #include <reel/speech/decoding/segmentation.hpp>
 #include <reel/speech/decoding/subtitles.hpp>
-#include <reel/speech/word_formats.hpp>
+#include <reel/speech/text.hpp>
+#include <span>
 
 namespace reel::speech {
 namespace {
 
-std::string clock_text(double seconds) {
-  const auto digits = [](int64_t value, size_t least) {
-    const std::string text = std::to_string(value);
-    return std::string(least - std::min(least, text.size()), '0') + text;
-  };
-  const int64_t ms = std::llround(seconds * 1000);
-  return message(digits(ms / 3'600'000, 2), ":", digits(ms / 60'000 % 60, 2), ":",
-                 digits(ms / 1000 % 60, 2), ",", digits(ms % 1000, 3));
-}
-
-// Players take <i>, {\b}, \N and &lt; as markup. A joiner, which has no width, keeps those text.
-std::string as_caption(std::string_view text) {
-  std::string result;
-  for (; !text.empty(); text.remove_prefix(1)) {
-    result += text[0];
-    const bool is_entity = text[0] == '&' && text.find(';') < text.find(' ');
-    if (text[0] == '<' || text[0] == '{' || text[0] == '\\' || text.starts_with("->") || is_entity)
-      result += "\u2060";
-  }
-  return printable(result);
-}
-
+// A Chinese, Japanese or Korean character counts for this many letters, so 16 of them fill a line.
+constexpr double wide_letter = 2.6;
+constexpr double letters_a_second = 17, least_seconds = 1;
+// How much earlier than its first word a cue may come, if it cannot stay long enough.
+constexpr double most_lead = 0.5;
 // Times are rounded to milliseconds afterwards.
-bool fits(const Word& cue) {
-  return code_points(as_caption(cue.text)).size() <= cue_characters &&
-         cue.end - cue.start < cue_seconds - 0.001;
+constexpr double most_seconds = cue_seconds - 0.001;
+
+double width_of(std::string_view text) {
+  double width = 0;
+  for (const char32_t point : code_points(text)) {
+    const int32_t kind = u_getIntPropertyValue(static_cast<UChar32>(point), UCHAR_EAST_ASIAN_WIDTH);
+    width += kind == U_EA_WIDE || kind == U_EA_FULLWIDTH ? wide_letter : 1;
+  }
+  return width;
 }
 
-// A word that no cue can hold is cut into graphemes, which share its time.
-std::vector<Word> parts_of(const Word& word) {
-  if (fits(word)) return {word};
-  const std::vector<std::string_view> graphemes = graphemes_of(word.text);
-  const double each = (word.end - word.start) / static_cast<double>(graphemes.size());
-  std::vector<Word> parts;
-  for (const std::string_view grapheme : graphemes) {
-    const double start = word.start + each * static_cast<double>(parts.size());
-    parts.push_back({.text = std::string(grapheme),
-                     .start = start,
-                     .end = start + std::min(each, cue_seconds),
-                     .joined = word.joined || !parts.empty()});
+double reading_seconds(double width) {
+  return std::clamp(width / letters_a_second, least_seconds, most_seconds);
+}
+
+// Of a cut after that word.
+double cut_cost(const Word& word, const Word& next) {
+  const std::u32string points = code_points(word.text);
+  const size_t last = points.find_last_not_of(U"\"')]”’»」』）");
+  const auto has = [&](UProperty property) {
+    return last != std::u32string::npos &&
+           u_hasBinaryProperty(static_cast<UChar32>(points[last]), property) != 0;
+  };
+  const bool is_title = points.size() <= 4 && points.ends_with('.') &&
+                        u_isupper(static_cast<UChar32>(points[0])) != 0;
+  if (has(UCHAR_S_TERM) && !is_title) return 0;
+  if (has(UCHAR_TERMINAL_PUNCTUATION) && !is_title) return 3;
+  return 12 - 15 * std::clamp(next.start - word.end, 0.0, 0.6);
+}
+
+struct Part {
+  Word word;
+  double before = 0, after = 0;  // the width of all text up to its start, and to its end
+  double cut = 0;                // the cost of one after it
+};
+
+// A word that no line can hold is cut into graphemes, which share its time.
+std::vector<Part> parts_of(const std::vector<Word>& words) {
+  std::vector<Part> parts;
+  const auto add = [&](const Word& word) {
+    const double before = parts.empty() ? 0 : parts.back().after + (word.joined ? 0 : 1);
+    if (!parts.empty()) parts.back().cut = cut_cost(parts.back().word, word);
+    parts.push_back({word, before, before + width_of(word.text)});
+  };
+  for (const Word& word : words) {
+    if (!word.said || word.text.empty()) continue;
+    const bool fits = width_of(word.text) <= cue_characters && word.end - word.start < most_seconds;
+    const std::vector<std::string_view> pieces =
+        fits ? std::vector<std::string_view>{word.text} : graphemes_of(word.text);
+    const double each = (word.end - word.start) / static_cast<double>(pieces.size());
+    for (size_t i = 0; i < pieces.size(); ++i) {
+      const double start = word.start + each * static_cast<double>(i);
+      add({.text = std::string(pieces[i]),
+           .start = start,
+           .end = start + std::min(each, cue_seconds),
+           .joined = word.joined || i > 0});
+    }
   }
   return parts;
 }
 
-// Gives a written word the time of one more aligned word that it stands for.
-void extend(Word& written, const Word& aligned) {
-  if (!written.said) {
-    written.start = aligned.start;
-    written.confidence = aligned.confidence;
+double width_of(std::span<const Part> parts) { return parts.back().after - parts.front().before; }
+
+// The parts of the first line, and the cost of that, which is infinite if two lines cannot hold
+// them.
+std::pair<double, size_t> line_break(std::span<const Part> parts) {
+  if (parts.size() == 1 || width_of(parts) <= cue_characters) return {0, parts.size()};
+  std::pair<double, size_t> best{INFINITY, 0};
+  for (size_t count = 1; count < parts.size(); ++count) {
+    const double upper = width_of(parts.first(count)), lower = width_of(parts.subspan(count));
+    if (std::max(upper, lower) <= cue_characters)
+      best = std::min(best, {parts[count - 1].cut / 3 + std::abs(upper - lower) / 20, count});
   }
-  if (!written.said || aligned.said) written.end = aligned.end;
-  written.said = written.said || aligned.said;
+  return best;
+}
+
+// For each count of parts, where the last cue begins if they are all that there is.
+std::vector<size_t> best_starts(std::span<const Part> parts) {
+  std::vector<double> costs(parts.size() + 1, INFINITY);
+  std::vector<size_t> starts(costs.size());
+  costs[0] = 0;
+  for (size_t end = 1; end <= parts.size(); ++end) {
+    const double next = end < parts.size() ? parts[end].word.start : INFINITY;
+    double sentences = 0;  // that end inside the cue
+    for (size_t first = end; first-- > 0;) {
+      const std::span some = parts.subspan(first, end - first);
+      const double start = some[0].word.start;
+      const double breaking = line_break(some).first;
+      if (some.size() > 1 &&
+          (std::isinf(breaking) || some.back().word.end - start >= most_seconds ||
+           some[1].word.start - some[0].word.end > cue_pause))
+        break;
+      sentences += some.size() > 1 && some[0].cut == 0 ? 1 : 0;
+      const double haste = std::max(0.0, 1 - (next - start) / least_seconds);
+      const double cost =
+          costs[first] + 1 + some.back().cut + breaking + 2 * sentences + 30 * haste;
+      if (cost < costs[end]) std::tie(costs[end], starts[end]) = std::pair(cost, first);
+    }
+  }
+  return starts;
+}
+
+std::string line_of(std::span<const Part> parts) {
+  std::vector<Word> words(parts.size());
+  std::ranges::transform(parts, words.begin(), &Part::word);
+  return text_of(words);
 }
 
 }  // namespace
 
-std::string as_srt(const std::vector<Word>& words) {
-  std::vector<Word> cues;
-  for (const Word& word : words) {
-    if (!word.said) continue;
-    for (const Word& part : parts_of(word)) {
-      if (!cues.empty() && part.start - cues.back().end <= cue_pause) {
-        const Word longer{text_of({cues.back(), part}), cues.back().start,
-                          std::max(cues.back().end, part.end)};
-        if (fits(longer)) {
-          cues.back() = longer;
-          continue;
-        }
-      }
-      cues.push_back(part);
-    }
+std::vector<Cue> cues_of(const std::vector<Word>& words) {
+  const std::vector<Part> parts = parts_of(words);
+  const std::vector<size_t> starts = best_starts(parts);
+  std::vector<std::span<const Part>> groups;
+  for (size_t end = parts.size(); end > 0; end = starts[end])
+    groups.emplace_back(&parts[starts[end]], end - starts[end]);
+  std::ranges::reverse(groups);
+  std::vector<Cue> cues;
+  for (size_t i = 0; i < groups.size(); ++i) {
+    const std::span<const Part> some = groups[i];
+    const size_t count = line_break(some).second;
+    Cue cue{{line_of(some.first(count))}, some[0].word.start, some.back().word.end};
+    if (count < some.size()) cue.lines.push_back(line_of(some.subspan(count)));
+    const double needed = reading_seconds(width_of(some));
+    const double next = i + 1 < groups.size() ? groups[i + 1][0].word.start : INFINITY;
+    cue.end = std::max(cue.end, std::min(cue.start + needed, next));
+    const double earliest = std::max(cues.empty() ? 0 : cues.back().end, cue.start - most_lead);
+    cue.start = std::min(cue.start, std::max(cue.end - needed, earliest));
+    cues.push_back(std::move(cue));
   }
-  std::string text;
-  int number = 0;
-  for (const Word& cue : cues)
-    text += message(++number, "\n", clock_text(cue.start), " --> ", clock_text(cue.end), "\n",
-                    as_caption(cue.text), "\n\n");
-  return text;
-}
-
-// Both are the same letters once they are normalised, so counting bytes pairs them.
-std::vector<Word> as_written(const std::vector<Word>& words, const std::string& text,
-                             const Normalization& normalization) {
-  const Normalization form = normalization.decided_by({text});
-  const std::string spoken = normalize_text(
-      form.form == Normalization::none ? text : without_noise_marks(text), Normalization::none);
-  std::vector<Word> result;
-  auto next = words.begin();
-  int64_t ahead = 0;  // the bytes of the aligned words that are taken, less those of the written
-  for (const std::string_view run : words_of(spoken)) {
-    for (const std::string_view written : words_in_run(run)) {
-      const bool joined = written.data() != run.data();
-      const int64_t bytes =
-          std::ranges::count_if(normalize_text(written, form), [](char c) { return c != ' '; });
-      if (result.empty() || (bytes > 0 && ahead == 0 && next != words.begin())) {
-        result.push_back({.text = std::string(written), .said = false, .joined = joined});
-      } else {
-        result.back().text.append(joined ? "" : " ").append(written);
-      }
-      for (ahead -= bytes; ahead < 0 && next != words.end(); ahead += std::ssize(next++->text))
-        extend(result.back(), *next);
-    }
-  }
-  if (words.empty() || ahead != 0 || next != words.end()) return words;
-  // So that no space parts it from the utterance before.
-  result[0].joined = std::ranges::any_of(code_points(result[0].text), is_spaceless);
-  return result;
+  return cues;
 }
 
 }  // namespace reel::speech

@@ -4,7 +4,12 @@
 
 namespace reel::speech {
 
-/// The words that are said, in cues of one line.
-std::string as_srt(const std::vector<Word>& words);
+struct Cue {
+  std::vector<std::string> lines;  // one or two
+  double start, end;
+};
+
+/// The words that are said, as subtitles.
+std::vector<Cue> cues_of(const std::vector<Word>& words);
 
 }  // namespace reel::speech

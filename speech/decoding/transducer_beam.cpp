@@ -17,14 +17,12 @@ constexpr double reach = 12;
 struct History {
   struct Node {
     Emission emission;
-    int64_t parent, repeats;
+    int64_t parent;
   };
-  std::vector<Node> nodes{{{}, 0, 0}};  // the first is before all labels, and has the blank
+  std::vector<Node> nodes{{{}, 0}};  // the first is before all labels
 
   int64_t add(int64_t parent, const Emission& emission) {
-    const Node& last = nodes[parent];
-    nodes.push_back(
-        {emission, parent, last.emission.label == emission.label ? last.repeats + 1 : 0});
+    nodes.push_back({emission, parent});
     return std::ssize(nodes) - 1;
   }
 
@@ -40,6 +38,10 @@ struct Hypothesis {
   double score = 0;
   int64_t node = 0;
   Emission next{};  // a label after the node's, until this is known to be worth a node
+  Tensor state{};   // the predictor's, which has yet to see `next`
+  Hotwords::Match hotwords{};
+
+  double rank() const { return score + hotwords.score(); }
 };
 
 class Beam {
@@ -55,14 +57,15 @@ class Beam {
     old.score = total;
   }
 
-  std::vector<Hypothesis> take_best(int width, History& history) {
+  std::vector<Hypothesis> take_best(int width, History& history, bool is_end = false) {
     std::vector<Hypothesis> best;
     for (const auto& [hash, each] : std::exchange(by_labels_, {})) best.push_back(each);
-    std::ranges::stable_sort(best, std::ranges::greater(), &Hypothesis::score);
+    std::ranges::stable_sort(best, std::ranges::greater(), [&](const Hypothesis& each) {
+      return each.rank() - (is_end ? each.hotwords.pending : 0);
+    });
     best.resize(std::min<size_t>(best.size(), width));
     for (Hypothesis& each : best) {
-      if (each.next.label == 0) continue;
-      each.node = history.add(each.node, std::exchange(each.next, {}));
+      if (each.next.label != 0) each.node = history.add(each.node, each.next);
     }
     return best;
   }
@@ -73,18 +76,21 @@ class Beam {
 
 class Search {
  public:
-  Search(const Transducer& model, const Tensor& encoded, std::vector<int64_t> frames, int width)
+  Search(const TransducerSearch& model, const Tensor& encoded, std::vector<int64_t> frames,
+         int width, const Hotwords& hotwords, const Alphabet* alphabet)
       : model_(model),
+        hotwords_(hotwords),
+        alphabet_(alphabet),
         encoded_(encoded),
         frames_(std::move(frames)),
         width_(width),
         waiting_(frames_.size()) {
-    for (std::map<int64_t, Beam>& beams : waiting_) beams[0].add({});
+    for (std::map<int64_t, Beam>& beams : waiting_) beams[0].add({.state = model.start()[0]});
   }
 
   void cross(int64_t t) {
     std::vector<double> floors(frames_.size(), -HUGE_VAL);
-    for (int round = 0; round <= Transducer::most_labels_at_frame; ++round) {
+    for (int round = 0; round <= TransducerSearch::most_labels_at_frame; ++round) {
       Active active;
       for (size_t n = 0; n < frames_.size(); ++n) {
         auto beam = t < frames_[n] ? waiting_[n].extract(t) : std::map<int64_t, Beam>::node_type();
@@ -95,12 +101,13 @@ class Search {
         }
       }
       if (active.empty()) return;
-      extend(active, t, floors, round == Transducer::most_labels_at_frame);
+      catch_up(active);
+      extend(active, t, floors, round == TransducerSearch::most_labels_at_frame);
     }
   }
 
   std::vector<Emission> result(size_t n) {
-    const std::vector<Hypothesis> best = waiting_[n][frames_[n]].take_best(1, history_);
+    const std::vector<Hypothesis> best = waiting_[n][frames_[n]].take_best(1, history_, true);
     if (best.empty()) fail("Transducer: the logits are not numbers");
     return history_.up_to(best[0].node);
   }
@@ -108,19 +115,30 @@ class Search {
  private:
   using Active = std::vector<std::pair<size_t, Hypothesis>>;
 
-  Tensor logits_of(const Active& active, int64_t t) const {
-    std::vector<int64_t> inputs;
+  void catch_up(Active& active) const {
+    std::vector<Tensor> states;
+    std::vector<int64_t> labels;
     for (const auto& [n, each] : active) {
-      const History::Node& last = history_.nodes[each.node];
-      inputs.insert(inputs.end(),
-                    {static_cast<int64_t>(n), history_.nodes[last.parent].emission.label,
-                     last.emission.label, last.repeats});
+      if (each.next.label == 0) continue;
+      states.push_back(each.state);
+      labels.push_back(each.next.label);
     }
-    const std::vector<Tensor> x =
-        unbind(tensor(inputs, {std::ssize(active), 4}, encoded_.device()), 1);
-    return model_
-        .join(index_select(encoded_.select(1, t), 0, x[0]), model_.predict(x[1], x[2], x[3]))
-        .to(DType::float32);
+    if (labels.empty()) return;
+    const Tensor advanced = model_.advance(stack(states), tensor(labels, encoded_.device()));
+    for (int64_t i = 0; auto& [n, each] : active) {
+      if (std::exchange(each.next, {}).label != 0) each.state = advanced[i++];
+    }
+  }
+
+  Tensor logits_of(const Active& active, int64_t t) const {
+    std::vector<int64_t> samples;
+    std::vector<Tensor> predicted;
+    for (const auto& [n, each] : active) {
+      samples.push_back(static_cast<int64_t>(n));
+      predicted.push_back(each.state.slice(0, 0, model_.width()));
+    }
+    const Tensor heard = index_select(encoded_.select(1, t), 0, tensor(samples, encoded_.device()));
+    return model_.join(heard, stack(predicted)).to(DType::float32);
   }
 
   void extend(const Active& active, int64_t t, const std::vector<double>& floors, bool must_move) {
@@ -141,7 +159,7 @@ class Search {
         // A blank is always followed, so that some hypothesis reaches the end.
         if ((durations.empty() || duration > 0) && before + row[0] > -HUGE_VAL)
           waiting_[n][std::min(t + std::max<int64_t>(duration, 1), frames_[n])].add(
-              {from.hash, before + row[0], from.node});
+              {from.hash, before + row[0], from.node, {}, from.state, from.hotwords});
         if (must_move && duration == 0) continue;
         for (int64_t i = 1; i <= count && before + row[i] > floors[n]; ++i) {
           const auto label = static_cast<int32_t>(row[count + i]);
@@ -149,14 +167,19 @@ class Search {
               {(from.hash ^ from.hash >> 29) * 0x9e3779b97f4a7c15 + label,
                before + row[i],
                from.node,
-               {label, t, duration, std::exp(row[i])}});
+               {label, t, duration, std::exp(row[i])},
+               from.state,
+               hotwords_.empty() ? from.hotwords
+                                 : hotwords_.after(from.hotwords, alphabet_->text_of(label))});
         }
       }
       row += 1 + 2 * count + std::ssize(durations);
     }
   }
 
-  const Transducer& model_;
+  const TransducerSearch& model_;
+  const Hotwords& hotwords_;
+  const Alphabet* alphabet_;
   Tensor encoded_;
   std::vector<int64_t> frames_;
   int width_;
@@ -166,11 +189,15 @@ class Search {
 
 }  // namespace
 
-std::vector<std::vector<Emission>> Transducer::beam(const Tensor& encoded, const Tensor& frames,
-                                                    int width) const {
-  if (width < 1) fail("Transducer: the beam's width is ", width);
+std::vector<std::vector<Emission>> TransducerSearch::beam(const Tensor& encoded,
+                                                          const Tensor& frames, int kept,
+                                                          const Hotwords& hotwords,
+                                                          const Alphabet* alphabet) const {
+  if (kept < 1) fail("Transducer: the beam's width is ", kept);
+  if (!hotwords.empty() && alphabet == nullptr) fail("Transducer: hotwords need the alphabet");
   const NoGrad unrecorded;
-  Search search(*this, encoded, checked_frames(*this, encoded, frames).to_vector<int64_t>(), width);
+  Search search(*this, encoded, checked_frames(*this, encoded, frames).to_vector<int64_t>(), kept,
+                hotwords, alphabet);
   for (int64_t t = 0; t < encoded.size(1); ++t) search.cross(t);
   std::vector<std::vector<Emission>> results(encoded.size(0));
   for (size_t n = 0; n < results.size(); ++n) results[n] = search.result(n);

@@ -6,12 +6,15 @@
 namespace reel::speech {
 namespace {
 
-constexpr int64_t steps_between_waits = 32;
-
 class Walk {
  public:
-  Walk(const Transducer& model, const Tensor& encoded, const Tensor& frames)
-      : model_(model), encoded_(encoded), frames_(frames), frame_(zeros_like(frames)) {
+  Walk(const TransducerSearch& model, const Tensor& encoded, const Tensor& frames)
+      : model_(model),
+        encoded_(encoded),
+        frames_(frames),
+        frame_(zeros_like(frames)),
+        states_(model.start()) {
+    states_ = states_.expand({frames.size(0), states_.size(1)});
     if (!model.options.durations.empty())
       durations_ = tensor(model.options.durations, encoded.device());
   }
@@ -20,7 +23,7 @@ class Walk {
   Tensor step() {
     const Tensor place = minimum(frame_, encoded_.size(1) - 1).reshape({-1, 1, 1});
     const Tensor heard = gather(encoded_, 1, place.expand(encoded_.shape().with(1, 1))).squeeze(1);
-    const Tensor logits = model_.join(heard, model_.predict(before_, last_, repeats_));
+    const Tensor logits = model_.join(heard, states_.slice(1, 0, model_.width()));
     const auto [probability, best] = max(softmax(logits.slice(1, 0, model_.classes)), 1);
     const Tensor label = where(frame_ < frames_, best, 0);
     const Tensor emits = label != 0;
@@ -28,12 +31,11 @@ class Walk {
         durations_.defined()
             ? index_select(durations_, 0, argmax(logits.slice(1, model_.classes), 1))
             : zeros_like(label);
-    const Tensor moves = ~emits | (at_frame_ + 1 >= Transducer::most_labels_at_frame);
+    const Tensor moves = ~emits | (at_frame_ + 1 >= TransducerSearch::most_labels_at_frame);
     const Tensor advance = maximum(duration, moves);
     Tensor taken = stack({label, frame_, duration, probability.to(DType::float64)}, 1);
-    repeats_ = where(emits, where(label == last_, repeats_ + 1, 0), repeats_);
-    before_ = where(emits, last_, before_);
-    last_ = where(emits, label, last_);
+    if (label.device().is_cuda() || any(emits).item<bool>())
+      states_ = where(emits.unsqueeze(1), model_.advance(states_, label), states_);
     at_frame_ = where(advance > 0, 0, at_frame_ + 1);
     frame_ = frame_ + advance;
     return taken;
@@ -42,26 +44,27 @@ class Walk {
   bool is_done() const { return all(frame_ >= frames_).item<bool>(); }
 
  private:
-  const Transducer& model_;
+  const TransducerSearch& model_;
   Tensor encoded_, frames_, durations_;
-  Tensor frame_, before_ = frame_, last_ = frame_, repeats_ = frame_, at_frame_ = frame_;
+  Tensor frame_, states_, at_frame_ = frame_;
 };
 
 }  // namespace
 
-Tensor checked_frames(const Transducer& model, const Tensor& encoded, const Tensor& frames) {
-  if (encoded.rank() != 3 || encoded.size(2) != model.joiner.weight.size(1))
+Tensor checked_frames(const TransducerSearch& model, const Tensor& encoded, const Tensor& frames) {
+  if (encoded.rank() != 3 || encoded.size(2) != model.width())
     fail("Transducer: the encoder's output is ", encoded.shape(), ", not [batch, time, ",
-         model.joiner.weight.size(1), "]");
+         model.width(), "]");
   detail::live_positions("Transducer", frames, encoded.size(0), encoded.size(1));
   return frames.to(DType::int64).to(encoded.device());
 }
 
-std::vector<std::vector<Emission>> Transducer::greedy(const Tensor& encoded,
-                                                      const Tensor& frames) const {
+std::vector<std::vector<Emission>> TransducerSearch::greedy(const Tensor& encoded,
+                                                            const Tensor& frames) const {
   const NoGrad unrecorded;
   Walk walk(*this, encoded, checked_frames(*this, encoded, frames));
   std::vector<std::vector<Emission>> results(encoded.size(0));
+  const size_t steps_between_waits = encoded.device().is_cuda() ? 32 : 1;
   while (!walk.is_done()) {
     std::vector<Tensor> steps(steps_between_waits);
     for (Tensor& step : steps) step = walk.step();

@@ -6,7 +6,7 @@
 #include <reel/speech/decoding.hpp>
 #include <reel/speech/decoding/lattice.hpp>
 #include <reel/speech/decoding/segmentation.hpp>
-#include <reel/speech/text.hpp>
+#include <reel/speech/text/strings.hpp>
 #include <set>
 #include <utility>
 
@@ -81,7 +81,9 @@ struct Run {
 // A run that lasts longer than a subtitle may is cut at its pauses too.
 void add_words(std::vector<Word>& words, const Run& run, const Alphabet& alphabet,
                double frame_seconds) {
-  const auto& [text, ids, stays, offsets] = run;
+  const auto& [bytes, ids, stays, offsets] = run;
+  // A model that writes bytes may write some that are no text. Such a run stays in one piece.
+  const std::string text = as_utf8(bytes) == bytes ? bytes : "";
   const auto seconds = [&](int64_t from, int64_t to) {
     return static_cast<double>(to - from) * frame_seconds;
   };
@@ -166,14 +168,20 @@ void fill_gaps(std::vector<Word>& words, double seconds) {
 
 }  // namespace
 
-std::vector<Word> timed_words(const Tensor& logits, const std::vector<int32_t>& labels,
-                              const Alphabet& alphabet, double frame_seconds) {
+std::vector<Emission> emissions_of(const Tensor& logits, const std::vector<int32_t>& labels) {
   if (labels.empty()) return {};
   const Tensor log_probs = log_softmax(logits);
-  const std::vector<Stay> stays = labels == greedy_decode(log_probs)
-                                      ? greedy_stays(log_probs)
-                                      : aligned_stays(log_probs, labels);
-  return words_at(labels, stays, alphabet, frame_seconds);
+  std::vector<Emission> emissions;
+  for (const Stay& stay : labels == greedy_decode(log_probs) ? greedy_stays(log_probs)
+                                                             : aligned_stays(log_probs, labels))
+    emissions.push_back(
+        {labels[emissions.size()], stay.start, stay.end - stay.start, stay.probability});
+  return emissions;
+}
+
+std::vector<Word> timed_words(const Tensor& logits, const std::vector<int32_t>& labels,
+                              const Alphabet& alphabet, double frame_seconds) {
+  return timed_words(emissions_of(logits, labels), alphabet, frame_seconds);
 }
 
 std::vector<Word> timed_words(const std::vector<Emission>& emissions, const Alphabet& alphabet,
@@ -182,7 +190,8 @@ std::vector<Word> timed_words(const std::vector<Emission>& emissions, const Alph
   std::vector<Stay> stays;
   for (const auto& [label, frame, duration, probability] : emissions) {
     labels.push_back(label);
-    stays.push_back({frame, frame + 1, probability});
+    if (!stays.empty()) stays.back().end = std::min(stays.back().end, frame);
+    stays.push_back({frame, frame + std::max<int64_t>(duration, 1), probability});
   }
   return words_at(labels, stays, alphabet, frame_seconds);
 }

@@ -124,19 +124,25 @@ std::string picture_section(const Transcript& transcript, const Recognizer& reco
                      x((word.start + word.end) / 2), "\">", xml_text(word.text), "</text>\n");
     }
   };
-  const Tensor logits = recognizer.logits(audio);
-  const Alphabet& alphabet = recognizer.alphabet();
+  std::vector<Word> heard = recognizer.words(audio, decoder);
+  for (Word& word : heard) {
+    word.start -= audio.offset;
+    word.end -= audio.offset;
+  }
   std::string note;
   try {
     // More text than these frames can hold; the rest of it is found not to be said.
-    const std::string start = utf8(code_points(transcript.reference).substr(0, 4 * logits.size(0)));
-    add_row("said", 216, align_text(logits, start, alphabet, recognizer.frame_seconds()).words);
+    const auto frames = static_cast<size_t>(seconds / recognizer.frame_seconds());
+    const std::string start = utf8(code_points(transcript.reference).substr(0, 4 * frames));
+    add_row("said", 216,
+            recognizer.has_logits() ? align_text(recognizer.logits(audio), start,
+                                                 recognizer.alphabet(), recognizer.frame_seconds())
+                                          .words
+                                    : align_text(heard, start).words);
   } catch (const Error& error) {
     note = message("<p>Its transcript cannot be aligned: ", xml_text(error.what()), "</p>\n");
   }
-  add_row("heard", 252,
-          timed_words(logits, decoder ? decoder(logits) : greedy_decode(logits), alphabet,
-                      recognizer.frame_seconds()));
+  add_row("heard", 252, heard);
   return message("<h2>Spectrogram and alignment</h2>\n<p><small>", xml_text(audio.path.string()),
                  "</small></p>\n<div class=\"wide\">", svg, "</svg></div>\n", note);
 }
@@ -161,12 +167,11 @@ void write_report(const Evaluation& evaluation, const Recognizer& recognizer,
   });
   worst.resize(std::min(worst.size(), most_shown));
 
-  std::string html = message(
-      top, "<p><strong>", evaluation, "</strong> on ", evaluation.transcripts.size(),
-      " utterances (", evaluation.rates.words, " words), ",
-      decoder ? "with a language model" : "decoded greedily",
-      ". Text is scored in this form: ", description_of(recognizer.settings().normalization),
-      ".<br><small>", xml_text(model_folder.string()), "</small></p>\n");
+  std::string html = message(top, "<p><strong>", evaluation, "</strong> on ",
+                             evaluation.transcripts.size(), " utterances (", evaluation.rates.words,
+                             " words), ", decoder ? "with a language model" : "decoded greedily",
+                             ". Text is scored in this form: ", description_of(evaluation.form),
+                             ".<br><small>", xml_text(model_folder.string()), "</small></p>\n");
   if (!evaluation.skipped.empty()) {
     html += message("<h2>Not scored: ", evaluation.skipped.size(), "</h2>\n<ul>\n");
     for (const std::string& reason : evaluation.skipped)

@@ -52,7 +52,7 @@ class MelModel : public AcousticModel {
   }
 
   int64_t stride() const final { return subsampling; }
-  nn::Linear& head() final { return head_; }
+  nn::Linear* last_layer() final { return &head_; }
 
   void visit(nn::Visitor& v) final {
     v("first", first_);

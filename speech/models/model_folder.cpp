@@ -1,6 +1,7 @@
 // A recogniser's own files. docs/formats.md describes them.
 #include <reel/core/files.hpp>
-#include <reel/speech/models/settings_json.hpp>
+#include <reel/speech/hub.hpp>
+#include <reel/speech/models/family.hpp>
 #include <reel/speech/text/strings.hpp>
 #include <reel/state/weights.hpp>
 #include <set>
@@ -44,16 +45,20 @@ Json migrated(Json file) {
   return file;
 }
 
+Normalization read_normalization(const Json& file) {
+  std::string form;
+  std::string language;
+  read_value(member(file, "normalization"), "normalization", form);
+  read_value(member(file, "language"), "language", language);
+  return parse_normalization(form, language);
+}
+
 RecognizerSettings read_recognizer_settings(const Json& file) {
   RecognizerSettings settings;
   read_settings(member(file, "features"), settings.features, Fields::all);
   read_settings(member(file, "model"), settings.model, Fields::all);
   if (file.contains("head")) read_fields(file["head"], settings.head, Fields::all);
-  std::string form;
-  std::string language;
-  read_value(member(file, "normalization"), "normalization", form);
-  read_value(member(file, "language"), "language", language);
-  settings.normalization = parse_normalization(form, language);
+  settings.normalization = read_normalization(file);
   settings.features.check();
   return settings;
 }
@@ -85,11 +90,30 @@ std::string language_of(const Alphabet& alphabet) {
   return has_all && letters.size() <= most_letters ? "tr" : "";
 }
 
-Recognizer Recognizer::load(const std::filesystem::path& folder, Device device) {
+std::string type_in(const std::filesystem::path& folder) {
+  const bool is_ours = has(folder, settings_name);
+  if (!is_ours && !has(folder, "config.json"))
+    fail(folder, ": not a model folder: there is no ", settings_name, " or config.json in it");
+  std::string type;
+  with_file(folder / (is_ours ? settings_name : "config.json"), [&](const Json& file) {
+    type = is_ours ? value_or<std::string>(file.value("model", Json()), "type", "")
+                   : value_or<std::string>(file, "model_type", Wav2Vec2Settings::type);
+  });
+  return type;
+}
+
+Recognizer Recognizer::load(const std::filesystem::path& name, Device device) {
+  const std::filesystem::path folder = find_model(name);
+  const std::string type = type_in(folder);
+  if (has(folder, settings_name) ? find_family(type) != nullptr : type != Wav2Vec2Settings::type) {
+    Recognizer recognizer = load_published(folder, type, device);
+    with_file(folder / settings_name, [&](const Json& file) {
+      if (!file.empty()) recognizer.set_normalization(read_normalization(migrated(file)));
+    });
+    return recognizer;
+  }
   if (!has(folder, settings_name)) {
-    if (!has(folder, "config.json"))
-      fail(folder, ": not a model folder: there is no ", settings_name, " or config.json in it");
-    Recognizer recognizer = load_hugging_face(folder, device);
+    Recognizer recognizer = load_wav2vec2(folder, device);
     empty_cache(Device::cpu());  // it holds the file's tensors, which are as large as the model
     return recognizer;
   }
@@ -115,17 +139,23 @@ Recognizer Recognizer::load(const std::filesystem::path& folder, Device device) 
 }
 
 void Recognizer::save(const std::filesystem::path& folder) const {
+  for (const nn::NamedTensor& weight : nn::state_dict(*this)) {
+    if (weight.name.ends_with("lora_A.weight")) fail("Recognizer::save: call nn::merge_lora first");
+  }
   make_folder(folder);
   for (const char* name : {settings_name, weights_name, pieces_name})
     remove_partial_files(folder / name);
   const std::string& pieces = alphabet_.piece_model();
   Json file{{"format_version", format_version},
-            {"features", json_of(settings_.features)},
             {"model", json_of(settings_.model)},
             {"normalization", to_string(settings_.normalization)},
-            {"language", settings_.normalization.language},
-            {"token_rules", fields_of(alphabet_.rules())},
-            {"alphabet", pieces.empty() ? Json(alphabet_.tokens()) : Json(pieces_name)}};
+            {"language", settings_.normalization.language}};
+  const PublishedSettings* described = published(settings_);
+  if (described == nullptr) {
+    file.update({{"features", json_of(settings_.features)},
+                 {"token_rules", fields_of(alphabet_.rules())},
+                 {"alphabet", pieces.empty() ? Json(alphabet_.tokens()) : Json(pieces_name)}});
+  }
   if (settings_.head.is_transducer()) file["head"] = fields_of(settings_.head);
   // The small files are written out first and renamed last, so a full disk leaves an old model
   // whole.
@@ -137,7 +167,11 @@ void Recognizer::save(const std::filesystem::path& folder) const {
     piece_file.emplace(folder / pieces_name).write(pieces);
     piece_file->flush();
   }
-  nn::save(*this, folder / weights_name);
+  if (described != nullptr) {
+    save_published(*this, *described, folder);
+  } else {
+    nn::save(*this, folder / weights_name);
+  }
   if (piece_file) piece_file->commit();
   settings.commit();
 }

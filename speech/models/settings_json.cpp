@@ -1,6 +1,6 @@
 #include <algorithm>
 #include <reel/core/files.hpp>
-#include <reel/speech/models/settings_json.hpp>
+#include <reel/speech/models/family.hpp>
 
 namespace reel::speech {
 namespace {
@@ -45,6 +45,10 @@ double least_weights(const Wav2Vec2Settings& s, double /*bands*/, double classes
   for (size_t i = 1; i < std::min(s.conv_dim.size(), s.conv_kernel.size()); ++i)
     count += 1.0 * s.conv_dim[i - 1] * s.conv_dim[i] * s.conv_kernel[i];
   return count;
+}
+
+double least_weights(const PublishedSettings& s, double /*bands*/, double /*classes*/) {
+  return family_of(s).least_weights(file_of(s, "config.json"));
 }
 
 }  // namespace

@@ -79,8 +79,11 @@ void check_size(const RecognizerSettings& settings, int64_t classes, int64_t sto
 /// or Azeri, "und" if it cannot write them, and otherwise empty, so that each corpus decides.
 std::string language_of(const Alphabet& alphabet);
 
+/// The type of the model in a folder, ours or Hugging Face's. Throws if there is none.
+std::string type_in(const std::filesystem::path& folder);
+
 /// A folder of Hugging Face's `Wav2Vec2ForCTC`, or of a model that was only pretrained and has no
 /// head.
-Recognizer load_hugging_face(const std::filesystem::path& folder, Device device);
+Recognizer load_wav2vec2(const std::filesystem::path& folder, Device device);
 
 }  // namespace reel::speech

@@ -32,8 +32,7 @@ losses::TransducerOptions checked_options(const HeadSettings& s) {
 }  // namespace
 
 Transducer::Transducer(int64_t classes, const HeadSettings& settings)
-    : classes(classes),
-      options(checked_options(settings)),
+    : TransducerSearch(classes, checked_options(settings)),
       embedding(classes, settings.width),
       runs(counted_repeats, settings.width),
       predictor(int64_t{3} * settings.width, settings.width),
@@ -43,6 +42,19 @@ Transducer::Transducer(int64_t classes, const HeadSettings& settings)
 Tensor Transducer::predict(const Tensor& before, const Tensor& last, const Tensor& repeats) const {
   return predictor(
       dropout(cat({embedding(before), embedding(last), runs(repeats % counted_repeats)}, -1)));
+}
+
+// A state ends with the last label and its repeats.
+Tensor Transducer::start() const {
+  const Tensor none = zeros({1}, {DType::int64, joiner.weight.device()});
+  return pad(predict(none, none, none), 1, 0, 2);
+}
+
+Tensor Transducer::advance(const Tensor& states, const Tensor& labels) const {
+  const std::vector<Tensor> history = unbind(states.slice(1, width()).to(DType::int64), 1);
+  const Tensor repeats = where(labels == history[0], history[1] + 1, 0);
+  return cat({predict(history[0], labels, repeats), stack({labels, repeats}, 1).to(states.dtype())},
+             1);
 }
 
 Tensor Transducer::join(const Tensor& encoded, const Tensor& predicted) const {

@@ -7,6 +7,7 @@
 #include <reel/core/error.hpp>
 #include <reel/speech/alphabet.hpp>
 #include <reel/speech/text/strings.hpp>
+#include <reel/speech/tokenizer.hpp>
 #include <set>
 
 namespace reel::speech {
@@ -116,6 +117,18 @@ Alphabet Alphabet::of_pieces(std::string model) {
   return alphabet;
 }
 
+Alphabet Alphabet::of_tokenizer(const Tokenizer& tokenizer) {
+  Alphabet alphabet;
+  for (int32_t id = 0; id < tokenizer.size(); ++id) {
+    const std::string& token = alphabet.tokens_.emplace_back(tokenizer.bytes_of(id));
+    const bool is_silent =
+        tokenizer.is_special(id) || (token.starts_with("<|") && token.ends_with("|>"));
+    alphabet.texts_.push_back(is_silent ? "" : token);
+  }
+  alphabet.tokenizer_ = std::make_shared<const Tokenizer>(tokenizer);
+  return alphabet;
+}
+
 const std::string& Alphabet::piece_model() const {
   static const std::string none;
   return pieces_ ? pieces_->model : none;
@@ -158,10 +171,14 @@ std::vector<Alphabet::Part> Alphabet::parts_of(std::string_view text) const {
 }
 
 std::vector<std::string> Alphabet::lacking(const std::vector<std::string>& texts) const {
-  std::set<std::string_view> found;
+  std::set<std::string> found;
   for (const std::string& text : texts) {
+    if (tokenizer_) {
+      std::ranges::move(tokenizer_->unknown_in(text), std::inserter(found, found.end()));
+      continue;
+    }
     for (const Part& part : parts_of(text)) {
-      if (part.label == blank) found.insert(part.text);
+      if (part.label == blank) found.emplace(part.text);
     }
   }
   return {found.begin(), found.end()};
@@ -169,6 +186,13 @@ std::vector<std::string> Alphabet::lacking(const std::vector<std::string>& texts
 
 std::string Alphabet::writable(std::string_view text) const {
   std::string result;
+  if (tokenizer_) {
+    for (const char32_t point : code_points(text)) {
+      const std::string character = utf8({&point, 1});
+      if (tokenizer_->unknown_in(character).empty()) result += character;
+    }
+    return std::string(trimmed(result));
+  }
   for (const Part& part : parts_of(text)) {
     if (part.label != blank) result += text_of(part.label);
   }
@@ -177,6 +201,13 @@ std::string Alphabet::writable(std::string_view text) const {
 
 std::vector<int32_t> Alphabet::encode(std::string_view text) const {
   std::vector<int32_t> labels;
+  if (tokenizer_ && !text.empty()) {
+    const std::string spaced = " " + std::string(text);  // so that the first word is as any other
+    for (const std::string& character : tokenizer_->unknown_in(spaced))
+      fail("'", character, "' is not in the alphabet");
+    for (const int32_t id : tokenizer_->encode(spaced)) labels.push_back(id + 1);
+    return labels;
+  }
   for (const Part& part : parts_of(text)) {
     if (part.label == blank) fail("'", std::string(part.text), "' is not in the alphabet");
     labels.push_back(part.label);
@@ -188,6 +219,7 @@ std::vector<int32_t> Alphabet::encode(std::string_view text) const {
 std::string Alphabet::decode(const std::vector<int32_t>& labels) const {
   std::string text;
   for (const int32_t label : labels) text += text_of(label);
+  text = as_utf8(text);
   return normalize_text(rules_.lower_case ? in_case(text, false) : text, Normalization::none);
 }
 

@@ -15,6 +15,7 @@ class IcuStatus {
     if (U_FAILURE(code_)) fail("ICU: ", u_errorName(code_));
   }
   operator UErrorCode&() { return code_; }
+  operator UErrorCode*() { return &code_; }
 
  private:
   UErrorCode code_ = U_ZERO_ERROR;

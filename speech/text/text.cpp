@@ -84,6 +84,19 @@ std::string without_second_dots(std::string_view text) {
 
 }  // namespace
 
+std::string replaced(std::string_view text, std::string_view from, std::string_view to) {
+  std::string result;
+  for (size_t at = 0; !from.empty() && (at = text.find(from)) != std::string_view::npos;
+       text.remove_prefix(at + from.size()))
+    result.append(text.substr(0, at)).append(to);
+  return result.append(text);
+}
+
+std::string as_utf8(std::string_view bytes) {
+  std::string text;
+  return icu::UnicodeString::fromUTF8(bytes).toUTF8String(text);
+}
+
 Normalization::Normalization(Form chosen, const std::string& code) : form(chosen), language(code) {
   if (code.empty() || code == "und") return;
   const icu::Locale locale(code.c_str());

@@ -1,8 +1,11 @@
 #include <algorithm>
 #include <reel/core/printable.hpp>
 #include <reel/reel.hpp>
+#include <reel/speech/models/head.hpp>
+#include <reel/speech/train/fine_tuning.hpp>
 #include <reel/speech/train/health.hpp>
 #include <reel/speech/train/loop.hpp>
+#include <reel/speech/train/memory_budget.hpp>
 #include <reel/speech/train/training_step.hpp>
 #include <reel/speech/train/validation.hpp>
 
@@ -35,8 +38,13 @@ class Trainer {
         steps_(count_steps()),
         adamw_(recipe.optimizer(recognizer, steps_)),
         epoch_totals_(Parameter::buffer(zeros({2}, {DType::float64, options_.device}))),
-        validation_(valid, recognizer, group_),
-        has_validated_(folder != nullptr && !folder->saved_setting("validation.hash").empty()) {}
+        validation_(valid, recognizer, trained_, group_),
+        has_validated_(folder != nullptr && !folder->saved_setting("validation.hash").empty()) {
+    const TuningMode mode{budget_.recomputes, options_.augment.band_mask,
+                          options_.augment.frame_mask};
+    recognizer.model().set_tuning(mode);
+    recognizer.head().set_tuning(mode);
+  }
 
   void run() {
     if (group_.size() > 1) group_.broadcast_state(*this);  // which compares corpora and recipes too
@@ -44,7 +52,7 @@ class Trainer {
     training::Progress progress(steps_ - step_);
     progress.print(
         message(step_ > 0 ? message("Resuming at step ", step_, ": training ") : "Training ",
-                nn::parameter_count(recognizer_), " weights on ", place(), " for ", epochs_,
+                nn::parameter_count(trained_), " weights on ", place(), " for ", epochs_,
                 " epochs (", steps_, " steps)."));
     if (!validation_.is_empty() && !has_validated_ && epoch_ <= epochs_)
       report(progress, "at the start");
@@ -64,6 +72,7 @@ class Trainer {
                            " hours of audio a minute."));
     if (folder_ != nullptr) folder_->end();
     validation_.restore_best();
+    nn::merge_lora(recognizer_);
     const bool is_trial = options_.epochs > 0 && epochs_ < 10 && steps_ < 2000;
     if (steps_ >= 200 && !is_trial) check_learning(60);
     if (folder_ != nullptr) folder_->save_model(recognizer_);
@@ -75,7 +84,8 @@ class Trainer {
     v.setting("planned_ranks", message(planned_ranks_));
     v.setting("epochs", message(epochs_));
     recipe_.name_settings(v, recognizer_.settings());
-    v("model", recognizer_);
+    v("memory", budget_);
+    v("model", trained_);
     v("optimizer", adamw_);
     v("epoch", epoch_);
     v("batch", batch_);
@@ -187,12 +197,15 @@ class Trainer {
   int planned_ranks_;  // the batches stay as planned for these, so any number can resume
   TrainingSet set_;
   Recognizer& recognizer_;
-  training::DataParallel parallel_{recognizer_};
+  TrainedPart trained_{recognizer_, options_.lora > 0};
+  MemoryBudget budget_ = MemoryBudget::choose(recognizer_, set_.most_frames().first,
+                                              set_.most_frames().second, folder_);
+  training::DataParallel parallel_{trained_};
   int64_t steps_;
   optim::AdamW adamw_;
   Parameter epoch_totals_;
-  TrainingStep step_function_{recognizer_, parallel_, adamw_, epoch_totals_,
-                              recipe_.context(steps_)};
+  TrainingStep step_function_{
+      recognizer_, parallel_, adamw_, epoch_totals_, recipe_.context(steps_), budget_.part_frames};
   Validation validation_;
   bool has_validated_;                        // from then on, the checkpoint holds the best weights
   int64_t epoch_ = 1, batch_ = 0, step_ = 0;  // the last two count what has been done

@@ -1,7 +1,8 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <reel/speech/models/settings_json.hpp>
+#include <reel/speech/hub.hpp>
+#include <reel/speech/models/family.hpp>
 #include <reel/speech/train/recipe.hpp>
 
 namespace reel::speech {
@@ -37,8 +38,13 @@ struct FileFields {
     field("max_seconds", options.max_seconds);
     field("cache_mib", options.cache_mib);
     field("language", options.language);
+    field("lora", options.lora);
   }
 };
+
+Family::Tuning tuning_of(const PublishedSettings& described) {
+  return family_of(described).tuning(file_of(described, "config.json"));
+}
 
 void visit_settings(nn::Visitor& v, const std::string& prefix, const Json& settings) {
   for (const auto& item : settings.items()) {
@@ -52,6 +58,8 @@ void visit_settings(nn::Visitor& v, const std::string& prefix, const Json& setti
 void check_recipe(const TrainOptions& options) {
   if (options.epochs < 0 || options.epochs > 1'000'000)
     fail("cannot train for ", options.epochs, " epochs");
+  if (options.lora < 0 || options.lora > 1024 || (options.lora > 0 && options.from.empty()))
+    fail("lora is a rank of up to 1024, and needs a model to fine-tune");
   if (!(options.batch_seconds >= 0 && options.batch_seconds <= 1e5 && options.max_seconds > 0 &&
         options.hours >= 0) ||
       options.least_epochs < 1 || options.least_epochs > 1'000'000 || options.cache_mib < 0 ||
@@ -64,12 +72,14 @@ void check_recipe(const TrainOptions& options) {
 
 double learning_rate(const TrainOptions& options, const ModelSettings& model) {
   if (options.lr) return *options.lr;
-  if (std::holds_alternative<Wav2Vec2Settings>(model)) return 1e-4;
+  if (const auto* described = std::get_if<PublishedSettings>(&model))
+    return options.lora > 0 ? tuning_of(*described).lora_lr : tuning_of(*described).lr;
+  if (std::holds_alternative<Wav2Vec2Settings>(model)) return options.lora > 0 ? 5e-4 : 1e-4;
   const double afresh = std::holds_alternative<ConformerSettings>(model) ? 1e-3 : fixed_scale.lr;
   return options.from.empty() ? afresh : afresh / 4;
 }
 
-Recipe::Recipe(TrainOptions options, double corpus_seconds, int version)
+Recipe::Recipe(TrainOptions options, double corpus_seconds, int version, const Recognizer* start)
     : options_(std::move(options)), version_(version) {
   if (version > latest)
     fail("the run has recipe ", version, ", but this Reel knows up to ", latest);
@@ -81,6 +91,13 @@ Recipe::Recipe(TrainOptions options, double corpus_seconds, int version)
                            : fixed_scale;
   const auto fill = [](auto& option, auto value) { option = option == 0 ? value : option; };
   fill(options_.hours, std::max(scale.least_hours, scale.epochs * hours));
+  if (const PublishedSettings* described =
+          start != nullptr ? published(start->settings()) : nullptr) {
+    const Family::Tuning tuning = tuning_of(*described);
+    const double least = tuning.least_batch_seconds;
+    fill(options_.batch_seconds,
+         std::clamp(least * std::floor(30 * hours / least), least, tuning.most_batch_seconds));
+  }
   fill(options_.batch_seconds, scale.batch_seconds);
   if (model == nullptr) return;
   options_.lr = options_.lr.value_or(scale.lr);
@@ -97,10 +114,21 @@ int Recipe::epochs(double usable_seconds) const {
 }
 
 optim::AdamW Recipe::optimizer(Recognizer& recognizer, int64_t steps) const {
-  const std::vector<Parameter> weights = nn::parameters(recognizer);
+  const double lr = learning_rate(options_, recognizer.settings().model);
+  const std::vector<Parameter> hurried = has_new_classes_
+                                             ? recognizer.head().class_weights(recognizer.model())
+                                             : std::vector<Parameter>();
+  std::vector<Parameter> weights = nn::parameters(recognizer);
+  std::erase_if(weights, [&](const Parameter& weight) {
+    return (options_.lora > 0 && weight.is_frozen()) ||
+           std::ranges::count(hurried, weight.identity(), &Parameter::identity) > 0;
+  });
+  std::vector<optim::Group> groups =
+      (version_ == 1 ? optim::Groups(weights) : optim::decay_only_matrices(weights)).list();
+  if (has_new_classes_) groups.push_back({hurried, std::max(lr, 2e-3), 0});
   const int64_t rising = warmup_steps(steps);
-  return optim::AdamW(version_ == 1 ? optim::Groups(weights) : optim::decay_only_matrices(weights),
-                      {.lr = learning_rate(options_, recognizer.settings().model),
+  return optim::AdamW(groups,
+                      {.lr = lr,
                        .beta2 = 0.98,
                        .weight_decay = options_.weight_decay,
                        .max_grad_norm = 1,
@@ -126,6 +154,7 @@ void Recipe::name_settings(nn::Visitor& v, const RecognizerSettings& settings) c
                   {"lr", learning_rate(options_, settings.model)},
                   {"weight_decay", options_.weight_decay},
                   {"pieces", options_.pieces},
+                  {"lora", options_.lora},
                   {"normalization", to_string(settings.normalization)},
                   {"language", settings.normalization.language}});
   visit_settings(v, "augment.", fields_of(options_.augment));
@@ -146,14 +175,10 @@ TrainOptions TrainOptions::preset(const std::string& name) {
 }
 
 TrainOptions TrainOptions::fine_tuning(const std::filesystem::path& from) {
-  std::error_code ignored;
-  const std::filesystem::path own = from / "model.json";
-  const Json model = std::filesystem::exists(own, ignored)
-                         ? read_json_file(own).value("model", Json())
-                         : Json{{"type", Wav2Vec2Settings::type}};
-  const Json type = model.is_object() ? model.value("type", Json()) : Json();
+  const std::filesystem::path folder = find_model(from);
+  const std::string type = type_in(folder);
   TrainOptions options = preset(type == ConformerSettings::type ? "conformer" : "small");
-  options.from = from;
+  options.from = folder;
   options.hours = type == ConformerSettings::type ? 50 : 10;
   options.least_epochs /= 2;
   if (type == Wav2Vec2Settings::type) {
@@ -161,6 +186,16 @@ TrainOptions TrainOptions::fine_tuning(const std::filesystem::path& from) {
     options.augment = {.join_seconds = 0, .tempo = 0};
     options.hours = 2;
     options.least_epochs = 3;
+  }
+  if (const Family* family = find_family(type)) {
+    Family::Tuning tuning{};
+    with_file(folder / "config.json", [&](const Json& config) { tuning = family->tuning(config); });
+    options.weight_decay = 0.01;
+    options.augment = {.join_seconds = tuning.join_seconds, .tempo = 0};
+    options.max_seconds = tuning.most_seconds;
+    options.hours = 1;
+    options.least_epochs = 2;
+    options.checkpoint_seconds = 600;  // since a checkpoint may have many gigabytes
   }
   return options;
 }

@@ -18,12 +18,17 @@ class REEL_API Recipe {
   /// Version 1 is that of Reel 0.1, whose checkpoints resume with it.
   static constexpr int latest = 2;
 
-  Recipe(TrainOptions options, double corpus_seconds, int version = latest);
+  /// `start` is the model of `options.from`.
+  Recipe(TrainOptions options, double corpus_seconds, int version = latest,
+         const Recognizer* start = nullptr);
 
   /// With `hours`, `batch_seconds` and the model's size filled in.
   const TrainOptions& options() const { return options_; }
   int epochs(double usable_seconds) const;
   optim::AdamW optimizer(Recognizer& recognizer, int64_t steps) const;
+  /// Has the optimizer train the weights of a large model's classes faster, so that new ones catch
+  /// up.
+  void note_new_classes() { has_new_classes_ = true; }
   /// For `AcousticModel::with_context`.
   optim::Schedule context(int64_t steps) const;
 
@@ -33,6 +38,7 @@ class REEL_API Recipe {
  private:
   TrainOptions options_;
   int version_;
+  bool has_new_classes_ = false;
 };
 
 }  // namespace reel::speech

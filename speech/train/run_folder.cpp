@@ -74,7 +74,8 @@ std::string RunFolder::saved_setting(const std::string& name) const {
 }
 
 void RunFolder::begin(nn::ModuleRef run) {
-  metrics_ = std::make_unique<training::Metrics>(path_ / "metrics.jsonl");
+  metrics_ = std::make_unique<training::Metrics>(path_ / "metrics.jsonl",
+                                                 training::MetricsOptions{.tensorboard = true});
   checkpoint_ = std::make_unique<training::Checkpoint>(
       path_ / checkpoint_name, training::CheckpointOptions{checkpoint_seconds_});
   checkpoint_->add("", run).add("metrics", *metrics_);

@@ -1,7 +1,9 @@
 // Sets a run up: its folder, its corpus, its recipe and its first model.
 #include <algorithm>
-#include <numeric>
 #include <reel/reel.hpp>
+#include <reel/speech/models/family.hpp>
+#include <reel/speech/text/strings.hpp>
+#include <reel/speech/train/fine_tuning.hpp>
 #include <reel/speech/train/loop.hpp>
 #include <reel/speech/trainer.hpp>
 
@@ -27,27 +29,32 @@ void check_enough(const Survey& survey) {
   fail("every transcript is empty, so there is nothing to learn");
 }
 
-// Returns whether most of it is new, so that the model must learn to write from the start.
-bool fit_alphabet(Recognizer& recognizer, const std::vector<std::string>& texts, int pieces) {
-  const Alphabet& old = recognizer.alphabet();
-  const std::vector<std::string> lacking = old.lacking(texts);
-  if (lacking.empty() && pieces == 0) return false;
-  Alphabet wider = old.with(lacking);
-  const auto tokens = static_cast<int>(wider.tokens().size());
-  if (pieces == 0 && !old.piece_model().empty()) pieces = tokens;
-  if (pieces == 0)
-    logging::info("The model's alphabet gains: ",
-                  std::accumulate(lacking.begin(), lacking.end(), std::string()));
-  recognizer.set_alphabet(pieces > 0 ? Alphabet::learn_pieces(texts, pieces) : std::move(wider));
-  return pieces > 0 || 2 * std::ssize(lacking) > tokens;
+// A corpus that is all in capitals says nothing about case, and capitals take many more tokens.
+Normalization::Form form_for(const Recognizer& start, const std::vector<std::string>& texts) {
+  const Normalization::Form own = start.settings().normalization.form;
+  if (own != Normalization::none || published(start.settings()) == nullptr) return own;
+  const auto is_in = [&](bool upper) {
+    return std::ranges::all_of(texts, [&](const std::string& text) {
+      const std::string spoken = without_noise_marks(text);
+      return in_case(spoken, upper) == spoken;
+    });
+  };
+  if (!is_in(true) || is_in(false)) return own;
+  logging::info("The transcripts are all in capitals, so the model learns them in lower case.");
+  return Normalization::lower;
 }
 
 Normalization normalization_for(const Corpus& train, const TrainOptions& options,
-                                const Normalization& inherited) {
-  const Normalization asked = options.normalization.value_or(Normalization(inherited.form));
+                                const Recognizer* start) {
+  const std::vector<std::string> texts = texts_of(train);
+  const Normalization asked =
+      options.normalization
+          ? *options.normalization
+          : Normalization(start != nullptr ? form_for(*start, texts) : Normalization::standard);
   const std::string& language = options.language.empty() ? asked.language : options.language;
+  if (!language.empty()) return {asked.form, language};
   return {asked.form,
-          language.empty() ? language_of(texts_of(train), inherited.language) : language};
+          language_of(texts, start != nullptr ? start->settings().normalization.language : "")};
 }
 
 Recognizer new_recognizer(const Survey& survey, const TrainOptions& options) {
@@ -73,17 +80,15 @@ Recognizer set_up_and_train(const Corpus& train, const Corpus& valid, const Trai
   std::optional<RunFolder> folder;
   if (!options.folder.empty())
     folder.emplace(options.folder, options.resume, options.checkpoint_seconds);
-  const Normalization form =
-      normalization_for(train, options, start ? start->settings().normalization : Normalization());
+  const Normalization form = normalization_for(train, options, start ? &*start : nullptr);
   Survey survey(train, form, decoded_at_start, group);
   check_enough(survey);
 
   RunFolder* const run = folder ? &*folder : nullptr;
-  const Recipe recipe(options, survey.seconds(), recipe_version(run));
+  Recipe recipe(options, survey.seconds(), recipe_version(run), start ? &*start : nullptr);
   manual_seed(options.seed);
-  const bool is_young = !start || fit_alphabet(*start, survey.texts(), options.pieces);
+  const bool is_young = !start || adapt(*start, survey, recipe, group);
   Recognizer recognizer = start ? *std::move(start) : new_recognizer(survey, recipe.options());
-  if (!options.from.empty() && options.head) recognizer.set_head(*options.head);
   recognizer.set_normalization(form);
   survey.check_lengths(recognizer, options.max_seconds);
   check_enough(survey);

@@ -7,6 +7,7 @@
 #include <reel/core/files.hpp>
 #include <reel/core/log.hpp>
 #include <reel/core/runtime/host_memory.hpp>
+#include <reel/speech/models/head.hpp>
 #include <reel/speech/models/padded_frames.hpp>
 #include <reel/speech/train/training_set.hpp>
 #include <reel/training/batching.hpp>
@@ -49,14 +50,19 @@ TrainingSet::TrainingSet(const Survey& survey, const Recognizer& recognizer,
       frame_seconds_(recognizer.settings().features.frame_seconds()),
       separator_(separator_of(survey.texts())) {
   settings.augment.check();
+  if (recognizer.model().window() > 0) settings_.few_shapes = true;
   const FeatureSettings& features = recognizer.settings().features;
   if (features.waveform)
     settings_.augment = {
         settings.augment.join_seconds, settings.augment.tempo, 0, 0, 0, 0, 0};  // it has no bands
+  if (recognizer.model().window() > 0) settings_.augment.tempo = 0;  // a longer sample would be cut
   for (const Finding& finding : survey.findings()) {
     if (finding.is_usable())
-      items_.push_back(
-          {finding.utterance, features.frames_in(finding.seconds), AudioStamp(finding.utterance)});
+      items_.push_back({finding.utterance, features.frames_in(finding.seconds),
+                        recognizer.has_logits()
+                            ? 0
+                            : std::ssize(recognizer.alphabet().encode(finding.utterance.text)),
+                        AudioStamp(finding.utterance)});
   }
   kept_.resize(items_.size());
 }
@@ -180,13 +186,33 @@ std::vector<int32_t> TrainingSet::labels_of(const Sample& sample) const {
 
 // It has room for the slowest tempo.
 int64_t TrainingSet::bucket_of(int64_t frames) const {
+  if (recognizer_.model().window() > 0) return recognizer_.model().window();
   return padded_frames(
       std::max(scaled(frames, 1 + settings_.augment.tempo), recognizer_.model().reach()), 4);
 }
 
 // In frames, with their padding.
 double TrainingSet::bucket_budget() const {
+  if (recognizer_.model().window() > 0) return std::round(settings_.seconds / frame_seconds_);
   return settings_.seconds * (1 + settings_.augment.tempo) * 1.1 / frame_seconds_;
+}
+
+std::pair<int64_t, int64_t> TrainingSet::most_frames() const {
+  const int64_t longest =
+      bucket_of(std::max<int64_t>(std::ranges::max(items_, {}, &Item::frames).frames,
+                                  std::llround(settings_.augment.join_seconds / frame_seconds_)));
+  return {std::max(static_cast<int64_t>(bucket_budget()) / settings_.ranks, longest), longest};
+}
+
+// The width of a batch's targets. CTC's cost does not depend on it, so there it follows from the
+// time.
+int64_t TrainingSet::label_room(int64_t time,
+                                const std::vector<std::vector<int32_t>>& labels) const {
+  const int64_t most = recognizer_.head().most_labels(recognizer_.model().output_frames(time));
+  if (recognizer_.has_logits()) return most;
+  int64_t longest = 1;
+  for (const std::vector<int32_t>& each : labels) longest = std::max(longest, std::ssize(each));
+  return std::min(most, round_up(padded_frames(longest, 2), 32));
 }
 
 std::vector<TrainingSet::BatchPlan> TrainingSet::plan_epoch(Random& random) const {
@@ -196,15 +222,23 @@ std::vector<TrainingSet::BatchPlan> TrainingSet::plan_epoch(Random& random) cons
   std::vector<Sample> samples;
   std::vector<double> lengths;
   double target = 0;
+  const int64_t window = recognizer_.model().window();
+  const double most_seconds =
+      window > 0 ? static_cast<double>(window - 1) * frame_seconds_ : INFINITY;
+  const int64_t most_labels = window > 0 ? recognizer_.head().most_labels(0) * 3 / 4 : INT64_MAX;
+  int64_t labels = 0;
   for (const int64_t i : order) {
     const double seconds = static_cast<double>(items_[i].frames) * frame_seconds_;
-    if (samples.empty() || lengths.back() + seconds > target) {
+    if (samples.empty() || lengths.back() + seconds > std::min(target, most_seconds) ||
+        labels + items_[i].labels > most_labels) {
+      labels = 0;
       samples.emplace_back();
       lengths.push_back(0);
       target = random.uniform(0, settings_.augment.join_seconds);
     }
     samples.back().push_back(i);
     lengths.back() += seconds;
+    labels += items_[i].labels;
   }
   for (size_t i = 0; i < samples.size() && settings_.few_shapes; ++i)
     lengths[i] = static_cast<double>(bucket_of(frames_of(samples[i])));
@@ -270,7 +304,7 @@ Batch TrainingSet::make_batch(const BatchPlan& whole, Random& random,
   int64_t count = std::max<int64_t>(std::ssize(plan), 1);
   if (!group.is_first()) random = Random(random.bits(), group.rank());
   if (settings_.few_shapes) {
-    time = std::max(bucket_of(longest), padded_frames(filled, 4));
+    time = std::max(bucket_of(longest), model.window() > 0 ? 0 : padded_frames(filled, 4));
     const auto budget = static_cast<int64_t>(bucket_budget()) + (settings_.ranks - 1) * time / 2;
     count =
         std::max(count, ceil_div(budget / time / settings_.ranks * settings_.ranks, group.size()));
@@ -280,7 +314,7 @@ Batch TrainingSet::make_batch(const BatchPlan& whole, Random& random,
   const double tempo = static_cast<double>(filled) / static_cast<double>(longest);
 
   // A sample with more labels than this has no alignment, and is left empty.
-  const int64_t most_labels = model.output_frames(time);
+  const int64_t most_labels = label_room(time, labels);
   Features features(count * time, recognizer_.settings().features.bands());
   std::vector<int32_t> targets(count * most_labels);
   std::vector<int32_t> frames(count);

@@ -53,6 +53,8 @@ class REEL_API TrainingSet {
 
   /// Before its tempo is changed.
   double seconds(const BatchPlan& plan) const;
+  /// With padding, about the most input frames in a rank's part of a batch, and in one sample.
+  std::pair<int64_t, int64_t> most_frames() const;
   /// An epoch, with each utterance once.
   std::vector<BatchPlan> plan_epoch(Random& random) const;
   /// This rank's part of it, on the CPU. Several threads may call it at once. An utterance that
@@ -71,7 +73,7 @@ class REEL_API TrainingSet {
  private:
   struct Item {
     Utterance utterance;
-    int64_t frames;
+    int64_t frames, labels;
     AudioStamp stamp;
   };
   struct Kept {
@@ -88,6 +90,7 @@ class REEL_API TrainingSet {
   double least_tempo(const BatchPlan& plan, const std::vector<std::vector<int32_t>>& labels) const;
   int64_t bucket_of(int64_t frames) const;
   double bucket_budget() const;
+  int64_t label_room(int64_t time, const std::vector<std::vector<int32_t>>& labels) const;
 
   const Recognizer& recognizer_;
   BatchSettings settings_;

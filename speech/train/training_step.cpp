@@ -12,16 +12,29 @@ Tensor labels_in(const Batch& batch) {
   return maximum(sum(batch.target_lengths), sum(batch.frames) > 0);
 }
 
+std::vector<Tensor> as_list(const Batch& batch) {
+  return {batch.features, batch.frames, batch.output_frames, batch.targets, batch.target_lengths};
+}
+
+Batch from_list(const std::vector<Tensor>& x) { return {x[0], x[1], x[2], x[3], x[4]}; }
+
 }  // namespace
 
 TrainingStep::TrainingStep(const Recognizer& recognizer, const training::DataParallel& parallel,
-                           optim::AdamW& adamw, Parameter& totals, const optim::Schedule& context)
+                           optim::AdamW& adamw, Parameter& totals, const optim::Schedule& context,
+                           int64_t part_frames)
     : recognizer_(recognizer),
       parallel_(parallel),
       adamw_(adamw),
       totals_(totals),
       context_(context),
-      compiled_(compile(Whole{*this}, {.capacity = 512})) {}
+      part_frames_(part_frames) {
+  if (part_frames > 0) {
+    compiled_part_.emplace(Part{*this}, CompileOptions{.capacity = 512});
+  } else {
+    compiled_.emplace(Whole{*this}, CompileOptions{.capacity = 512});
+  }
+}
 
 Tensor TrainingStep::loss_of(const Batch& batch, const Tensor& labels) const {
   const Autocast precision(batch.features.device().is_cuda() ? DType::bfloat16 : DType::float32);
@@ -45,30 +58,38 @@ TrainingStep::Result TrainingStep::update(const Tensor& own_loss, const Tensor& 
 }
 
 TrainingStep::Result TrainingStep::Whole::operator()(const std::vector<Tensor>& parts) const {
-  const Batch batch{parts[0], parts[1], parts[2], parts[3], parts[4]};
+  const Batch batch = from_list(parts);
   const Tensor labels = labels_in(batch);
   Tape tape;
   const Tensor loss = step.loss_of(batch, labels);
   return step.update(loss, labels, step.parallel_.backward(tape, loss, labels));
 }
 
+std::pair<Tensor, Gradients> TrainingStep::Part::operator()(const std::vector<Tensor>& parts,
+                                                            const Tensor& labels) const {
+  Tape tape;
+  const Tensor loss = step.loss_of(from_list(parts), labels);
+  return {loss, tape.backward(loss)};
+}
+
 TrainingStep::Result TrainingStep::in_parts(const Batch& batch) {
   const int64_t count = batch.features.size(0);
-  const int64_t each = batch.features.numel() / count;
+  const int64_t each = batch.features.size(1);
   const Tensor labels = labels_in(batch);
   Gradients gradients;
   Tensor loss = zeros({}, {.device = batch.features.device()});
   for (int64_t first = 0; first < count;) {
-    const int64_t size = std::clamp<int64_t>(too_large_ / 2 / each, 1, count - first);
+    const int64_t size = std::clamp<int64_t>(part_frames_ / each, 1, count - first);
     try {
-      Tape tape;
-      const Tensor part = loss_of(batch.slice(first, first + size), labels);
-      gradients += tape.backward(part);
+      const std::vector<Tensor> parts = as_list(batch.slice(first, first + size));
+      const auto [part, more] =
+          compiled_part_ ? (*compiled_part_)(parts, labels) : Part{*this}(parts, labels);
+      gradients += more;
       loss = loss + part;
       first += size;
     } catch (const OutOfMemory&) {
       if (size == 1) throw;
-      too_large_ = size * each;
+      part_frames_ = size * each / 2;
     }
   }
   return update(loss, labels, parallel_.average(gradients, labels));
@@ -77,14 +98,13 @@ TrainingStep::Result TrainingStep::in_parts(const Batch& batch) {
 TrainingStep::Result TrainingStep::operator()(const Batch& batch) {
   if (compiled_) {
     try {
-      return (*compiled_)(std::vector{batch.features, batch.frames, batch.output_frames,
-                                      batch.targets, batch.target_lengths});
+      return (*compiled_)(as_list(batch));
     } catch (const OutOfMemory& error) {
       logging::warn(error.what(),
                     ". From now on batches are taken in parts, which is slower; a smaller "
                     "batch_seconds avoids that.");
       compiled_.reset();
-      too_large_ = batch.features.numel();
+      part_frames_ = batch.features.size(0) * batch.features.size(1) / 2;
     }
   }
   return in_parts(batch);

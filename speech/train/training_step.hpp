@@ -13,9 +13,11 @@ namespace reel::speech {
 class REEL_API TrainingStep {
  public:
   /// Each step that is not skipped adds its loss and 1 to `totals`, which is float64 [2]. `context`
-  /// is for `AcousticModel::with_context`.
+  /// is for `AcousticModel::with_context`. With `part_frames`, as in `MemoryBudget`, every batch is
+  /// taken in parts.
   TrainingStep(const Recognizer& recognizer, const training::DataParallel& parallel,
-               optim::AdamW& adamw, Parameter& totals, const optim::Schedule& context = {});
+               optim::AdamW& adamw, Parameter& totals, const optim::Schedule& context = {},
+               int64_t part_frames = 0);
 
   /// The mean loss of a label over all ranks, and the norm of the gradient.
   using Result = std::pair<Tensor, Tensor>;
@@ -28,6 +30,12 @@ class REEL_API TrainingStep {
     Result operator()(const std::vector<Tensor>& parts) const;
   };
 
+  struct Part {
+    TrainingStep& step;
+    std::pair<Tensor, Gradients> operator()(const std::vector<Tensor>& parts,
+                                            const Tensor& labels) const;
+  };
+
   Tensor loss_of(const Batch& batch, const Tensor& labels) const;
   Result update(const Tensor& own_loss, const Tensor& labels, const Gradients& gradients);
   Result in_parts(const Batch& batch);
@@ -37,8 +45,9 @@ class REEL_API TrainingStep {
   optim::AdamW& adamw_;
   Parameter& totals_;
   optim::Schedule context_;
-  std::optional<Compiled<Whole>> compiled_;  // until a batch does not fit
-  int64_t too_large_ = 0;                    // the fewest features that have not fitted
+  std::optional<Compiled<Whole>> compiled_;      // until a batch does not fit
+  std::optional<Compiled<Part>> compiled_part_;  // if parts are planned
+  int64_t part_frames_;
 };
 
 }  // namespace reel::speech

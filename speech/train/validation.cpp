@@ -25,9 +25,9 @@ Evaluation evaluate_together(const Recognizer& recognizer, const Corpus& corpus,
   return scored;
 }
 
-Validation::Validation(const Corpus& corpus, Recognizer& recognizer,
+Validation::Validation(const Corpus& corpus, const Recognizer& recognizer, nn::ModuleRef trained,
                        const training::ProcessGroup& group)
-    : recognizer_(recognizer), group_(group) {
+    : recognizer_(recognizer), trained_(trained), group_(group) {
   if (corpus.empty()) return;
   const Survey survey(corpus, Normalization::none, INFINITY, group);
   for (const Finding& finding : survey.findings()) {
@@ -42,7 +42,7 @@ Validation::Validation(const Corpus& corpus, Recognizer& recognizer,
   if (is_empty()) fail("none of the ", corpus.size(), " validation utterances can be read");
   if (2 * corpus_.size() < corpus.size())
     fail("only ", corpus_.size(), " of the ", corpus.size(), " validation utterances can be read");
-  for (const auto& [name, weight] : nn::state_dict(recognizer))
+  for (const auto& [name, weight] : nn::state_dict(trained))
     best_.emplace_back(name, Parameter::buffer(zeros(weight.shape(), {weight.dtype()})));
 }
 
@@ -60,7 +60,7 @@ void Validation::keep_if_best(double cer, int64_t step) {
   best_cer_ = cer;
   best_step_ = step;
   auto copy = best_.begin();
-  for (const nn::NamedTensor& weight : nn::state_dict(recognizer_))
+  for (const nn::NamedTensor& weight : nn::state_dict(trained_))
     (copy++)->second.assign(weight.tensor);
 }
 
@@ -69,7 +69,7 @@ void Validation::restore_best() {
   std::vector<nn::NamedTensor> weights;
   weights.reserve(best_.size());
   for (const auto& [name, copy] : best_) weights.push_back({name, copy});
-  nn::load_state_dict(recognizer_, weights);
+  nn::load_state_dict(trained_, weights);
   logging::info("Keeping the weights ",
                 best_step_ > 0 ? message("of step ", best_step_) : "that the run started from",
                 ", whose validation CER was the lowest: ", training::fixed_text(best_cer_, 1),

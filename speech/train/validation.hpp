@@ -17,7 +17,8 @@ Evaluation evaluate_together(const Recognizer& recognizer, const Corpus& corpus,
 class Validation {
  public:
   /// Names each utterance that cannot be read, and leaves it out. `corpus` may be empty.
-  Validation(const Corpus& corpus, Recognizer& recognizer, const training::ProcessGroup& group);
+  Validation(const Corpus& corpus, const Recognizer& recognizer, nn::ModuleRef trained,
+             const training::ProcessGroup& group);
 
   bool is_empty() const { return corpus_.empty(); }
   /// Throws if its audio has gone or changed.
@@ -31,7 +32,8 @@ class Validation {
   void visit(nn::Visitor& v);
 
  private:
-  Recognizer& recognizer_;
+  const Recognizer& recognizer_;
+  nn::ModuleRef trained_;  // the part of it that changes
   training::ProcessGroup group_;
   Corpus corpus_;
   std::vector<AudioStamp> stamps_;

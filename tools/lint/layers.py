@@ -27,7 +27,8 @@ MAY_USE = {
 }
 VENDORS = {"dnnl": "backends/cpu", "hwy/": "backends/cpu", "cuda": "backends/cuda", "cudnn": "backends/cuda",
            "cublas": "backends/cuda", "nvrtc": "backends/cuda", "nccl": "backends/cuda",
-           "mpi.h": "training/distributed/mpi", "libav": "speech/audio/ffmpeg"}
+           "mpi.h": "training/distributed/mpi", "libav": "speech/audio/ffmpeg",
+           "curl/": "speech/hub", "openssl/": "speech/hub"}
 
 
 def layer_of(path: Path) -> str:

@@ -1,5 +1,7 @@
 #include "commands.hpp"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <reel/core/files.hpp>
 #include <reel/core/printable.hpp>
@@ -7,6 +9,7 @@
 #include <reel/training/process_group.hpp>
 #include <reel/training/progress.hpp>
 #include <set>
+#include <sstream>
 
 #include "results.hpp"
 #include "terminal.hpp"
@@ -29,14 +32,30 @@ Normalization form_of(const Arguments& arguments) {
                              arguments.language);
 }
 
+Hotwords hotwords_for(const Recognizer& recognizer, const Arguments& arguments) {
+  if (arguments.hotwords.empty()) return Hotwords();
+  std::vector<std::string> phrases;
+  std::istringstream lines(read_plain_text(arguments.hotwords, arguments.list));
+  return naming_errors(arguments.hotwords, [&] {
+    for (std::string line; std::getline(lines, line);) {
+      const std::string phrase = normalize_text(line, recognizer.settings().normalization);
+      if (recognizer.alphabet().lacking({phrase}).empty()) {
+        phrases.push_back(phrase);
+      } else {
+        logging::warn(arguments.hotwords, ": the model cannot write '", printable(phrase), "'");
+      }
+    }
+    return Hotwords(phrases);
+  });
+}
+
+// Sets up the model's own search too.
 Decoder decoder_for(Recognizer& recognizer, const Arguments& arguments) {
-  if (arguments.lm.empty()) {
-    if (arguments.width > 0 && !recognizer.settings().head.is_transducer())
-      fail("--beam requires --lm, unless the model is a transducer");
-    recognizer.set_beam(std::max(arguments.width, 1));
-    return {};
-  }
+  recognizer.set_search({arguments.width, arguments.language, hotwords_for(recognizer, arguments)});
+  if (arguments.lm.empty()) return {};
+  if (!recognizer.has_logits()) fail("--lm needs a model with CTC logits, which this one lacks");
   BeamOptions beam = arguments.beam;
+  beam.hotwords = recognizer.search().hotwords;
   if (arguments.width > 0) beam.width = arguments.width;
   return BeamSearch(LanguageModel(arguments.lm), recognizer.alphabet(),
                     recognizer.settings().normalization, beam);
@@ -72,6 +91,26 @@ void warn_of_unsaid(const std::string& origin, const std::vector<Word>& words) {
                 training::fixed_text(first->start, 2), " s");
 }
 
+int transcribe_pipe(const Recognizer& recognizer, const Decoder& decoder,
+                    const Arguments& arguments) {
+  const WordFormat format = parse_word_format(format_of(arguments));
+  const bool is_timed = arguments.json || !arguments.format.empty();
+  if (!arguments.out.empty() || format >= WordFormat::srt)
+    fail(
+        "live input is printed as it comes, as plain lines or with --format text, json or ctm; for "
+        "a whole pipe, read /dev/stdin");
+  naming_errors("standard input", [&] {
+    if (isatty(STDIN_FILENO) != 0) fail("it is a terminal; pipe audio into it");
+    LiveAudio audio(STDIN_FILENO, recognizer.settings().features.sample_rate, arguments.raw_rate);
+    const auto take = [&](const Transcription& heard) {
+      print(is_timed ? format_words({"-"}, heard.words, format, heard.language)
+                     : printable(heard.text) + "\n");
+    };
+    transcribe_live(recognizer, audio, take, {decoder, is_timed});
+  });
+  return 0;
+}
+
 }  // namespace
 
 int inspect(const Arguments& arguments) {
@@ -102,7 +141,8 @@ int train(const Arguments& arguments) {
   options.seed = arguments.seed;
   options.folder = arguments.out;
   options.resume = arguments.resume;
-  options.checkpoint_seconds = arguments.save_every;
+  if (arguments.save_every >= 0) options.checkpoint_seconds = arguments.save_every;
+  if (arguments.lora > 0) options.lora = arguments.lora;
   const Corpus corpus = read_corpus(arguments.corpus, arguments.list);
   train_recognizer(
       corpus, arguments.valid.empty() ? Corpus() : read_corpus(arguments.valid, arguments.list),
@@ -116,9 +156,10 @@ int evaluate(const Arguments& arguments) {
     check_output(arguments.report, "a report", [&] { return is_report(arguments.report); });
   auto recognizer = Recognizer::load(arguments.model, set_up(arguments));
   const Decoder decoder = decoder_for(recognizer, arguments);
-  const Evaluation evaluation =
-      speech::evaluate(recognizer, read_corpus(arguments.corpus, arguments.list), decoder);
-  const auto& [rates, transcripts, skipped] = evaluation;
+  const Evaluation evaluation = speech::evaluate(
+      recognizer, read_corpus(arguments.corpus, arguments.list), decoder,
+      arguments.normalization.empty() ? std::nullopt : std::optional(form_of(arguments)));
+  const auto& [rates, transcripts, skipped, form] = evaluation;
   if (skipped.size() > transcripts.size())
     fail(arguments.corpus, ": only ", transcripts.size(), " of its ",
          transcripts.size() + skipped.size(), " utterances can be read, so there is no rate");
@@ -146,30 +187,50 @@ int evaluate(const Arguments& arguments) {
 int transcribe(const Arguments& arguments) {
   auto recognizer = Recognizer::load(arguments.model, set_up(arguments));
   const Decoder decoder = decoder_for(recognizer, arguments);
+  if (arguments.audio == std::vector<std::string>{"-"})
+    return transcribe_pipe(recognizer, decoder, arguments);
+  if (arguments.raw_rate > 0) fail("--raw is for live input, which is named -");
   // A file that is named twice would get each of its words twice.
-  const bool is_gathered = !arguments.out.empty() || arguments.format == "srt";
+  const bool is_gathered =
+      !arguments.out.empty() || parse_word_format(format_of(arguments)) >= WordFormat::srt;
   std::vector<AudioSource> sources;
-  for (std::set<fs::path> seen; const std::string& path : arguments.audio) {
-    if (seen.insert(path).second || !is_gathered) sources.push_back({path});
+  bool are_named = arguments.audio.size() > 1;
+  Results failures("text", "", {});
+  std::set<std::tuple<fs::path, double, std::optional<int>>> seen;
+  for (const std::string& path : arguments.audio) {
+    failures.attempt(path, [&] {
+      for (const AudioSource& audio : find_recordings(path, arguments.list)) {
+        if (seen.emplace(audio.path, audio.offset, audio.channel).second || !is_gathered)
+          sources.push_back(audio);
+        are_named = are_named || audio.path != path;
+      }
+    });
   }
   Results results(format_of(arguments), arguments.out, sources);
   const bool timed = !arguments.format.empty() || arguments.json || !arguments.out.empty();
+  Transcriber transcriber(recognizer, sources, {decoder, timed});
   for (const AudioSource& audio : sources) {
     if (timed) {
-      results.add(audio.path, audio, [&] { return recognizer.words(audio, decoder); });
+      results.add(audio.path, audio, [&] { return transcriber.next(); });
       continue;
     }
     results.attempt(audio.path, [&] {
-      const std::string name = sources.size() > 1 ? printable(audio.path.string()) + "\t" : "";
-      print(name + printable(recognizer.transcribe(audio, decoder)) + "\n");
+      const std::string text = transcriber.next().text;
+      print((are_named ? printable(audio.path.string()) + "\t" : "") + printable(text) + "\n");
     });
   }
+  if (failures.status() != 0) return failures.status();
   return results.status();
 }
 
 int align(const Arguments& arguments) {
   auto recognizer = Recognizer::load(arguments.model, set_up(arguments));
-  const Corpus corpus = read_corpus(arguments.corpus, arguments.list);
+  recognizer.set_search({.language = arguments.language});
+  const Corpus corpus = arguments.text.empty()
+                            ? read_corpus(arguments.corpus, arguments.list)
+                            : Corpus{{{arguments.corpus},
+                                      read_plain_text(arguments.text, arguments.list),
+                                      arguments.corpus}};
   const Normalization form = recognizer.settings().normalization.decided_by(texts_of(corpus));
   recognizer.set_normalization(form);
   std::vector<AudioSource> sources(corpus.size());
@@ -179,7 +240,8 @@ int align(const Arguments& arguments) {
     results.add(utterance.origin, utterance.audio, [&] {
       const std::vector<Word> words = recognizer.align(utterance.audio, utterance.text);
       warn_of_unsaid(utterance.origin, words);
-      return results.are_subtitles() ? as_written(words, utterance.text, form) : words;
+      return Transcription{
+          .words = results.are_documents() ? as_written(words, utterance.text, form) : words};
     });
   }
   return results.status();

@@ -18,16 +18,16 @@ struct Arguments {
   bool json = false;
 
   std::string valid, from, preset, settings, head;
-  int epochs = 0, pieces = 0;
+  int epochs = 0, pieces = 0, lora = 0;
   uint64_t seed = 0;
   bool resume = false;
-  double save_every = 60;
+  double save_every = -1;  // 0 is after every step
 
   std::vector<std::string> audio;
-  std::string lm, format, report;
+  std::string lm, format, report, hotwords, text;
   reel::speech::BeamOptions beam;
   int width = 0;  // of the beam
-  int show = 0, order = 3;
+  int show = 0, order = 3, raw_rate = 0;
 };
 
 // Each returns the exit status, or throws.

@@ -12,7 +12,7 @@ namespace {
 constexpr const char* terms = R"(
 A corpus is a CSV or TSV with a path column and a text column, a JSON Lines, Lhotse or SpeechBrain
 manifest, or a LibriSpeech, LJSpeech, Kaldi or Hugging Face folder. A model is one of our folders,
-or wav2vec2's.)";
+or a Whisper, Parakeet or wav2vec2 from Hugging Face, as a folder or by its name on the hub.)";
 
 // Those of one command, or with an empty name, all.
 std::string footer_for(const std::string& command) {
@@ -20,11 +20,13 @@ std::string footer_for(const std::string& command) {
   for (const std::string line :
        {"reel-asr inspect train.csv",
         "reel-asr train --train train.csv --valid dev.csv --out model",
-        "reel-asr train --train train.csv --from wav2vec2-base-960h --out model",
+        "reel-asr train --train train.csv --from openai/whisper-small --lora 16 --out model",
         "mpirun -n 2 reel-asr train --train train.csv --out model",
         "reel-asr lm train.csv --out words.arpa",
         "reel-asr evaluate model test.csv --lm words.arpa --report report.html",
-        "reel-asr transcribe model recording.mp3 --format srt",
+        "reel-asr transcribe openai/whisper-base recording.m4a --format srt",
+        "arecord -f S16_LE -r 16000 | reel-asr transcribe model -",
+        "reel-asr align model chapter.mp3 chapter.txt --format vtt",
         "reel-asr align model train.csv --format ctm"}) {
     if (line.find("reel-asr " + command) != std::string::npos) text += "  " + line + "\n";
   }
@@ -42,6 +44,9 @@ void add_training(CLI::App& train, asr::Arguments& arguments) {
       ->check(not_empty);
   CLI::Option* from =
       train.add_option("--from", arguments.from, "A model to fine-tune")->check(not_empty);
+  train.add_option("--lora", arguments.lora, "Train adapters of this rank, and not all weights")
+      ->check(CLI::Range(1, 1024))
+      ->needs(from);
   train.add_option("--preset", arguments.preset, "small (the default), or conformer for a GPU")
       ->excludes(from);
   train.add_option("--head", arguments.head, "ctc (the default), or a transducer: rnnt or tdt")
@@ -57,7 +62,8 @@ void add_training(CLI::App& train, asr::Arguments& arguments) {
   train.add_flag("--resume", arguments.resume,
                  "Go on from the folder's checkpoint, with the same other flags");
   train
-      .add_option("--save-every", arguments.save_every, "Seconds between checkpoints (default: 60)")
+      .add_option("--save-every", arguments.save_every,
+                  "Seconds between checkpoints (default: 60, or 600 for Whisper and Parakeet)")
       ->check(CLI::NonNegativeNumber);
 }
 
@@ -69,8 +75,12 @@ void add_decoding(CLI::App& command, asr::Arguments& arguments) {
       ->needs(lm);
   command
       .add_option("--beam", arguments.width,
-                  "The hypotheses to keep: 64 with --lm, or 1 for a transducer")
+                  "The hypotheses to keep: 64 with --lm, 8 with --hotwords, or else 1")
       ->check(CLI::Range(1, 100'000));
+  command
+      .add_option("--hotwords", arguments.hotwords,
+                  "A file of names and terms to favour, one on each line")
+      ->check(not_empty);
   command.add_option("--lm-weight", beam.lm_weight, "Its weight")->capture_default_str()->needs(lm);
   command.add_option("--word-bonus", beam.word_bonus, "Added to the score for each word")
       ->capture_default_str()
@@ -79,7 +89,8 @@ void add_decoding(CLI::App& command, asr::Arguments& arguments) {
 
 void add_word_output(CLI::App& command, asr::Arguments& arguments) {
   CLI::Option* format = command.add_option(
-      "--format", arguments.format, "Words with times and confidences, as text, json, ctm or srt");
+      "--format", arguments.format,
+      "Words with times and confidences, as text, json, ctm, srt, vtt or textgrid");
   command.add_flag("--json", arguments.json, "The same as --format json")->excludes(format);
   command.add_option("--out", arguments.out, "A folder, to get a file for each recording")
       ->check(not_empty);
@@ -87,7 +98,7 @@ void add_word_output(CLI::App& command, asr::Arguments& arguments) {
 
 int run(int argc, char** argv) {
   asr::Arguments arguments;
-  CLI::App app("Trains and uses CTC speech recognisers.", "reel-asr");
+  CLI::App app("Trains and uses speech recognisers.", "reel-asr");
   app.footer(footer_for(""));
   app.set_version_flag("--version", std::string("reel-asr ") + reel::version());
   app.require_subcommand(1);
@@ -108,14 +119,27 @@ int run(int argc, char** argv) {
 
   CLI::App* evaluate = add("evaluate", "Print word and character error rates", asr::evaluate);
   CLI::App* transcribe = add("transcribe", "Print what is said in audio files", asr::transcribe);
-  CLI::App* align =
-      add("align", "Find when each word of a corpus's transcripts is said", asr::align);
-  for (CLI::App* command : {evaluate, transcribe, align})
-    command->add_option("MODEL", arguments.model, "A model folder")->required();
-  for (CLI::App* command : {evaluate, align})
-    command->add_option("CORPUS", arguments.corpus, "A manifest or a folder")->required();
-  transcribe->add_option("AUDIO", arguments.audio, "With several, each line starts with its path")
+  CLI::App* align = add("align", "Find when each word of a transcript is said", asr::align);
+  for (CLI::App* command : {evaluate, transcribe, align}) {
+    command->add_option("MODEL", arguments.model, "A model's folder, or its name on the hub")
+        ->required();
+    command->add_option("--language", arguments.language,
+                        "For Whisper, a code such as de (default: detected)");
+  }
+  evaluate->add_option("CORPUS", arguments.corpus, "A manifest or a folder")->required();
+  align->add_option("CORPUS", arguments.corpus, "A manifest or a folder; or with TEXT, a recording")
       ->required();
+  align->add_option("TEXT", arguments.text, "A text file with what the recording says");
+  transcribe
+      ->add_option("AUDIO", arguments.audio,
+                   "Files, folders and lists of them, or - for live input")
+      ->required();
+  transcribe
+      ->add_option("--raw", arguments.raw_rate,
+                   "The rate of live input that is 16-bit samples with no header")
+      ->check(CLI::Range(1000, 768'000));
+  evaluate->add_option("--normalization", arguments.normalization,
+                       "In which text is scored: standard, upper, lower or none");
   CLI::Option* json = evaluate->add_flag("--json", arguments.json, "Print one JSON object");
   evaluate->add_option("--show", arguments.show, "Print this many transcripts too")
       ->check(CLI::Range(0, 1'000'000'000))
@@ -133,7 +157,7 @@ int run(int argc, char** argv) {
       ->check(not_empty);
   lm->add_option("--order", arguments.order, "The words in an n-gram")->capture_default_str();
 
-  for (CLI::App* command : {inspect, train, evaluate, align, lm}) {
+  for (CLI::App* command : {inspect, train, evaluate, transcribe, align, lm}) {
     command->add_option("--text-column", arguments.list.text_column,
                         "The list's column of transcripts, by name or by number from 1");
     command->add_option("--encoding", arguments.list.encoding,
@@ -143,9 +167,9 @@ int run(int argc, char** argv) {
     command->add_option(
         "--normalization", arguments.normalization,
         "Of text: standard (lower case, no punctuation), upper, lower (with punctuation) or none");
-    command->add_option("--language", arguments.language,
-                        "Whose rules of case apply, such as tr, or und for the usual ones "
-                        "(default: from the text)");
+    command->add_option(
+        "--language", arguments.language,
+        "A code such as tr, for the rules of case and for Whisper (default: from the corpus)");
   }
   for (CLI::App* command : {inspect, train, evaluate, transcribe, align, lm}) {
     command->add_option("--device", arguments.device, "auto (the default), cpu or cuda");

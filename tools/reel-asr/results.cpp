@@ -50,8 +50,8 @@ Results::Results(std::string format, fs::path folder, const std::vector<AudioSou
       name = message(stem, "-", copy);
     recording.audio = {.path = audio.path, .channel = audio.channel, .name = name};
   }
-  if (folder_.empty() && are_subtitles() && recordings_.size() > 1)
-    logging::warn("each recording's subtitles start at 0; --out FOLDER gives each its own file");
+  if (folder_.empty() && are_documents() && recordings_.size() > 1)
+    logging::warn("each recording's times start at 0; --out FOLDER gives each its own file");
 }
 
 Results::Recording& Results::recording_of(const AudioSource& audio) {
@@ -76,15 +76,16 @@ void Results::attempt(const std::string& origin, const std::function<void()>& wo
 }
 
 void Results::add(const std::string& origin, const AudioSource& audio,
-                  const std::function<Words()>& find) {
+                  const std::function<Transcription()>& find) {
   Recording& recording = recording_of(audio);
   attempt(origin, [&] {
-    const Words words = find();
+    const auto [text, words, language] = find();
+    recording.language = language;
     if (words.empty()) logging::warn(origin, ": it has no words");
-    if (folder_.empty() && !are_subtitles()) {
+    if (folder_.empty() && !are_documents()) {
       if (several_ && format_ == WordFormat::text)
         print("# " + printable(audio.path.string()) + "\n");
-      return print(format_words(recording.audio, words, format_));
+      return print(format_words(recording.audio, words, format_, language));
     }
     Words& all = recording.words ? *recording.words : recording.words.emplace();
     all.insert(all.end(), words.begin(), words.end());
@@ -96,10 +97,12 @@ void Results::add(const std::string& origin, const AudioSource& audio,
 
 void Results::write(const Recording& recording, Words words) const {
   std::ranges::stable_sort(words, {}, &Word::start);
-  const std::string text = format_words(recording.audio, words, format_);
+  const std::string text = format_words(recording.audio, words, format_, recording.language);
   if (folder_.empty()) return print(text);
   const std::string stem = fs::path(recording.audio.name).filename();
-  const std::string extension = format_ == WordFormat::text ? "txt" : format_name_;
+  const std::string extension = format_ == WordFormat::text
+                                    ? "txt"
+                                    : (format_ == WordFormat::textgrid ? "TextGrid" : format_name_);
   for (int copy = 1;; ++copy) {
     const std::string ending = message(copy > 1 ? message("-", copy) : "", ".", extension);
     if (write_new_file(path_in(folder_, stem, ending), text)) return;

@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <map>
+#include <reel/speech/transcriber.hpp>
 #include <reel/speech/word_formats.hpp>
 #include <tuple>
 
@@ -20,11 +21,13 @@ class Results {
 
   /// Runs `work`. If it fails, says so after `origin`.
   void attempt(const std::string& origin, const std::function<void()>& work);
-  /// Takes the words that `find` gives for one of the sources.
+  /// Takes what `find` gives for one of the sources.
   void add(const std::string& origin, const reel::speech::AudioSource& audio,
-           const std::function<Words()>& find);
+           const std::function<reel::speech::Transcription()>& find);
 
-  bool are_subtitles() const { return format_ == reel::speech::WordFormat::srt; }
+  /// Whether a recording's words make one document, as subtitles do, and not lines that stand
+  /// alone.
+  bool are_documents() const { return format_ >= reel::speech::WordFormat::srt; }
   /// 1 if any has failed.
   int status() const { return status_; }
 
@@ -33,6 +36,7 @@ class Results {
     reel::speech::AudioSource audio;  // with a name that no other file has
     int awaited = 0;
     std::optional<Words> words{};  // until all its utterances are done
+    std::string language{};
   };
 
   Recording& recording_of(const reel::speech::AudioSource& audio);

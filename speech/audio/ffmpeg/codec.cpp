@@ -3,41 +3,6 @@
 namespace reel::speech::ffmpeg {
 namespace {
 
-// A frame that has other channels than its block is damaged, and only has to fill its place.
-template <class T>
-void append_as(const AVFrame& frame, int channels, float zero, float full,
-               std::vector<float>& out) {
-  const bool is_planar = av_sample_fmt_is_planar(static_cast<AVSampleFormat>(frame.format)) != 0;
-  const int64_t own = frame.ch_layout.nb_channels, stride = is_planar ? 1 : own;
-  const int64_t before = std::ssize(out);
-  out.resize(before + int64_t{frame.nb_samples} * channels);
-  for (int c = 0; c < channels; ++c) {
-    const T* from = reinterpret_cast<const T*>(frame.extended_data[is_planar ? c % own : 0]) +
-                    (is_planar ? 0 : c % own);
-    for (int64_t i = 0; i < frame.nb_samples; ++i)
-      out[before + i * channels + c] = (static_cast<float>(from[i * stride]) - zero) / full;
-  }
-}
-
-void append(const AVFrame& frame, int channels, std::vector<float>& out) {
-  switch (av_get_packed_sample_fmt(static_cast<AVSampleFormat>(frame.format))) {
-    case AV_SAMPLE_FMT_U8:
-      return append_as<uint8_t>(frame, channels, 128, 128, out);
-    case AV_SAMPLE_FMT_S16:
-      return append_as<int16_t>(frame, channels, 0, 0x1p15F, out);
-    case AV_SAMPLE_FMT_S32:
-      return append_as<int32_t>(frame, channels, 0, 0x1p31F, out);
-    case AV_SAMPLE_FMT_S64:
-      return append_as<int64_t>(frame, channels, 0, 0x1p63F, out);
-    case AV_SAMPLE_FMT_FLT:
-      return append_as<float>(frame, channels, 0, 1, out);
-    case AV_SAMPLE_FMT_DBL:
-      return append_as<double>(frame, channels, 0, 1, out);
-    default:
-      fail("its samples are of an unknown type");
-  }
-}
-
 class Ffmpeg final : public Codec {
  public:
   explicit Ffmpeg(AudioFile& file)
@@ -111,7 +76,5 @@ class Ffmpeg final : public Codec {
 }  // namespace reel::speech::ffmpeg
 
 extern "C" reel::speech::Codec* reel_open_ffmpeg(reel::speech::AudioFile& file) {
-  static std::once_flag once;
-  std::call_once(once, av_log_set_level, AV_LOG_QUIET);
   return new reel::speech::ffmpeg::Ffmpeg(file);
 }

@@ -66,7 +66,61 @@ uint64_t hash_of(const AVPacket& packet) {
   return fnv1a({reinterpret_cast<const char*>(packet.data), static_cast<size_t>(packet.size)});
 }
 
+// A frame that has other channels than its block is damaged, and only has to fill its place.
+template <class T>
+void append_as(const AVFrame& frame, int channels, float zero, float full,
+               std::vector<float>& out) {
+  const bool is_planar = av_sample_fmt_is_planar(static_cast<AVSampleFormat>(frame.format)) != 0;
+  const int64_t own = frame.ch_layout.nb_channels, stride = is_planar ? 1 : own;
+  const int64_t before = std::ssize(out);
+  out.resize(before + int64_t{frame.nb_samples} * channels);
+  for (int c = 0; c < channels; ++c) {
+    const T* from = reinterpret_cast<const T*>(frame.extended_data[is_planar ? c % own : 0]) +
+                    (is_planar ? 0 : c % own);
+    for (int64_t i = 0; i < frame.nb_samples; ++i)
+      out[before + i * channels + c] = (static_cast<float>(from[i * stride]) - zero) / full;
+  }
+}
+
 }  // namespace
+
+void append(const AVFrame& frame, int channels, std::vector<float>& out) {
+  switch (av_get_packed_sample_fmt(static_cast<AVSampleFormat>(frame.format))) {
+    case AV_SAMPLE_FMT_U8:
+      return append_as<uint8_t>(frame, channels, 128, 128, out);
+    case AV_SAMPLE_FMT_S16:
+      return append_as<int16_t>(frame, channels, 0, 0x1p15F, out);
+    case AV_SAMPLE_FMT_S32:
+      return append_as<int32_t>(frame, channels, 0, 0x1p31F, out);
+    case AV_SAMPLE_FMT_S64:
+      return append_as<int64_t>(frame, channels, 0, 0x1p63F, out);
+    case AV_SAMPLE_FMT_FLT:
+      return append_as<float>(frame, channels, 0, 1, out);
+    case AV_SAMPLE_FMT_DBL:
+      return append_as<double>(frame, channels, 0, 1, out);
+    default:
+      fail("its samples are of an unknown type");
+  }
+}
+
+Owned<AVIOContext> make_io(void* source, int (*read)(void*, uint8_t*, int),
+                           int64_t (*seek)(void*, int64_t, int)) {
+  static std::once_flag once;
+  std::call_once(once, av_log_set_level, AV_LOG_QUIET);
+  constexpr int buffer_bytes = 32768;
+  return Owned<AVIOContext>(
+      allocated(avio_alloc_context(static_cast<uint8_t*>(allocated(av_malloc(buffer_bytes))),
+                                   buffer_bytes, 0, source, read, nullptr, seek)));
+}
+
+AVFormatContext* make_container(AVIOContext& io) {
+  AVFormatContext* container = allocated(avformat_alloc_context());
+  container->pb = &io;
+  container->format_whitelist = av_strdup(allowed_formats);
+  container->codec_whitelist = av_strdup(audio_decoders().c_str());
+  container->protocol_whitelist = av_strdup("none");
+  return container;
+}
 
 Demuxer::Demuxer(AudioFile& file, const Part& part)
     : bytes_{&file, part.begin, part.end}, format_(part.format) {
@@ -74,24 +128,17 @@ Demuxer::Demuxer(AudioFile& file, const Part& part)
 }
 
 void Demuxer::open() {
-  constexpr int buffer_bytes = 32768;
   container_.reset();
   recent_.clear();
   count_ = bytes_.position = status_ = 0;
-  io_.reset(
-      allocated(avio_alloc_context(static_cast<uint8_t*>(allocated(av_malloc(buffer_bytes))),
-                                   buffer_bytes, 0, &bytes_, read_bytes, nullptr, seek_bytes)));
+  io_ = make_io(&bytes_, read_bytes, seek_bytes);
   // A score of 1 is what chance gives.
   const bool is_known =
       format_ != nullptr || av_probe_input_buffer2(io_.get(), &format_, "", nullptr, 0, 0) > 1;
   bytes_.file->check();
   if (!is_known) fail("cannot read it as audio: it is in no known format");
 
-  AVFormatContext* container = allocated(avformat_alloc_context());
-  container->pb = io_.get();
-  container->format_whitelist = av_strdup(allowed_formats);
-  container->codec_whitelist = av_strdup(audio_decoders().c_str());
-  container->protocol_whitelist = av_strdup("none");
+  AVFormatContext* container = make_container(*io_);
   container->max_analyze_duration = int64_t{60} * AV_TIME_BASE;  // audio may start late
   // ADTS comes in whole frames, and the parser would hide the bytes that lie between them.
   if (format_ == av_find_input_format("aac")) container->flags |= AVFMT_FLAG_NOPARSE;

@@ -32,6 +32,13 @@ inline double seconds_of(int64_t time, const AVStream& stream) {
   return static_cast<double>(time) * av_q2d(stream.time_base);
 }
 
+Owned<AVIOContext> make_io(void* source, int (*read)(void*, uint8_t*, int),
+                           int64_t (*seek)(void*, int64_t, int));
+/// For `avformat_open_input`, which takes it over. It can open nothing but `io`.
+AVFormatContext* make_container(AVIOContext& io);
+/// Adds the frame's samples, interleaved.
+void append(const AVFrame& frame, int channels, std::vector<float>& out);
+
 /// The bytes of one of the files that were joined, or else of the whole file.
 struct Part {
   int64_t begin = 0, end = INT64_MAX;

@@ -1,5 +1,6 @@
 #include <cmath>
 #include <reel/autograd/operations.hpp>
+#include <reel/autograd/recompute.hpp>
 #include <reel/speech/parakeet.hpp>
 
 namespace reel::speech {
@@ -35,7 +36,9 @@ ParakeetLayer::ParakeetLayer(const ParakeetSettings& settings)
       norm_self_att(settings.hidden_size),
       norm_conv(settings.hidden_size),
       norm_out(settings.hidden_size),
-      activation_dropout{settings.activation_dropout} {
+      activation_dropout{settings.activation_dropout},
+      fixed_statistics(settings.fixed_statistics) {
+  batch_norm.training = !fixed_statistics;
   if (settings.conv_kernel_size % 2 == 0)
     fail("Parakeet: conv_kernel_size is ", settings.conv_kernel_size, ", but must be odd");
 }
@@ -63,7 +66,14 @@ void ParakeetLayer::visit(nn::Visitor& v) {
   v("norm_conv", norm_conv);
   v("conv.pointwise_conv1", pointwise_conv1);
   v("conv.depthwise_conv", depthwise_conv);
-  v("conv.norm", batch_norm);
+  if (fixed_statistics) {  // without its mode
+    v("conv.norm", static_cast<nn::WeightAndBias&>(batch_norm));
+    v("conv.norm.running_mean", batch_norm.running_mean);
+    v("conv.norm.running_var", batch_norm.running_var);
+    v("conv.norm.num_batches_tracked", batch_norm.num_batches_tracked);
+  } else {
+    v("conv.norm", batch_norm);
+  }
   v("conv.pointwise_conv2", pointwise_conv2);
   name_feed_forward("feed_forward2", feed_forward2);
   v("norm_out", norm_out);
@@ -81,7 +91,9 @@ Tensor ParakeetEncoder::operator()(const Tensor& mels, const Tensor& lengths) co
   Tensor x = dropout(subsampling(mels, lengths) * input_scale);
   const Tensor frames = subsampling.output_lengths(lengths);
   const Tensor distances = nn::relative_positions(x.size(1), x.size(2), x.device()).to(x.dtype());
-  for (const ParakeetLayer& layer : layers) x = layer(std::move(x), distances, frames);
+  for (const ParakeetLayer& layer : layers)
+    x = recomputes ? checkpoint(std::cref(layer), x, distances, frames)
+                   : layer(std::move(x), distances, frames);
   return x;
 }
 

@@ -1,7 +1,8 @@
 #include <algorithm>
 #include <reel/autograd/operations.hpp>
 #include <reel/core/log.hpp>
-#include <reel/speech/models/vocabulary.hpp>
+#include <reel/speech/models/family.hpp>
+#include <reel/speech/models/wav2vec2/vocabulary.hpp>
 #include <reel/state/weights.hpp>
 
 namespace reel::speech {
@@ -10,8 +11,6 @@ namespace {
 namespace fs = std::filesystem;
 
 void read_config(const Json& config, RecognizerSettings& settings) {
-  const auto type = value_or<std::string>(config, "model_type", "wav2vec2");
-  if (type != "wav2vec2") fail("it is a ", type, " model, and Reel reads only wav2vec2");
   for (const char* key : {"hidden_act", "feat_extract_activation"}) {
     if (value_or<std::string>(config, key, "gelu") != "gelu")
       fail("\"", key, "\" is not gelu, which is all that Reel has for it");
@@ -22,24 +21,8 @@ void read_config(const Json& config, RecognizerSettings& settings) {
 }
 
 std::vector<nn::NamedTensor> read_weights(const fs::path& folder) {
-  std::error_code ignored;
-  std::vector<fs::path> files{folder / "model.safetensors"};
-  if (!fs::exists(files[0], ignored) && fs::exists(folder / "pytorch_model.bin", ignored)) {
-    fail(folder,
-         ": its weights are a Python pickle, which Reel does not read; download its "
-         "model.safetensors");
-  }
-  if (!fs::exists(files[0], ignored) &&
-      fs::exists(folder / "model.safetensors.index.json", ignored)) {
-    files.clear();
-    for (const fs::directory_entry& entry : fs::directory_iterator(folder, ignored)) {
-      if (entry.path().filename().string().starts_with("model-") &&
-          entry.path().extension() == ".safetensors")
-        files.push_back(entry);
-    }
-  }
   std::vector<nn::NamedTensor> tensors;
-  for (const fs::path& file : files)
+  for (const fs::path& file : weight_files(folder))
     std::ranges::move(nn::load_safetensors(file), std::back_inserter(tensors));
   return tensors;
 }
@@ -69,7 +52,7 @@ std::vector<nn::NamedTensor> as_ours(const std::vector<nn::NamedTensor>& stored,
 
 }  // namespace
 
-Recognizer load_hugging_face(const fs::path& folder, Device device) {
+Recognizer load_wav2vec2(const fs::path& folder, Device device) {
   RecognizerSettings settings{.features = {.waveform = true}};
   const Json config = read_json_file(folder / "config.json");
   naming_errors(folder / "config.json", [&] { read_config(config, settings); });

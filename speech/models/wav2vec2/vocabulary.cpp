@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <charconv>
 #include <reel/autograd/operations.hpp>
-#include <reel/speech/models/vocabulary.hpp>
+#include <reel/speech/models/wav2vec2/vocabulary.hpp>
 #include <reel/speech/text/strings.hpp>
 
 namespace reel::speech {

@@ -160,7 +160,7 @@ class Wav2Vec2 final : public AcousticModel {
 
   int64_t stride() const override { return stride_; }
   int64_t reach() const override { return reach_; }
-  nn::Linear& head() override { return head_; }
+  nn::Linear* last_layer() override { return &head_; }
 
   void visit(nn::Visitor& v) override {
     v("wav2vec2.feature_extractor.conv_layers", wave_layers_);

@@ -1,5 +1,6 @@
 #include <reel/autograd/autocast.hpp>
 #include <reel/autograd/operations.hpp>
+#include <reel/autograd/recompute.hpp>
 #include <reel/nn/init.hpp>
 #include <reel/speech/whisper.hpp>
 
@@ -73,7 +74,8 @@ Tensor WhisperEncoder::operator()(const Tensor& mels) const {
   if (mels.rank() != 3 || mels.size(1) != frames || mels.size(2) != bins)
     fail("Whisper: the features are ", mels.shape(), ", not [batch, ", frames, ", ", bins, "]");
   Tensor x = dropout(gelu(conv2(gelu(conv1(mels)))) + positions);
-  for (const WhisperLayer& layer : layers) x = layer(std::move(x));
+  for (const WhisperLayer& layer : layers)
+    x = recomputes ? checkpoint(std::cref(layer), x) : layer(std::move(x));
   return layer_norm(x);
 }
 
@@ -103,7 +105,8 @@ Tensor WhisperDecoder::operator()(const Tensor& tokens, const Tensor& encoded) c
          "]");
   const Tensor memory = Autocast::lowered(encoded);  // once, and not in each layer
   Tensor x = dropout(embed_tokens(tokens) + positions.slice(0, 0, tokens.size(1)));
-  for (const WhisperLayer& layer : layers) x = layer(std::move(x), memory);
+  for (const WhisperLayer& layer : layers)
+    x = recomputes ? checkpoint(std::cref(layer), x, memory) : layer(std::move(x), memory);
   return layer_norm(x);
 }
 

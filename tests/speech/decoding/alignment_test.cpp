@@ -182,8 +182,9 @@ TEST_CASE("Chinese has words, whose subtitles keep their punctuation and get no 
     CHECK(text_of(words) == plain);
     CHECK((words[0].text == "我们" && words[3].text == "北京"));
     CHECK(close(Values{words[3].start, words[3].end}, {0.6, 0.76}, 1e-9));
+    // Each stays for 2.6 / 17 s a character.
     CHECK(format_words({}, as_written(words, text, Normalization::standard), WordFormat::srt) ==
-          "1\n00:00:00,000 --> 00:00:00,760\n我们今天去北京，\n\n"
-          "2\n00:00:02,040 --> 00:00:02,680\n他说：「明天回来。」\n\n");
+          "1\n00:00:00,000 --> 00:00:01,224\n我们今天去北京，\n\n"
+          "2\n00:00:02,040 --> 00:00:03,569\n他说：「明天回来。」\n\n");
   }
 }

@@ -85,9 +85,8 @@ TEST_CASE("wav2vec2 folders of both layouts give the logits of transformers") {
   std::filesystem::rename(folder.path("other/model.safetensors"),
                           folder.path("other/pytorch_model.bin"));
   CHECK(throws([&] { Recognizer::load(folder.path("other")); }, "download its model.safetensors"));
-  replace_in(folder, "other/config.json", "\"wav2vec2\"", "\"whisper\"");
-  CHECK(throws([&] { Recognizer::load(folder.path("other")); },
-               "config.json: it is a whisper model"));
+  replace_in(folder, "other/config.json", "\"wav2vec2\"", "\"hubert\"");
+  CHECK(throws([&] { Recognizer::load(folder.path("other")); }, "it is a hubert model"));
 }
 
 TEST_CASE("a long recording is heard in windows, which join without a gap") {

@@ -105,14 +105,14 @@ TEST_CASE("a run that is killed again and again resumes to the same bits") {
 TEST_CASE("reel-asr trains a transducer, and gives it another head") {
   const Folder folder;
   const std::string train = folder.write("train.jsonl", tone_corpus(folder, "train", 100));
-  const std::string test = folder.write("test.jsonl", tone_corpus(folder, "test", 10));
-  // RNN-T must learn to count before it can write "aaaa", which takes eight times as many epochs.
-  const std::string without_runs =
-      folder.write("few.jsonl", std::regex_replace(read_file(test), std::regex(".*aaa.*\n"), ""));
+  const std::string test = folder.write("test.jsonl", tone_corpus(folder, "test", 20));
+  // To write "aa", RNN-T's encoder must learn to tell equal tones apart, which takes far longer.
+  const std::string without_runs = folder.write(
+      "few.jsonl", std::regex_replace(read_file(test), std::regex(".*(aa|éé|好好).*\n"), ""));
   const std::string tdt = folder.path("tdt");
   const std::string rnnt = folder.path("rnnt");
   REQUIRE(
-      reel_asr(folder, {"train", "--train", train, "--out", tdt, "--epochs", "40", "--head", "tdt"})
+      reel_asr(folder, {"train", "--train", train, "--out", tdt, "--epochs", "60", "--head", "tdt"})
           .status == 0);
   REQUIRE(reel_asr(folder, {"train", "--train", train, "--out", rnnt, "--epochs", "20", "--from",
                             tdt, "--head", "rnnt"})
@@ -175,10 +175,11 @@ TEST_CASE("reel-asr trains, evaluates and transcribes") {
 
   speak(folder, "new.wav", {2, 0, 0, 1, 2, 1}, 44100);
   CHECK(reel_asr(folder, {"transcribe", model, folder.path("new.wav")}).out == "好aaé好é\n");
-  const Run partly = reel_asr(folder, {"transcribe", model, train, folder.path("new.wav")});
+  const Run partly =
+      reel_asr(folder, {"transcribe", model, model + "/model.safetensors", folder.path("new.wav")});
   CHECK(partly.status == 1);
   CHECK(partly.out == folder.path("new.wav\t好aaé好é\n"));
-  CHECK(partly.says("train.jsonl: cannot read it as audio"));
+  CHECK(partly.says("model.safetensors: cannot read it as audio"));
 
   const auto timed = [](const Run& run) {
     return nlohmann::json::parse(run.out).at("words").at(0);

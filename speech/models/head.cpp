@@ -1,0 +1,62 @@
+#include <reel/autograd/operations.hpp>
+#include <reel/autograd/tape.hpp>
+#include <reel/speech/beam_search.hpp>
+#include <reel/speech/models/head.hpp>
+
+namespace reel::speech {
+namespace {
+
+int beam_of(const SearchOptions& options) {
+  return options.beam > 0 ? options.beam : (options.hotwords.empty() ? 1 : 8);
+}
+
+}  // namespace
+
+std::vector<Hearing> Head::search(const Encoded& batch, const Alphabet& alphabet,
+                                  const SearchOptions& options) const {
+  const Tensor logits = ctc_logits(batch.outputs).to(Device::cpu(), DType::float32);
+  const Tensor frames = tensor(batch.frames);
+  const int width = beam_of(options);
+  std::vector<Hearing> results;
+  for (const std::vector<int32_t>& labels :
+       width == 1
+           ? greedy_decode(logits, frames)
+           : BeamSearch(alphabet, {.width = width, .hotwords = options.hotwords})(logits, frames)) {
+    const int64_t n = std::ssize(results);
+    results.push_back({emissions_of(logits[n].slice(0, 0, batch.frames[n]), labels)});
+  }
+  return results;
+}
+
+void Head::check(const SearchOptions& options) const {
+  if (!options.language.empty())
+    fail("this model cannot be told the language; only a multilingual Whisper can");
+}
+
+Tensor Head::ctc_logits(const Tensor& /*outputs*/) const {
+  fail("this model has no CTC logits, which a language model needs");
+}
+
+std::vector<Hearing> search_transducer(const TransducerSearch& transducer, const Tensor& encoded,
+                                       const std::vector<int64_t>& frames, const Alphabet& alphabet,
+                                       const SearchOptions& options) {
+  const int width = beam_of(options);
+  std::vector<Hearing> results;
+  for (std::vector<Emission>& emissions :
+       width == 1 ? transducer.greedy(encoded, tensor(frames))
+                  : transducer.beam(encoded, tensor(frames), width, options.hotwords, &alphabet))
+    results.push_back({std::move(emissions)});
+  return results;
+}
+
+void carry_rows(Parameter& fresh, const Parameter& old, std::vector<int64_t> sources,
+                bool keeps_rest) {
+  for (int64_t i = std::ssize(sources); i < fresh.size(0); ++i)
+    sources.push_back(keeps_rest ? old.size(0) - fresh.size(0) + i : -1);
+  const NoGrad unrecorded;
+  const Tensor rows = tensor(sources, fresh.device());
+  fresh.assign(
+      where((fresh.rank() == 2 ? rows.unsqueeze(1) : rows) >= 0, old.value()[rows], fresh));
+}
+
+}  // namespace reel::speech

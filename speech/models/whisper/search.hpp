@@ -1,0 +1,14 @@
+#pragma once
+
+#include <reel/speech/models/whisper/tokens.hpp>
+#include <reel/speech/whisper.hpp>
+
+namespace reel::speech {
+
+/// Finds each clip's language, and writes its text greedily. Hotwords are given to the decoder as
+/// what was said before.
+std::vector<Hearing> search_whisper(const WhisperDecoder& decoder, const WhisperTokens& tokens,
+                                    const Encoded& batch, const Alphabet& alphabet,
+                                    const SearchOptions& options);
+
+}  // namespace reel::speech
