@@ -32,7 +32,7 @@ class Listener {
       const auto& [samples, time, result] = clips[n];
       const Loudness loudness(samples, rate_);
       const int64_t count = std::ssize(samples);
-      if (!found[n].has_derailed || count < int64_t{4} * rate_) {
+      if (!found[n].has_derailed || count <= shortest_retried * rate_) {
         add(found[n], time, *result, &loudness);
         continue;
       }

@@ -342,8 +342,8 @@ TEST_CASE("recordings share their working memory, and other threads go on meanwh
   other.join();
   CHECK(wrong == 0);
   constexpr int64_t largest = width * 8 * 4;
-  CHECK(memory_use(device()).live - before <=
-        2 * largest + largest / 64 + 4096);  // with a sum's parts
+  const int64_t partial_sums = largest / (on_cpu() ? 64 : 32);
+  CHECK(memory_use(device()).live - before <= 2 * largest + partial_sums + 4096);
 }
 
 TEST_CASE(

@@ -4,7 +4,7 @@
 
 It needs torch, transformers, librosa and soundfile, and for Whisper faster-whisper. The transcripts must be the same. On one
 batch, the loss and the length of each weight's gradient must agree. All are timed on the CPU in float32, with greedy search,
-one file at a time: Reel as a whole process, and the others without Python's imports and the loading of the model.
+one file at a time, from when the model has been loaded. For Reel, that is when it has printed the line of a silent file.
 """
 
 import json
@@ -61,17 +61,19 @@ def loss_of(files, texts):
         opening = tokenizer.convert_tokens_to_ids(["<|en|>", "<|transcribe|>", "<|notimestamps|>"])
         rows = [[*opening, *row, config.eos_token_id] for row in rows]
     labels = torch.nn.utils.rnn.pad_sequence(list(map(torch.tensor, rows)), True, -100 if is_whisper else config.pad_token_id)
-    inputs, config.ctc_loss_reduction = features_of(files), "sum"
+    inputs, model.config.ctc_loss_reduction = features_of(files), "sum"
     if config.model_type == "parakeet_tdt":
         inputs.update(decoder_input_ids=torch.nn.functional.pad(labels, (1, 0), value=config.blank_token_id), reduction="sum")
     return model(**inputs, labels=labels).loss * ((labels >= 0).sum() if is_whisper else 1)
 
 
 texts, theirs = timed(by_transformers)
-start = time.perf_counter()
-with subprocess.Popen([programs / "reel-asr", "transcribe", "--device", "cpu", name, *paths], stdout=subprocess.PIPE, text=True) as ours:
-    heard = [line.rstrip("\n").split("\t")[1] for line in ours.stdout]
-seconds = time.perf_counter() - start
+with tempfile.NamedTemporaryFile(suffix=".wav") as silent:
+    soundfile.write(silent.name, [0.0] * 1600, 16000)
+    command = [programs / "reel-asr", "transcribe", "--device", "cpu", name, silent.name, *paths]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as ours:
+        lines = [(line.rstrip("\n").split("\t")[1], time.perf_counter()) for line in ours.stdout]
+heard, seconds = [text for text, _ in lines[1:]], lines[-1][1] - lines[0][1]
 different = [(a, b) for a, b in zip(heard, texts, strict=True) if a != b]
 print(f"{len(paths) - len(different)} of {len(paths)} transcripts are the same", *different, sep="\n")
 print(f"Reel takes {seconds:.1f} s, and transformers {theirs:.1f} s", flush=True)

@@ -40,8 +40,10 @@ void run_stretch(call::Convolution piece, int axis, int64_t first, int64_t stop,
 void dispatch_in_pieces(const call::Convolution& call, int64_t most) {
   const Device device = call.x.device();
   const int64_t elements = std::max(call.x.numel(), call.y.numel());
-  if (elements <= most || call.y.numel() == call.y.size(-1))
-    return has_plan(device, call) ? dispatch(device, call::Convolution(call)) : run_composed(call);
+  if (elements <= most || call.y.numel() == call.y.size(-1)) {
+    const bool is_taken = refusal(device, call) == nullptr && has_plan(device, call);
+    return is_taken ? dispatch(device, call::Convolution(call)) : run_composed(call);
+  }
   // Slices of the first axis that has several positions are contiguous.
   int axis = 0;
   while (call.y.size(axis) == 1) ++axis;

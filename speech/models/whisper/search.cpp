@@ -1,12 +1,12 @@
 #include <cmath>
 #include <reel/autograd/operations.hpp>
-#include <reel/core/log.hpp>
 #include <reel/speech/models/whisper/generation.hpp>
 #include <reel/speech/models/whisper/search.hpp>
 
 namespace reel::speech {
 namespace {
 
+constexpr int64_t frames_a_second = 50;
 // Below this, a clip is taken to go on in the language of the one before.
 constexpr double sure_language = 0.8;
 
@@ -17,7 +17,7 @@ struct Line {
   double remark = 0;     // that of beginning with what is suppressed, such as [ or ♪
   double language_probability = 1;
   std::vector<Emission> emissions{};
-  double log_probability = 0;
+  double log_probability = 0, steps = 0;
   bool has_ended = false, has_derailed = false;
 
   // A loop is a run of tokens three times or more, in 24 tokens or more. The first time is kept.
@@ -34,10 +34,15 @@ struct Line {
     }
   }
 
-  double mean_log_probability() const {
-    return log_probability / static_cast<double>(emissions.size() + 1);
+  // The first rule is the original's. Music gets past it, but then the decoder either wants to
+  // write a remark, or knows neither the language nor the words.
+  bool is_invented(bool may_retry) const {
+    const double mean = log_probability / steps;
+    if (no_speech > 0.6 && mean < -1) return true;
+    if (remark > 0.5 && (no_speech > 0.5 || mean < -1)) return true;
+    return no_speech > 0.1 && language_probability < 0.65 &&
+           (has_derailed ? !may_retry : mean < -1.2);
   }
-  bool is_invented() const { return no_speech > 0.6 && mean_log_probability() < -1; }
 };
 
 class Search {
@@ -99,11 +104,9 @@ class Search {
 
   Hearing hearing(int64_t n) {
     Line& line = lines_[n];
-    if (getenv("WDEBUG"))
-      logging::warn("ns ", line.no_speech, " remark ", line.remark, " lang ", line.language, " ",
-                    line.language_probability, " lp ", line.mean_log_probability(), " n ",
-                    line.emissions.size(), " loop ", line.has_derailed);
-    if (line.emissions.empty() || line.is_invented()) return {};
+    if (line.emissions.empty() ||
+        line.is_invented(batch_.frames[n] > frames_a_second * shortest_retried))
+      return {};
     // The call that gave the end tells where the last token stops.
     const int64_t count = std::ssize(line.emissions);
     std::vector<int64_t> starts =
@@ -135,6 +138,7 @@ class Search {
       if (line.has_ended) continue;
       if (std::isnan(scores[n])) fail("Whisper: the logits are not numbers");
       line.log_probability += scores[n];
+      ++line.steps;
       line.has_ended = chosen[n] == tokens_.end;
       if (line.has_ended) continue;
       line.emissions.push_back(
