@@ -11,7 +11,7 @@ constexpr size_t nearby = 8;  // tasks
 struct Value {
   size_t writers = 0, last_use = 0;
   int64_t version = 0;
-  bool is_table = false;  // it comes from no floating tensor, as positions and masks do
+  bool is_table = false;  // it comes from no floating or random tensor, as positions and masks do
 };
 using Values = std::unordered_map<const Buffer*, Value>;
 
@@ -79,7 +79,7 @@ void drop_repeats(Tasks& tasks, const std::vector<Array>& results) {
   for (size_t i = 0; i < tasks.size(); ++i) {
     Task& task = *tasks[i];
     const std::vector<Use> uses = task.uses();
-    bool is_table = !task.live;
+    bool is_table = !task.live && task.as<call::Random>() == nullptr;
     for (const auto& [x, reads, writes] : uses) {
       if (const auto same = same_as.find(x->shared_buffer()); same != same_as.end())
         *x = x->in_buffer(same->second, x->dtype());

@@ -142,3 +142,24 @@ TEST_CASE("a joiner's gradients are within 1e-5 of float64's at 3,000 frames and
     check_close(p.results(p.inputs, DType::float32), p.results(p.inputs, DType::float64), 1e-5);
   }
 }
+
+TEST_CASE("a compiled joiner keeps no dropout mask from the forward for the backward") {
+  const int64_t frames = on_cpu() ? 1024 : 16384;  // six pieces
+  const auto working_bytes = [&](double dropout) {
+    const auto noise = [](const Shape& shape) { return randn(shape, {.device = device()}); };
+    auto step = compile([&](const Tensor& encoded, const Tensor& predicted, const Tensor& weight,
+                            const Tensor& targets) {
+      const Autocast precision(DType::float16);
+      Tape tape;
+      const Tensor x = tape.watch(encoded);
+      return tape.backward(transducer_from_joiner(x, predicted, weight, {}, targets,
+                                                  integers({frames}), integers({95}),
+                                                  {.dropout = dropout}))[x];
+    });
+    step(noise({1, frames, 256}), noise({1, 96, 256}), noise({4, 256}),
+         randint(1, 4, {1, 95}, device()));
+    return step.statistics().working_bytes;
+  };
+  const int64_t all_masks = frames * 96 * 256;
+  CHECK(working_bytes(0.1) - working_bytes(0) < all_masks / 2);
+}
