@@ -204,3 +204,27 @@ TEST_CASE("a transducer's gradient is within 1e-6 of float64's at 3,000 frames a
     CHECK(error < 1e-6);
   }
 }
+
+// With equal logits, each of the C(T + U - 1, U) paths has T + U steps of 1 / classes. All end with
+// the last cell's blank, which lies past 2^31.
+TEST_CASE("a lattice of over 2^31 logits" * doctest::test_suite("long")) {
+  constexpr int64_t frames = 600, labels = 450, classes = 8192;
+  const double expected = (frames + labels) * std::log(classes) - std::lgamma(frames + labels) +
+                          std::lgamma(labels + 1) + std::lgamma(frames);
+  const Tensor targets = ones({1, labels}, {DType::int64, device()});
+  const auto none = [](const Shape& shape, DType type = DType::float32) {
+    return zeros(shape, {type, device()});
+  };
+  const TransducerOptions options{.reduction = Reduction::sum};
+  CHECK(close(
+      transducer_from_joiner(none({1, frames, 8}), none({1, labels + 1, 8}), none({classes, 8}), {},
+                             targets, integers({frames}), integers({labels}), options),
+      {expected}, 1e-6));
+  if (on_cpu()) return;  // the rest takes 13 GB
+  Tape tape;
+  const Tensor logits = tape.watch(none({1, frames, labels + 1, classes}, DType::bfloat16));
+  const Tensor loss = transducer(logits, targets, integers({frames}), integers({labels}), options);
+  CHECK(close(loss, {expected}, 1e-6));
+  CHECK(close(tape.backward(loss)[logits][0][frames - 1][labels].slice(0, 0, 2),
+              {-1, 1.0 / classes}, 1e-3));
+}

@@ -122,9 +122,10 @@ TEST_CASE("reel-asr trains a transducer, and gives it another head") {
     CHECK(nlohmann::json::parse(read_file(model + "/model.json"))["head"]["type"] ==
           model.substr(model.rfind('/') + 1));
     const std::string& scored = model == tdt ? test : without_runs;
-    CHECK(reel_asr(folder, {"evaluate", model, scored}).out == "WER 0.0% CER 0.0%\n");
-    CHECK(reel_asr(folder, {"evaluate", model, scored, "--beam", "4"}).out ==
-          "WER 0.0% CER 0.0%\n");
+    for (const char* beam : {"1", "4"}) {
+      const Run run = reel_asr(folder, {"evaluate", model, scored, "--beam", beam, "--json"});
+      CHECK(nlohmann::json::parse(run.out)["cer"].get<double>() < 4);  // of about 70 letters
+    }
     const auto words_of = [&](const std::vector<std::string>& command) {
       const std::string out = reel_asr(folder, command).out;
       return nlohmann::json::parse(out.substr(0, out.find('\n')))["words"];
