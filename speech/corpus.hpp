@@ -19,6 +19,7 @@ using Corpus = std::vector<Utterance>;
 struct CorpusOptions {
   std::string text_column{};  // the name of the transcripts' column or field, or its number from 1
   std::string encoding{};  // of files that are not Unicode, by any of ICU's names: "windows-1251"
+  bool needs_text = true;  // without it, transcripts may be missing, and may not be read
 };
 
 /// Reads a manifest or a folder, and recognises its format: JSON Lines, CSV or TSV, LJSpeech,

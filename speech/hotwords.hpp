@@ -24,9 +24,12 @@ class REEL_API Hotwords {
     int32_t node = 1;
     double earned = 0;  // by phrases that are finished
     double pending = 0;
+    bool is_whole = false;  // what is pending is a phrase, unless its last word goes on
 
     /// To add to a log-probability.
     double score() const { return earned + pending; }
+    /// What it loses if the text ends here.
+    double unearned() const { return is_whole ? 0 : pending; }
   };
   Match after(Match match, std::string_view text) const;
 

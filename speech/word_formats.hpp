@@ -14,7 +14,7 @@ enum class WordFormat {
          // and confidence
   srt,   // subtitles
   vtt,   // the same as WebVTT
-  textgrid,  // for Praat, with one tier of words
+  textgrid,  // for Praat, with one tier of words, up to the audio's `duration` if it has one
 };
 
 /// Throws for another name.

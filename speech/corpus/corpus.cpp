@@ -122,7 +122,7 @@ std::vector<AudioSource> find_recordings(const fs::path& path, const CorpusOptio
     const auto is_audio = [](const fs::path& file) { return has_audio_extension(file.string()); };
     for (const fs::path& file : list_files(path, 64, is_audio)) found.push_back({file});
   } else if (is_file(path) && (is_list(path) || is_kaldi_list(path))) {
-    for (Utterance& utterance : read_corpus(path, options))
+    for (Utterance& utterance : read_corpus(path, {options.text_column, options.encoding, false}))
       found.push_back(std::move(utterance.audio));
   } else if (extension == ".txt" || extension == ".lst" || extension == ".list" ||
              extension == ".m3u") {

@@ -102,6 +102,10 @@ Corpus read_kaldi(const fs::path& folder, const CorpusOptions& options) {
   const bool segmented = is_file(folder / "segments");
   if (segmented) sources = read_segments(folder / "segments", options, sources);
   Corpus corpus;
+  if (!options.needs_text) {
+    for (const auto& [name, each] : sources) corpus.push_back({each.source, "", name});
+    return corpus;
+  }
   for_each_entry(folder / "text", options,
                  [&](const std::string& name, std::string_view text, const std::string& origin) {
                    const auto source = sources.extract(name);

@@ -20,7 +20,9 @@ bool is_clue(const Value& value) {
 }  // namespace
 
 Listing::Listing(const std::filesystem::path& path, const CorpusOptions& options)
-    : finder_(path.parent_path()), text_column_(ascii_lower(trimmed(options.text_column))) {}
+    : finder_(path.parent_path()),
+      text_column_(ascii_lower(trimmed(options.text_column))),
+      needs_text_(options.needs_text) {}
 
 const Field& Listing::field(const std::string& name) {
   const auto [place, fresh] = fields_.try_emplace(name);
@@ -34,18 +36,21 @@ const Field& Listing::field(const std::string& name) {
 }
 
 void Listing::add(const Row& row, const std::string& origin) {
-  const Value *audio = row.find(Field::audio), *text = row.find(Field::text);
+  const Value *audio = row.find(Field::audio),
+              *text = needs_text_ ? row.find(Field::text) : nullptr;
   if (audio == nullptr) fail("there is no \"audio_filepath\"");
-  if (text == nullptr && !text_column_.empty()) fail("there is no \"", text_column_, "\"");
-  if (text == nullptr) fail("there is no \"text\"; name its field with --text-column");
+  if (text == nullptr && needs_text_ && !text_column_.empty())
+    fail("there is no \"", text_column_, "\"");
+  if (text == nullptr && needs_text_)
+    fail("there is no \"text\"; name its field with --text-column");
   for (const Value* value : {audio, text}) {
-    if (!value->is_string)
+    if (value != nullptr && !value->is_string)
       fail(value->name(), " must be a string, not ", value->text.substr(0, 40));
   }
   Utterance& utterance = corpus_.emplace_back();
   utterance.origin = origin;
   utterance.audio.path = finder_(audio->text);
-  utterance.text = normalize_text(text->text, Normalization::none);
+  if (text != nullptr) utterance.text = normalize_text(text->text, Normalization::none);
   row.set_times(utterance.audio);
   if (const Value* channel = row.find(Field::channel)) set_channel(*channel);
   check_repeat(row);

@@ -16,7 +16,8 @@ class Listing {
   /// As `Field::named`, but the text is what the options choose. It lasts as long as the listing.
   const Field& field(const std::string& name);
 
-  /// The row must have audio and text.
+  bool needs_text() const { return needs_text_; }
+  /// The row must have audio, and text if that is needed.
   void add(const Row& row, const std::string& origin);
   Corpus finish() &&;
 
@@ -27,6 +28,7 @@ class Listing {
 
   AudioFinder finder_;
   std::string text_column_;
+  bool needs_text_;
   std::map<std::string, Field> fields_;
   Corpus corpus_;
   std::vector<size_t> numbered_;  // the utterances whose channel may count from 0 or from 1

@@ -88,8 +88,10 @@ class Table {
   }
 
   bool is_header(const TableRow& row) {
-    return row.cells.size() > 1 && names(row, Field::audio) &&
-           (!choice_.empty() || names(row, Field::text)) &&
+    const bool has_text = row.cells.size() > 1 && (!choice_.empty() || names(row, Field::text));
+    const bool is_cut =
+        row.cells.size() > 1 || row.cells[0].find_first_of(delimiters) == std::string::npos;
+    return names(row, Field::audio) && (has_text || (is_cut && !listing_.needs_text())) &&
            std::ranges::none_of(row.cells, has_audio_extension);
   }
 
@@ -104,7 +106,7 @@ class Table {
     for (const std::string& name : header.cells) fields_.push_back(listing_.field(name));
     if (chosen_ && *chosen_ < fields_.size())
       fields_[*chosen_] = {fields_[*chosen_].name, Field::text};
-    if (std::ranges::count(fields_, Field::text, &Field::kind) == 0)
+    if (listing_.needs_text() && std::ranges::count(fields_, Field::text, &Field::kind) == 0)
       fail("there is no column \"", choice_, "\"");
     const auto has = [&](const char* name) {
       return std::ranges::count(header.cells, name, ascii_lower) > 0;
@@ -158,7 +160,7 @@ class Table {
     const std::string origin = origin_of(cells);
     if (!lists_audio(row)) return logging::warn(origin, ": the row names no recording; skipped");
     check_width(cells);
-    if (row.all(Field::text).empty()) fail("it has no field for the text");
+    if (listing_.needs_text() && row.all(Field::text).empty()) fail("it has no field for the text");
     if (!has_header_) check_unnamed(row);
     if (cells.may_hide_rows)
       logging::warn(origin,

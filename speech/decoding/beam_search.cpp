@@ -106,7 +106,7 @@ class BeamSearch::Search {
     for (Prefix prefix : beam_) {
       const bool whole = end_word(prefix);
       const double score =
-          prefix.score() - prefix.hotwords.pending +
+          prefix.score() - prefix.hotwords.unearned() +
           (end != LanguageModel::none ? options_.lm_weight * score_of(prefix, end) : 0);
       if (std::pair(whole, score) > best)
         std::tie(best, at) = std::pair(std::pair(whole, score), prefix.trail);

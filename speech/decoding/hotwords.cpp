@@ -36,6 +36,8 @@ Hotwords::Match Hotwords::after(Match match, std::string_view text) const {
   if (empty()) return match;
   char before = 0;
   for (const char byte : ascii_lower(text)) {
+    const bool is_letter = (byte >= 'a' && byte <= 'z') || (byte >= '0' && byte <= '9');
+    if (match.is_whole && !is_letter) match.earned += std::exchange(match.pending, 0);
     if (!nodes_[match.node].next.contains(byte)) {
       const bool begins_another = before == ' ' && nodes_[1].next.contains(byte);
       match = {begins_another ? 1 : 0, match.earned};
@@ -45,7 +47,7 @@ Hotwords::Match Hotwords::after(Match match, std::string_view text) const {
     if (next == nodes_[match.node].next.end()) continue;
     match.node = next->second;
     match.pending += nodes_[match.node].gain;
-    if (nodes_[match.node].ends_phrase) match.earned += std::exchange(match.pending, 0);
+    match.is_whole = nodes_[match.node].ends_phrase;
   }
   return match;
 }

@@ -3,6 +3,7 @@
 #include <unicode/uchar.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <reel/speech/decoding/segmentation.hpp>
 #include <reel/speech/decoding/subtitles.hpp>
@@ -41,8 +42,11 @@ double cut_cost(const Word& word, const Word& next) {
     return last != std::u32string::npos &&
            u_hasBinaryProperty(static_cast<UChar32>(points[last]), property) != 0;
   };
-  const bool is_title = points.size() <= 4 && points.ends_with('.') &&
-                        u_isupper(static_cast<UChar32>(points[0])) != 0;
+  constexpr std::array titles{"Mr.", "Mrs.", "Ms.", "Dr.", "Prof.", "St.",
+                              "Sr.", "Sra.", "Hr.", "Fr.", "Mme."};
+  const bool is_initial =
+      points.size() == 2 && points[1] == '.' && u_isupper(static_cast<UChar32>(points[0])) != 0;
+  const bool is_title = is_initial || std::ranges::count(titles, word.text) > 0;
   if (has(UCHAR_S_TERM) && !is_title) return 0;
   if (has(UCHAR_TERMINAL_PUNCTUATION) && !is_title) return 3;
   return 12 - 15 * std::clamp(next.start - word.end, 0.0, 0.6);

@@ -2,11 +2,14 @@
 #include <reel/autograd/autocast.hpp>
 #include <reel/autograd/operations.hpp>
 #include <reel/autograd/tape.hpp>
+#include <reel/core/log.hpp>
+#include <reel/core/printable.hpp>
 #include <reel/speech/decoding/long_audio.hpp>
 #include <reel/speech/decoding/loudness.hpp>
 #include <reel/speech/decoding/segmentation.hpp>
 #include <reel/speech/models/family.hpp>
 #include <reel/speech/transcriber.hpp>
+#include <reel/training/progress.hpp>
 
 namespace reel::speech {
 namespace {
@@ -15,6 +18,7 @@ struct Clip {
   std::vector<float> samples;
   double time;
   Transcription* result;  // of its recording
+  std::string name;
 };
 
 // Turns clips into text, which it adds to their results in order.
@@ -29,18 +33,25 @@ class Listener {
     if (clips.empty()) return;
     const std::vector<Hearing> found = search(clips);
     for (size_t n = 0; n < clips.size(); ++n) {
-      const auto& [samples, time, result] = clips[n];
+      const auto& [samples, time, result, name] = clips[n];
       const Loudness loudness(samples, rate_);
       const int64_t count = std::ssize(samples);
       if (!found[n].has_derailed || count <= shortest_retried * rate_) {
+        if (found[n].was_dropped || found[n].has_derailed) {
+          logging::info(printable(name), ": from ", training::fixed_text(time, 1), " to ",
+                        training::fixed_text(time + static_cast<double>(count) / rate_, 1),
+                        found[n].was_dropped ? " s, the model hears no speech that it can make out"
+                                             : " s, the model repeats itself, and is cut short");
+        }
         add(found[n], time, *result, &loudness);
         continue;
       }
       const int64_t cut = loudness.quietest(count / 3, 2 * count / 3, frame_samples(recognizer_));
-      hear({{{samples.begin(), samples.begin() + cut}, time, result},
+      hear({{{samples.begin(), samples.begin() + cut}, time, result, name},
             {{samples.begin() + cut, samples.end()},
              time + static_cast<double>(cut) / rate_,
-             result}});
+             result,
+             name}});
     }
   }
 
@@ -142,7 +153,7 @@ class Transcriber::State {
     try {
       if (!clips_) clips_ = std::make_unique<Clips>(recognizer_, recordings_[read_]);
       const double time = clips_->time();
-      batch.push_back({clips_->next(), time, &open_.back().result});
+      batch.push_back({clips_->next(), time, &open_.back().result, recordings_[read_].path});
     } catch (const std::exception&) {
       open_.back().failure = std::current_exception();
     }
@@ -206,7 +217,8 @@ void transcribe_live(const Recognizer& recognizer, LiveAudio& audio,
     Transcription heard{.language = language};
     listener.hear({{{samples.begin(), samples.begin() + count},
                     static_cast<double>(taken) / static_cast<double>(rate),
-                    &heard}});
+                    &heard,
+                    "live input"}});
     language = heard.language;
     if (!heard.text.empty()) take(heard);
     samples.erase(samples.begin(), samples.begin() + count);

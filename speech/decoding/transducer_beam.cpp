@@ -61,7 +61,7 @@ class Beam {
     std::vector<Hypothesis> best;
     for (const auto& [hash, each] : std::exchange(by_labels_, {})) best.push_back(each);
     std::ranges::stable_sort(best, std::ranges::greater(), [&](const Hypothesis& each) {
-      return each.rank() - (is_end ? each.hotwords.pending : 0);
+      return each.rank() - (is_end ? each.hotwords.unearned() : 0);
     });
     best.resize(std::min<size_t>(best.size(), width));
     for (Hypothesis& each : best) {

@@ -54,7 +54,7 @@ std::string as_subtitles(const std::vector<Word>& words, bool is_for_web) {
 }
 
 // Praat's intervals cover all the time, and none may be empty.
-std::string as_textgrid(const std::vector<Word>& words) {
+std::string as_textgrid(const std::vector<Word>& words, double seconds) {
   std::string intervals;
   int count = 0;
   int64_t done = 0;  // milliseconds
@@ -72,7 +72,8 @@ std::string as_textgrid(const std::vector<Word>& words) {
     if (const int64_t start = std::llround(word.start * 1000); start > done) add(start, "");
     add(std::max<int64_t>(std::llround(word.end * 1000), done + 1), word.text);
   }
-  if (count == 0) add(1, "");
+  if (const int64_t end = std::max<int64_t>(std::llround(seconds * 1000), 1); end > done)
+    add(end, "");
   return message("File type = \"ooTextFile\"\nObject class = \"TextGrid\"\n\nxmin = 0\nxmax = ",
                  time_text(done),
                  "\ntiers? <exists>\nsize = 1\nitem []:\n    item [1]:\n        class = "
@@ -119,7 +120,8 @@ WordFormat parse_word_format(std::string_view name) {
 std::string format_words(const AudioSource& audio, const std::vector<Word>& words,
                          WordFormat format, const std::string& language) {
   if (format == WordFormat::json) return as_json(audio, words, language);
-  if (format == WordFormat::textgrid) return as_textgrid(words);
+  if (format == WordFormat::textgrid)
+    return as_textgrid(words, audio.offset + audio.duration.value_or(0));
   if (format == WordFormat::srt || format == WordFormat::vtt)
     return as_subtitles(words, format == WordFormat::vtt);
   std::string name = ctm_field(audio.name.empty() ? audio.path.stem().string() : audio.name);

@@ -93,11 +93,12 @@ class Repository {
   // The revision is pointed at the commit last, so an interrupted update leaves the old one in use.
   fs::path update() {
     commit_ = latest_commit();
+    for (const char* file : small_files)
+      fetch(file);  // first, so that a snapshot with weights is whole
     if (!has_weights([&](const std::string& file) { return fetch(file); }))
       fail("the hub has no safetensors weights for it, and Reel reads no others");
-    for (const char* file : small_files) fetch(file);
     if (commit_ != revision_ && word_in(folder_ / "refs" / revision_) != commit_) {
-      make_folder(folder_ / "refs");
+      make_folder((folder_ / "refs" / revision_).parent_path());
       write_file(folder_ / "refs" / revision_, commit_);
     }
     return snapshot();
@@ -106,7 +107,9 @@ class Repository {
  private:
   fs::path snapshot() const { return folder_ / "snapshots" / commit_; }
   std::string path_of(const std::string& revision, const std::string& file) const {
-    return message("/", name_, "/resolve/", revision, "/", file);
+    std::string path = message("/", name_, "/resolve/");
+    for (const char each : revision) path += each == '/' ? "%2F" : std::string(1, each);
+    return path + "/" + file;
   }
 
   std::string latest_commit() const {

@@ -44,7 +44,9 @@ void add_tokens(PublishedSettings& settings, const std::vector<std::string>& tok
   for (const Json& added : tokenizer["added_tokens"]) {
     if (!are_special) vocabulary[value_or<std::string>(added, "content", "")] = added["id"];
   }
-  int id = value_or(config, "vocab_size", 0);
+  const int first = value_or(config, "vocab_size", 0);
+  Json listed = file_of(settings, "tokenizer_config.json");
+  int id = first;
   for (const std::string& token : tokens) {
     if (are_special) {
       tokenizer["added_tokens"].push_back({{"id", id},
@@ -54,10 +56,23 @@ void add_tokens(PublishedSettings& settings, const std::vector<std::string>& tok
                                            {"rstrip", false},
                                            {"normalized", false},
                                            {"special", true}});
+      if (listed.value("added_tokens_decoder", Json()).is_object()) {
+        listed["added_tokens_decoder"][message(id)] = tokenizer["added_tokens"].back();
+        listed["added_tokens_decoder"][message(id)].erase("id");
+        settings.files["tokenizer_config.json"] = json_text(listed, 2);
+      }
     } else {
       vocabulary[token] = id;
     }
     config["vocab_size"] = ++id;
+  }
+  // For TDT, `transformers` suppresses the durations, which come after the tokens.
+  Json generation = file_of(settings, "generation_config.json");
+  std::vector<int> suppressed = value_or(generation, "suppress_tokens", std::vector<int>());
+  for (int& each : suppressed) each += each >= first ? id - first : 0;
+  if (!suppressed.empty()) {
+    generation["suppress_tokens"] = suppressed;
+    settings.files["generation_config.json"] = json_text(generation, 2);
   }
   settings.files["config.json"] = json_text(config, 2);
   settings.files["tokenizer.json"] = json_text(tokenizer);

@@ -7,7 +7,7 @@
 namespace reel::speech {
 
 std::filesystem::path find_model(const std::filesystem::path& name) {
-  const std::regex form(R"((\w[\w.-]*/\w[\w.-]*)(?:@(\w[\w.-]*))?)");
+  const std::regex form(R"((\w[\w.-]*/\w[\w.-]*)(?:@(\w[\w.-]*(?:/\w[\w.-]*)*))?)");
   const std::string text = name;
   std::smatch parts;
   std::error_code ignored;

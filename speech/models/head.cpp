@@ -1,5 +1,6 @@
 #include <reel/autograd/operations.hpp>
 #include <reel/autograd/tape.hpp>
+#include <reel/core/log.hpp>
 #include <reel/speech/beam_search.hpp>
 #include <reel/speech/models/head.hpp>
 
@@ -28,9 +29,10 @@ std::vector<Hearing> Head::search(const Encoded& batch, const Alphabet& alphabet
   return results;
 }
 
-void Head::check(const SearchOptions& options) const {
+void Head::check(const SearchOptions& options, const Alphabet& /*alphabet*/) const {
   if (!options.language.empty())
-    fail("this model cannot be told the language; only a multilingual Whisper can");
+    logging::warn(
+        "the language does not change what this model hears; only Whisper can be told it");
 }
 
 Tensor Head::ctc_logits(const Tensor& /*outputs*/) const {

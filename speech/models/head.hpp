@@ -13,6 +13,8 @@ struct Hearing {
   std::vector<Emission> emissions{};
   /// It began to repeat itself, or ran out of room. A shorter clip may do better.
   bool has_derailed = false;
+  /// It wrote text, but that was taken to be invented.
+  bool was_dropped = false;
 };
 
 /// A batch for a search.
@@ -36,8 +38,8 @@ class Head {
   /// By default that of CTC.
   virtual std::vector<Hearing> search(const Encoded& batch, const Alphabet& alphabet,
                                       const SearchOptions& options) const;
-  /// Throws for options that it cannot follow. By default, that is a language.
-  virtual void check(const SearchOptions& options) const;
+  /// Throws for options that it cannot follow. By default it only warns of a language.
+  virtual void check(const SearchOptions& options, const Alphabet& alphabet) const;
 
   virtual bool has_ctc() const { return true; }
   /// [..., classes], with the blank first.

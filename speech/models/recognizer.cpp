@@ -6,6 +6,7 @@
 #include <reel/speech/models/family.hpp>
 #include <reel/speech/models/own_head.hpp>
 #include <reel/speech/models/padded_frames.hpp>
+#include <reel/speech/text/strings.hpp>
 #include <reel/speech/tokenizer.hpp>
 
 namespace reel::speech {
@@ -91,7 +92,8 @@ void Recognizer::visit(nn::Visitor& v) {
 
 void Recognizer::set_search(SearchOptions options) {
   if (options.beam < 0) fail("the beam's width is ", options.beam);
-  head_->check(options);
+  options.language = options.language == "und" ? "" : bare_language(options.language);
+  head_->check(options, alphabet_);
   search_ = std::move(options);
 }
 

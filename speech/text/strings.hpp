@@ -14,6 +14,8 @@ std::string as_utf8(std::string_view bytes);
 /// Each `from` in the text becomes `to`.
 std::string replaced(std::string_view text, std::string_view from, std::string_view to);
 std::string_view trimmed(std::string_view text);
+/// "zh" for "zh-TW" or "ZH".
+std::string bare_language(std::string_view code);
 std::string ascii_lower(std::string_view text);
 
 }  // namespace reel::speech

@@ -92,6 +92,10 @@ std::string replaced(std::string_view text, std::string_view from, std::string_v
   return result.append(text);
 }
 
+std::string bare_language(std::string_view code) {
+  return ascii_lower(code.substr(0, code.find_first_of("-_")));
+}
+
 std::string as_utf8(std::string_view bytes) {
   std::string text;
   return icu::UnicodeString::fromUTF8(bytes).toUTF8String(text);

@@ -5,6 +5,7 @@
 #include <reel/core/printable.hpp>
 #include <reel/nn/lora.hpp>
 #include <reel/speech/models/family.hpp>
+#include <reel/speech/text/strings.hpp>
 #include <reel/speech/train/fine_tuning.hpp>
 #include <reel/speech/transcriber.hpp>
 
@@ -69,7 +70,9 @@ void fit_language(Recognizer& recognizer, const Survey& survey, const std::strin
                   "'. If it is not, name it with --language.");
   });
   heard = group.broadcast(heard);
-  recognizer.learn_language(is_given ? given.substr(0, given.find_first_of("-_")) : heard, heard);
+  const std::string code = is_given ? bare_language(given) : heard;
+  recognizer.learn_language(code, heard);
+  recognizer.set_search({.language = code});
 }
 
 // wav2vec2 reads the weight of its keys itself, so an adapter there would learn nothing.
@@ -92,6 +95,8 @@ bool adapt(Recognizer& recognizer, const Survey& survey, Recipe& recipe,
   if (is_published && new_share > 0) recipe.note_new_classes();
   if (options.head) recognizer.set_head(*options.head);
   if (recognizer.head().has_languages()) fit_language(recognizer, survey, options.language, group);
+  if (!recognizer.has_logits() && !recognizer.head().has_languages())
+    recognizer.set_search({.language = options.language});
   if (options.lora > 0) add_adapters(recognizer, options.lora);
   if (!is_published || new_share > 0) {
     for (Parameter& weight : recognizer.head().class_weights(recognizer.model()))

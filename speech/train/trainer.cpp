@@ -52,6 +52,13 @@ Normalization normalization_for(const Corpus& train, const TrainOptions& options
           ? *options.normalization
           : Normalization(start != nullptr ? form_for(*start, texts) : Normalization::standard);
   const std::string& language = options.language.empty() ? asked.language : options.language;
+  if (start != nullptr && start->head().has_languages() && !language.empty()) {
+    // Whisper may learn a language of which ICU has not heard, and only these have rules of their
+    // own.
+    const std::string code = bare_language(language);
+    return {asked.form,
+            code == "tr" || code == "az" || code == "lt" || code == "el" ? code : "und"};
+  }
   if (!language.empty()) return {asked.form, language};
   return {asked.form,
           language_of(texts, start != nullptr ? start->settings().normalization.language : "")};

@@ -7,7 +7,8 @@
 #include <reel/core/files.hpp>
 #include <reel/core/log.hpp>
 #include <reel/core/runtime/host_memory.hpp>
-#include <reel/speech/models/head.hpp>
+#include <reel/speech/decoding/segmentation.hpp>
+#include <reel/speech/models/family.hpp>
 #include <reel/speech/models/padded_frames.hpp>
 #include <reel/speech/train/training_set.hpp>
 #include <reel/training/batching.hpp>
@@ -179,7 +180,13 @@ std::vector<int32_t> TrainingSet::labels_of(const Sample& sample) const {
   std::string text;
   for (const int64_t i : sample) {
     const std::string& part = items_[i].utterance.text;
-    text += text.empty() || part.empty() ? part : separator_ + part;
+    if (text.empty() || part.empty()) {
+      text += part;
+    } else if (published(recognizer_.settings()) != nullptr) {  // which can always write a space
+      text += (is_spaceless(code_points(part)[0]) ? "" : " ") + part;
+    } else {
+      text += separator_ + part;
+    }
   }
   return recognizer_.alphabet().encode(text);
 }

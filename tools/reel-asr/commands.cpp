@@ -135,7 +135,8 @@ int train(const Arguments& arguments) {
     (options.head ? *options.head : options.head.emplace()).type = arguments.head;
   if (arguments.epochs > 0) options.epochs = arguments.epochs;
   if (arguments.pieces > 0) options.pieces = arguments.pieces;
-  if (!arguments.normalization.empty()) options.normalization = form_of(arguments);
+  if (!arguments.normalization.empty())
+    options.normalization = parse_normalization(arguments.normalization);
   if (!arguments.language.empty()) options.language = arguments.language;
   options.device = set_up(arguments);
   options.seed = arguments.seed;

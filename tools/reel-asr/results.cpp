@@ -97,7 +97,11 @@ void Results::add(const std::string& origin, const AudioSource& audio,
 
 void Results::write(const Recording& recording, Words words) const {
   std::ranges::stable_sort(words, {}, &Word::start);
-  const std::string text = format_words(recording.audio, words, format_, recording.language);
+  AudioSource audio = recording.audio;
+  if (std::error_code ignored;
+      format_ == WordFormat::textgrid && fs::is_regular_file(audio.path, ignored))
+    audio.duration = AudioReader(audio).seconds();
+  const std::string text = format_words(audio, words, format_, recording.language);
   if (folder_.empty()) return print(text);
   const std::string stem = fs::path(recording.audio.name).filename();
   const std::string extension = format_ == WordFormat::text

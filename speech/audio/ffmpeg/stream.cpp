@@ -82,7 +82,7 @@ class Stream final : public LiveCodec {
   }
 
   Raw read_wav_header() {
-    if (!has_at(0, "RIFF") || !has_at(8, "WAVE")) return {};
+    if ((!has_at(0, "RIFF") && !has_at(0, "RF64")) || !has_at(8, "WAVE")) return {};
     Raw raw;
     int64_t at = 12;
     for (; !has_at(at, "data"); at += 8 + (number_at(at + 4, 4) + 1) / 2 * 2) {

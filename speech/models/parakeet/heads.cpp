@@ -1,6 +1,5 @@
 #include <reel/autograd/operations.hpp>
 #include <reel/autograd/tape.hpp>
-#include <reel/core/log.hpp>
 #include <reel/losses/ctc.hpp>
 #include <reel/nn/recurrent.hpp>
 #include <reel/nn/spatial.hpp>
@@ -100,11 +99,6 @@ class TdtHead final : public Head, TransducerSearch {
                               const SearchOptions& chosen) const override {
     return search_transducer(*this, encoder_projector_(batch.outputs), batch.frames, alphabet,
                              chosen);
-  }
-  // It is not told the language, but it does hear several.
-  void check(const SearchOptions& chosen) const override {
-    if (!chosen.language.empty())
-      logging::warn("this model finds the language by itself, and cannot be told it");
   }
   bool has_ctc() const override { return false; }
   int64_t most_labels(int64_t frames) const override { return 4 * frames; }

@@ -97,7 +97,8 @@ class AttentionHead final : public Head {
     return search_whisper(decoder_, tokens_, batch, alphabet, options);
   }
 
-  void check(const SearchOptions& options) const override {
+  void check(const SearchOptions& options, const Alphabet& alphabet) const override {
+    whisper_prompt(decoder_, tokens_, options.hotwords, alphabet);
     if (options.beam > 1) fail("Whisper is decoded greedily, and takes no beam");
     const std::string& code = options.language;
     if (code.empty() || tokens_.languages.contains(code) || (!has_languages() && code == "en"))
@@ -129,16 +130,18 @@ class AttentionHead final : public Head {
     if (code.size() < 2 || code.size() > 3 ||
         code.find_first_not_of("abcdefghijklmnopqrstuvwxyz") != std::string::npos)
       fail("a language's code has two or three small letters, unlike '", code.substr(0, 40), "'");
-    language_ = code;
+    language_ = tokens_.presumed_language = code;
+    Json generation = file_of(described, "generation_config.json");
+    generation.update({{"language", "<|" + code + "|>"}, {"task", "transcribe"}});
+    described.files["generation_config.json"] = json_text(generation, 2);
     if (tokens_.languages.contains(code)) return;
-    check({.language = nearest});
+    if (!tokens_.languages.contains(nearest)) fail("this model has no language '", nearest, "'");
     const NoGrad unrecorded;
     Parameter& table = decoder_.embed_tokens.weight;
     Tensor row = table.value()[tokens_.languages.at(nearest)] / 2;
     for (const auto& [each, id] : tokens_.languages)
       row += table.value()[id] / 2 / std::ssize(tokens_.languages);
     tokens_.languages[code] = table.size(0);
-    Json generation = file_of(described, "generation_config.json");
     if (generation.value("lang_to_id", Json()).is_object())
       generation["lang_to_id"]["<|" + code + "|>"] = table.size(0);
     described.files["generation_config.json"] = json_text(generation, 2);

@@ -64,6 +64,7 @@ class Search {
     for (int64_t n = 0; n < std::ssize(lines_); ++n) {
       Line& line = lines_[n];
       std::string& so_far = *batch_.languages[n];
+      if (so_far.empty()) so_far = tokens_.presumed_language;
       line.no_speech = softmax(logits[n])[tokens_.no_speech].item();
       line.language = given;
       if (!ids.empty()) {
@@ -74,7 +75,8 @@ class Search {
           line.language =
               stays ? so_far : std::next(tokens_.languages.begin(), best.item<int64_t>())->first;
       }
-      if (line.no_speech < 0.5 && (so_far.empty() || line.language_probability >= sure_language))
+      if (line.no_speech < 0.5 &&
+          (so_far.empty() || !given.empty() || line.language_probability >= sure_language))
         so_far = line.language;
     }
   }
@@ -106,7 +108,7 @@ class Search {
     Line& line = lines_[n];
     if (line.emissions.empty() ||
         line.is_invented(batch_.frames[n] > frames_a_second * shortest_retried))
-      return {};
+      return {.was_dropped = !line.emissions.empty()};
     // The call that gave the end tells where the last token stops.
     const int64_t count = std::ssize(line.emissions);
     std::vector<int64_t> starts =
@@ -157,28 +159,27 @@ class Search {
   std::vector<Line> lines_;
 };
 
-// It leaves half of the decoder's positions for the text.
-std::vector<int64_t> prompt_of(const Hotwords& hotwords, const Alphabet& alphabet, int64_t previous,
-                               int64_t slots) {
+}  // namespace
+
+std::vector<int64_t> whisper_prompt(const WhisperDecoder& decoder, const WhisperTokens& tokens,
+                                    const Hotwords& hotwords, const Alphabet& alphabet) {
+  const int64_t slots = decoder.embed_positions.weight.size(0);
   if (hotwords.empty()) return {};
   std::string text;
   for (const std::string& phrase : hotwords.phrases()) text += (text.empty() ? "" : ", ") + phrase;
-  std::vector<int64_t> prompt{previous};
+  std::vector<int64_t> prompt{tokens.previous};
   for (const int32_t label : alphabet.encode(text + ".")) prompt.push_back(label - 1);
   if (std::ssize(prompt) > slots / 2)
     fail("the hotwords take ", prompt.size(), " tokens, and Whisper has room for ", slots / 2);
   return prompt;
 }
 
-}  // namespace
-
 std::vector<Hearing> search_whisper(const WhisperDecoder& decoder, const WhisperTokens& tokens,
                                     const Encoded& batch, const Alphabet& alphabet,
                                     const SearchOptions& options) {
   Search search(decoder, tokens, batch);
   search.find_languages(options.language);
-  search.write(prompt_of(options.hotwords, alphabet, tokens.previous,
-                         decoder.embed_positions.weight.size(0)));
+  search.write(whisper_prompt(decoder, tokens, options.hotwords, alphabet));
   std::vector<Hearing> results(batch.frames.size());
   for (int64_t n = 0; n < std::ssize(results); ++n) results[n] = search.hearing(n);
   return results;

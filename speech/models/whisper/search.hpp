@@ -5,6 +5,10 @@
 
 namespace reel::speech {
 
+/// What the decoder is given as said before. Throws unless that leaves half of its positions free.
+std::vector<int64_t> whisper_prompt(const WhisperDecoder& decoder, const WhisperTokens& tokens,
+                                    const Hotwords& hotwords, const Alphabet& alphabet);
+
 /// Finds each clip's language, and writes its text greedily. Hotwords are given to the decoder as
 /// what was said before.
 std::vector<Hearing> search_whisper(const WhisperDecoder& decoder, const WhisperTokens& tokens,

@@ -24,6 +24,10 @@ WhisperTokens::WhisperTokens(const PublishedSettings& described, int64_t layers,
       if (is_code) languages[token.substr(2, token.size() - 4)] = id;
     }
   }
+  const Json language = config.value("language", Json());
+  for (const auto& [code, id] : languages) {
+    if (language == code || language == "<|" + code + "|>") presumed_language = code;
+  }
   suppressed = value_or(config, "suppress_tokens", suppressed);
   suppressed_first = value_or(config, "begin_suppress_tokens", suppressed_first);
   for (const Json& each : config.value("alignment_heads", Json())) {

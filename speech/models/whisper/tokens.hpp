@@ -15,6 +15,8 @@ struct WhisperTokens {
 
   int64_t end, start, previous, no_speech, no_timestamps, transcribe;
   std::map<std::string, int64_t> languages;  // by code; empty for an English model
+  /// That of its fine-tuning, if any. It stands unless the model is sure of another.
+  std::string presumed_language;
   /// Never written, as they begin remarks such as [Music]; and never written first.
   std::vector<int> suppressed, suppressed_first;
   /// The layers and heads whose attention follows the speech.

@@ -10,11 +10,12 @@ TEST_CASE("a hotword earns only when it is finished, and only from the start of 
   const Hotwords hotwords({"Ann Lee", "bob", "好人"});
   const auto after = [&](const char* text) { return hotwords.after({}, text); };
   CHECK(after("ann l").pending == 5);
-  CHECK(after("ann lee").earned == 7);
+  CHECK(after("ann lee,").earned == 7);
   CHECK(after("ann law").score() == 0);
-  CHECK(after("ann bob and BOB").earned == 6);
+  CHECK(after("ann bob and BOB").score() == 6);
+  CHECK(after("bobbin").score() == 0);
   CHECK(after("kabob").score() == 0);
-  CHECK(after("是好人").earned == 6);
+  CHECK(after("是好人吗").earned == 6);
 }
 
 TEST_CASE("CTC's beam sums over alignments, in batches, and prefers a hotword where it is close") {

@@ -124,6 +124,8 @@ TEST_CASE("a model is downloaded into Hugging Face's cache, and only the hub see
   mock.commit = std::string(40, 'b');
   CHECK(find_model("own/model") == mock.cached("snapshots/" + mock.commit));
   CHECK(!has(mock.hub.requests(), "GET"));
+  find_model("own/model@refs/pr/1");
+  CHECK(has(mock.hub.requests(), "/resolve/refs%2Fpr%2F1/"));
   mock.is_down = true;
   CHECK(find_model("own/model") == mock.cached("snapshots/" + mock.commit));
   CHECK(throws([] { find_model("own/other"); }, "cannot be reached"));
@@ -138,7 +140,7 @@ TEST_CASE("a download goes on where it broke off, and keeps nothing that is dama
   Hub mock;
   mock.weights = "abd";
   CHECK(throws([] { find_model("own/model"); }, "came damaged"));
-  CHECK(fs::is_empty(mock.cached("blobs")));
+  CHECK(std::distance(fs::directory_iterator(mock.cached("blobs")), {}) == 1);  // config.json
   mock.weights = "abc";
   mock.breaks_off = true;
   CHECK(read_file(find_model("own/model") / "model.safetensors") == "abc");

@@ -144,8 +144,33 @@ TEST_CASE("new characters and a new language keep the old ones, and survive savi
     Recognizer again = Recognizer::load(folder.path(kind), device());
     CHECK(again.transcribe(audio) == "mid high low");
     CHECK(again.alphabet().decode(again.alphabet().encode("low 好é")) == "low 好é");
-    if (kind == "whisper") CHECK_NOTHROW(again.set_search({.language = "rm"}));
+    if (kind == "whisper") CHECK_NOTHROW(again.set_search({.language = "rm-CH"}));
   }
+}
+
+TEST_CASE("new tokens leave the files right for transformers") {
+  const Folder folder;
+  const auto copy_with = [&](const std::string& kind, const std::string& name,
+                             const std::string& text) {
+    fs::copy(published_folder(kind), folder.path(kind));
+    folder.write(kind + "/" + name, text);
+    return Recognizer::load(folder.path(kind));
+  };
+  const auto saved = [&](const Recognizer& recognizer, const std::string& name) {
+    recognizer.save(folder.path("out"));
+    return nlohmann::json::parse(read_file(folder.path("out/" + name)));
+  };
+  const int size = Tokenizer::load(published_folder("parakeet-tdt")).size();
+  Recognizer tdt = copy_with("parakeet-tdt", "generation_config.json",
+                             message(R"({"suppress_tokens": [1, )", size, "]}"));
+  tdt.add_characters({"é", "好"});
+  CHECK(saved(tdt, "generation_config.json")["suppress_tokens"] == nlohmann::json{1, size + 2});
+  Recognizer whisper =
+      copy_with("whisper", "tokenizer_config.json", R"({"added_tokens_decoder": {}})");
+  whisper.learn_language("quy", "en");
+  CHECK(saved(whisper, "tokenizer_config.json")["added_tokens_decoder"].front()["content"] ==
+        "<|quy|>");
+  CHECK(saved(whisper, "generation_config.json")["language"] == "<|quy|>");
 }
 
 TEST_CASE("a published folder that is damaged, or of another design, is refused") {

@@ -76,6 +76,16 @@ TEST_CASE("a fine-tuning that is stopped resumes to the same bits, and saves onl
                              [](const auto& each) { return each.name.ends_with("fc1.weight"); }));
 }
 
+TEST_CASE("single words that are joined for Whisper keep a space between them") {
+  const Folder folder;
+  const Recognizer whisper = Recognizer::load(published_folder("whisper"));
+  const Survey survey(Corpus(8, {{say(folder, "a.wav", "low")}, "low", ""}), Normalization::none);
+  Random random(0);
+  const Batch batch = TrainingSet(survey, whisper).make_batch({{0, 1}}, random);
+  const Tensor labels = batch.targets[0].slice(0, 0, batch.target_lengths[0].item<int64_t>());
+  CHECK(whisper.alphabet().decode(labels.to_vector<int32_t>()) == "low low");
+}
+
 TEST_CASE("a batch is cut into parts, and then recomputed, as memory shrinks, to the same step") {
   Recognizer recognizer = Recognizer::load(published_folder("parakeet-tdt"), device());
   const double each = recognizer.model().kept_values(false) * (on_cpu() ? 4 : 2);  // bytes

@@ -39,6 +39,14 @@ TEST_CASE("transcribe takes folders and lists, and align a recording with a text
   CHECK(listed.out.find("b c.WAV\thigh low\n") != std::string::npos);
   CHECK((listed.status == 1 && listed.says("none.txt")));
 
+  for (const std::string& list : {folder.write("all/one.csv", "path\na.wav\n"),
+                                  folder.write("all/two.csv", "audio,speaker\na.wav,x\n"),
+                                  folder.write("all/three.csv", "id;file\n1;a.wav\n"),
+                                  folder.write("all/l.jsonl", R"({"audio_filepath": "a.wav"})"),
+                                  folder.write("all/wav.scp", "a a.wav\n")})
+    CHECK_MESSAGE(in_shell(folder, "", "transcribe", list).wait().out.ends_with("a.wav\tlow mid\n"),
+                  list);
+
   folder.write("a.txt", "Low,\r\nmid!\r\n");
   const Run aligned = in_shell(folder, "", "align", "all/a.wav a.txt --format vtt").wait();
   CHECK(aligned.out.starts_with("WEBVTT\n"));
