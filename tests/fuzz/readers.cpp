@@ -63,6 +63,9 @@ void read(const std::string& reader, const fs::path& path) {
     use(speech::Recognizer::load(path));
   } else if (reader == "recipe") {
     speech::TrainOptions().read(path);
+  } else if (reader == "tokenizer") {
+    const auto tokenizer = speech::Tokenizer::load(path);
+    tokenizer.decode(tokenizer.encode("ab  <s> a\u0301 12 ﬁ", {.special_tokens = true}));
   } else if (reader == "manifest") {
     speech::read_corpus(path);
   } else if (reader == "arpa") {
