@@ -14,6 +14,9 @@
 namespace reel::speech {
 namespace {
 
+// A clip that derails is cut in two and tried again, if it has more than these seconds.
+constexpr int64_t shortest_retried = 4;
+
 struct Clip {
   std::vector<float> samples;
   double time;

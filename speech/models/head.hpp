@@ -5,9 +5,6 @@
 
 namespace reel::speech {
 
-/// A clip that derails is cut in two and tried again, if it has more than these seconds.
-inline constexpr int64_t shortest_retried = 4;
-
 /// What a search has found in one clip.
 struct Hearing {
   std::vector<Emission> emissions{};

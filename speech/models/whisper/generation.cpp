@@ -85,6 +85,7 @@ Tensor WhisperGeneration::feed(const Tensor& tokens, int64_t position) {
   watched.reserve(watched_.size());
   for (const std::vector<int>& head : watched_)
     watched.push_back(queries[head[0]].select(1, head[1]).select(1, -1));
+  if (position == 0) queries_.clear();
   queries_.push_back(stack(watched, 1));
   return linear(decoder_.layer_norm(x.select(1, -1)), decoder_.embed_tokens.weight)
       .to(DType::float32);
@@ -92,11 +93,11 @@ Tensor WhisperGeneration::feed(const Tensor& tokens, int64_t position) {
 // NOLINTEND(bugprone-unchecked-optional-access)
 
 // As the original does it: each frame's attention is standardised over the tokens, and smoothed.
-std::vector<int64_t> WhisperGeneration::frames_of(int64_t sample, int64_t first_call, int64_t count,
+std::vector<int64_t> WhisperGeneration::frames_of(int64_t sample, int64_t count,
                                                   int64_t frames) const {
   std::vector<Tensor> queries;
   std::vector<Tensor> keys;
-  for (int64_t i = 0; i < count; ++i) queries.push_back(queries_[first_call + i][sample]);
+  for (int64_t i = 0; i < count; ++i) queries.push_back(queries_[i][sample]);
   for (const std::vector<int>& head : watched_)
     keys.push_back(memories_[head[0]].keys[sample][head[1]].slice(0, 0, frames));
   const Tensor scores = matmul(stack(queries, 1), stack(keys).transpose(1, 2)).to(DType::float32);

@@ -15,10 +15,9 @@ class WhisperGeneration {
   /// which is at `position`. What was at that position or later is forgotten.
   Tensor feed(const Tensor& tokens, int64_t position);
 
-  /// For one sample, the frame at which each of `count` tokens begins, among the first `frames`.
-  /// They are those that the calls of `feed` gave from `first_call` on.
-  std::vector<int64_t> frames_of(int64_t sample, int64_t first_call, int64_t count,
-                                 int64_t frames) const;
+  /// For one sample, the frame at which each of the first `count` tokens that `feed` has given
+  /// since position 0 begins, among the first `frames`.
+  std::vector<int64_t> frames_of(int64_t sample, int64_t count, int64_t frames) const;
 
  private:
   struct Memory {
@@ -29,7 +28,7 @@ class WhisperGeneration {
   const WhisperDecoder& decoder_;
   const std::vector<std::vector<int>>& watched_;
   std::vector<Memory> memories_;  // by layer
-  std::vector<Tensor> queries_;   // for each call of `feed`: [batch, watched heads, size]
+  std::vector<Tensor> queries_;   // for each of those tokens: [batch, watched heads, size]
 };
 
 }  // namespace reel::speech

@@ -6,15 +6,15 @@
 namespace reel::speech {
 namespace {
 
-constexpr int64_t frames_a_second = 50;
 // Below this, a clip is taken to go on in the language of the one before.
 constexpr double sure_language = 0.8;
 
 // What has been written for one clip.
 struct Line {
   std::string language{};
-  double no_speech = 0;  // the probability of that token, after the start
-  double remark = 0;     // that of beginning with what is suppressed, such as [ or ♪
+  double no_speech = 0;       // the probability of that token, after the start
+  double remark = 0;          // that of beginning with what is suppressed, such as [ or ♪
+  double english_remark = 0;  // the same, had the language been English
   double language_probability = 1;
   std::vector<Emission> emissions{};
   double log_probability = 0, steps = 0;
@@ -34,14 +34,16 @@ struct Line {
     }
   }
 
-  // The first rule is the original's. Music gets past it, but then the decoder either wants to
-  // write a remark, or knows neither the language nor the words.
-  bool is_invented(bool may_retry) const {
-    const double mean = log_probability / steps;
-    if (no_speech > 0.6 && mean < -1) return true;
-    if (remark > 0.5 && (no_speech > 0.5 || mean < -1)) return true;
-    return no_speech > 0.1 && language_probability < 0.65 &&
-           (has_derailed ? !may_retry : mean < -1.2);
+  bool is_of_no_language() const { return language_probability < 0.65; }
+
+  // The first rule is the original's. Music gets past it, but then the decoder wants to write a
+  // remark. Speech that it only fails to make out must stay.
+  bool is_invented() const {
+    const bool is_guessed = log_probability / steps < -1;
+    if (no_speech > 0.6 && is_guessed) return true;
+    if (remark > 0.5 && (is_guessed || no_speech > 0.5)) return true;
+    return is_of_no_language() && (remark > 0.5 || no_speech + remark > 0.9 ||
+                                   (english_remark > 0.5 && (is_guessed || has_derailed)));
   }
 };
 
@@ -81,6 +83,17 @@ class Search {
     }
   }
 
+  // The decoder has learnt its remarks mostly in English.
+  void try_english() {
+    const auto is_unclear = [](const Line& line) {
+      return line.is_of_no_language() && line.language != "en";
+    };
+    if (!tokens_.languages.contains("en") || std::ranges::none_of(lines_, is_unclear)) return;
+    const Tensor opening = tensor(tokens_.opening("en"), device_);
+    note_remarks(generation_.feed(opening.expand({std::ssize(lines_), opening.size(0)}), 0),
+                 &Line::english_remark);
+  }
+
   void write(const std::vector<int64_t>& prompt) {
     std::vector<int64_t> next;
     for (const Line& line : lines_) {
@@ -94,9 +107,7 @@ class Search {
       Tensor logits = generation_.feed(tensor(next, {batch, count}, device_), position)
                           .slice(1, 0, tokens_.end + 1);
       if (position == 0) {
-        const std::vector<double> shares =
-            sum(where(barred, softmax(logits), 0), 1).to_vector<double>();
-        for (int64_t n = 0; n < batch; ++n) lines_[n].remark = shares[n];
+        note_remarks(logits, &Line::remark);
         logits = masked_fill(logits, bar(tokens_.suppressed_first), -INFINITY);
       }
       position += count;
@@ -106,13 +117,12 @@ class Search {
 
   Hearing hearing(int64_t n) {
     Line& line = lines_[n];
-    if (line.emissions.empty() ||
-        line.is_invented(batch_.frames[n] > frames_a_second * shortest_retried))
+    if (line.emissions.empty() || line.is_invented())
       return {.was_dropped = !line.emissions.empty()};
     // The call that gave the end tells where the last token stops.
     const int64_t count = std::ssize(line.emissions);
     std::vector<int64_t> starts =
-        generation_.frames_of(n, 1, std::min(count + 1, calls_), batch_.frames[n]);
+        generation_.frames_of(n, std::min(count + 1, calls_), batch_.frames[n]);
     starts.push_back(batch_.frames[n]);
     for (int64_t i = 0; i < count; ++i) {
       line.emissions[i].frame = starts[i];
@@ -128,6 +138,13 @@ class Search {
       if (id >= 0 && id <= tokens_.end) is_barred[id] = 1;
     }
     return tensor(is_barred, device_) != 0;
+  }
+
+  void note_remarks(const Tensor& logits, double Line::* field) {
+    const Tensor shares =
+        where(bar(tokens_.suppressed), softmax(logits.slice(1, 0, tokens_.end + 1)), 0);
+    for (auto line = lines_.begin(); const double share : sum(shares, 1).to_vector<double>())
+      (*line++).*field = share;
   }
 
   std::vector<int64_t> choose(const Tensor& logits, bool is_last) {
@@ -179,6 +196,7 @@ std::vector<Hearing> search_whisper(const WhisperDecoder& decoder, const Whisper
                                     const SearchOptions& options) {
   Search search(decoder, tokens, batch);
   search.find_languages(options.language);
+  search.try_english();
   search.write(whisper_prompt(decoder, tokens, options.hotwords, alphabet));
   std::vector<Hearing> results(batch.frames.size());
   for (int64_t n = 0; n < std::ssize(results); ++n) results[n] = search.hearing(n);
