@@ -17,7 +17,8 @@ constexpr double most_gain = 10;
 Hotwords::Hotwords(std::vector<std::string> phrases) : phrases_(std::move(phrases)) {
   std::erase(phrases_, "");
   for (size_t bytes = 0; const std::string& phrase : phrases_) {
-    if ((bytes += phrase.size()) > 100'000) fail("the hotwords have more than 100,000 bytes");
+    bytes += phrase.size();
+    if (bytes > 100'000) fail("the hotwords have more than 100,000 bytes");
     const std::u32string points = code_points(phrase);
     const bool has_no_spaces = is_spaceless(points[0]);
     const double gain = std::min(has_no_spaces ? spaceless_gain : letter_gain,

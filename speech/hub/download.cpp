@@ -169,7 +169,7 @@ class Repository {
 };
 
 fs::path find(Repository repository) {
-  const fs::path cached = repository.cached();
+  fs::path cached = repository.cached();
   if (is_switched_on({"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"})) {
     if (cached.empty())
       fail("there is no such folder, it is not in the hub's cache, and HF_HUB_OFFLINE is set");

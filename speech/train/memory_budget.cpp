@@ -1,3 +1,4 @@
+#include <cmath>
 #include <reel/autograd/creation.hpp>
 #include <reel/core/log.hpp>
 #include <reel/core/memory.hpp>

@@ -89,8 +89,11 @@ def parakeet(tokenizer, is_tdt):
         "num_mel_bins": 16, "hidden_size": 24, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 32,
         "subsampling_conv_channels": 8, "conv_kernel_size": 5, "layerdrop": 0.0, "initializer_range": 0.15,
         "attention_bias": not is_tdt, "convolution_bias": not is_tdt, "scale_input": not is_tdt}}
-    model = (hf.ParakeetForTDT(hf.ParakeetTDTConfig(blank_token_id=blank, decoder_hidden_size=16, initializer_range=0.15, **shared))
-             if is_tdt else hf.ParakeetForCTC(hf.ParakeetCTCConfig(ctc_loss_reduction="sum", **shared)))
+    if is_tdt:
+        config = hf.ParakeetTDTConfig(blank_token_id=blank, decoder_hidden_size=16, initializer_range=0.15, **shared)
+        model = hf.ParakeetForTDT(config)
+    else:
+        model = hf.ParakeetForCTC(hf.ParakeetCTCConfig(ctc_loss_reduction="sum", **shared))
     front = hf.ParakeetFeatureExtractor(feature_size=16)
 
     def loss(samples, texts, languages):

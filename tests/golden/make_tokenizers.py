@@ -55,7 +55,8 @@ files = {
         pre_tokenizers.Metaspace(), decoders.Metaspace(), TEXTS[:7], special_tokens=["<unk>"]),
     "llama2": trained(models.BPE(unk_token="<unk>", byte_fallback=True),
                       normalizers.Sequence([normalizers.Prepend("▁"), normalizers.Replace(" ", "▁")]), None,
-                      decoders.Sequence([decoders.Replace("▁", " "), decoders.ByteFallback(), decoders.Fuse(), decoders.Strip(" ", 1)]),
+                      decoders.Sequence([decoders.Replace("▁", " "), decoders.ByteFallback(), decoders.Fuse(),
+                                         decoders.Strip(" ", 1)]),
                       TEXTS[:4], special_tokens=["<unk>", *(f"<0x{byte:02X}>" for byte in range(256))]),
 }
 files["llama2"]["added_tokens"] = [each for each in files["llama2"]["added_tokens"] if not each["content"].startswith("<0x")]

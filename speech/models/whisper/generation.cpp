@@ -1,3 +1,5 @@
+#include <algorithm>
+#include <array>
 #include <cmath>
 #include <reel/autograd/operations.hpp>
 #include <reel/speech/models/whisper/generation.hpp>

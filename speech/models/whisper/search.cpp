@@ -62,6 +62,7 @@ class Search {
         generation_.feed(full({std::ssize(lines_), 1}, tokens_.start, {DType::int64, device_}), 0)
             .to(Device::cpu());
     std::vector<int64_t> ids;
+    ids.reserve(tokens_.languages.size());
     for (const auto& [code, id] : tokens_.languages) ids.push_back(id);
     for (int64_t n = 0; n < std::ssize(lines_); ++n) {
       Line& line = lines_[n];

@@ -1,6 +1,7 @@
 // The table is a count of bytes, a double-array trie of that size, and then the replacements, each
 // ended by a zero. `tokenizers` looks up whole graphemes, unlike SentencePiece, and so does this.
 #include <cstring>
+#include <optional>
 #include <reel/core/error.hpp>
 #include <reel/speech/decoding/segmentation.hpp>
 #include <reel/speech/text.hpp>

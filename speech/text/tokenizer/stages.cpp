@@ -72,7 +72,7 @@ Normalizer in_form(const icu::Normalizer2* form) {
 
 // From what is done to one piece.
 template <class Cut>
-PreTokenizer for_each_piece(Cut cut) {
+PreTokenizer for_each_piece(const Cut& cut) {
   return [cut](const Pieces& pieces, bool is_first) {
     Pieces result;
     for (const std::string& piece : pieces) cut(piece, std::exchange(is_first, false), result);
@@ -188,7 +188,7 @@ std::string_view stripped(std::string_view text, bool left, bool right) {
     if (u_isUWhiteSpace(point) == 0) break;
   }
   for (int32_t next = end; right && next > start; end = next) {
-    U8_PREV(bytes, start, next, point);
+    U8_PREV(bytes, start, next, point);  // NOLINT(bugprone-inc-dec-in-conditions)
     if (u_isUWhiteSpace(point) == 0) break;
   }
   return text.substr(start, end - start);
