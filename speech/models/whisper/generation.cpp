@@ -99,6 +99,8 @@ std::vector<int64_t> WhisperGeneration::frames_of(int64_t sample, int64_t count,
                                                   int64_t frames) const {
   std::vector<Tensor> queries;
   std::vector<Tensor> keys;
+  queries.reserve(count);
+  keys.reserve(watched_.size());
   for (int64_t i = 0; i < count; ++i) queries.push_back(queries_[i][sample]);
   for (const std::vector<int>& head : watched_)
     keys.push_back(memories_[head[0]].keys[sample][head[1]].slice(0, 0, frames));

@@ -1,6 +1,6 @@
 #include <unicode/normalizer2.h>
 #include <unicode/regex.h>
-#include <unicode/uchar.h>
+#include <unicode/uniset.h>
 
 #include <reel/speech/models/settings_json.hpp>
 #include <reel/speech/text/icu.hpp>
@@ -179,19 +179,13 @@ std::string from_byte_level(std::string_view token) {
 }
 
 std::string_view stripped(std::string_view text, bool left, bool right) {
-  const auto* bytes = reinterpret_cast<const uint8_t*>(text.data());
-  int32_t start = 0;
-  auto end = static_cast<int32_t>(text.size());
-  UChar32 point = 0;
-  for (int32_t next = start; left && next < end; start = next) {
-    U8_NEXT(bytes, next, end, point);
-    if (u_isUWhiteSpace(point) == 0) break;
-  }
-  for (int32_t next = end; right && next > start; end = next) {
-    U8_PREV(bytes, start, next, point);  // NOLINT(bugprone-inc-dec-in-conditions)
-    if (u_isUWhiteSpace(point) == 0) break;
-  }
-  return text.substr(start, end - start);
+  static const icu::UnicodeSet spaces(u"[:White_Space:]", IcuStatus());
+  if (left)
+    text.remove_prefix(
+        spaces.spanUTF8(text.data(), static_cast<int32_t>(text.size()), USET_SPAN_SIMPLE));
+  return right ? text.substr(0, spaces.spanBackUTF8(text.data(), static_cast<int32_t>(text.size()),
+                                                    USET_SPAN_SIMPLE))
+               : text;
 }
 
 }  // namespace reel::speech
