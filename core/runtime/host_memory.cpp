@@ -1,4 +1,6 @@
+#include <malloc.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 
 #include <algorithm>
 #include <filesystem>
@@ -10,6 +12,15 @@
 
 namespace reel {
 namespace {
+
+// A thread's first `malloc` reserves 64 MiB of addresses for an arena of its own. Under `ulimit
+// -v`, that can take the room that another thread has just found for a library which checks
+// nothing.
+[[maybe_unused]] const bool shares_one_arena = [] {
+  rlimit limit{};
+  return getrlimit(RLIMIT_AS, &limit) == 0 && limit.rlim_cur < rlim_t{4} << 30 &&
+         mallopt(M_ARENA_MAX, 1) == 1;
+}();
 
 namespace fs = std::filesystem;
 
