@@ -43,8 +43,7 @@ Clips::Clips(const Recognizer& recognizer, const AudioSource& audio)
       offset_(audio.offset),
       rate_(recognizer.settings().features.sample_rate),
       step_(frame_samples(recognizer)),
-      longest_(recognizer.model().window() > 0 ? recognizer.model().window()
-                                               : int64_t{longest_clip} * rate_),
+      longest_(longest_clip(recognizer)),
       whole_(recognizer.model().window() > 0 ? longest_ : longest_ * 4 / 3),
       reader_(audio, rate_) {}
 

@@ -9,8 +9,11 @@ namespace reel::speech {
 /// [frames, width] of overlapping windows, on the CPU.
 Tensor encode_in_windows(const Recognizer& recognizer, const AudioSource& audio);
 
-/// In seconds.
-inline constexpr int longest_clip = 30;
+/// In samples: the model's window, or else 30 s.
+inline int64_t longest_clip(const Recognizer& recognizer) {
+  const int64_t window = recognizer.model().window();
+  return window > 0 ? window : int64_t{30} * recognizer.settings().features.sample_rate;
+}
 
 /// Samples from one of the encoder's output frames to the next.
 inline int64_t frame_samples(const Recognizer& recognizer) {

@@ -30,14 +30,20 @@ class Listener {
   Listener(const Recognizer& recognizer, TranscriberOptions options)
       : recognizer_(recognizer), options_(std::move(options)) {}
 
-  void hear(std::vector<Clip> clips) const {
-    // A model that is given nothing to hear invents text.
-    std::erase_if(clips, [&](const Clip& clip) { return !Loudness(clip.samples, rate_).varies(); });
+  void hear(std::vector<Clip> given) const {
+    std::vector<Clip> clips;
+    std::vector<Loudness> loudnesses;
+    for (Clip& clip : given) {
+      Loudness loudness(clip.samples, rate_);
+      if (!loudness.varies()) continue;  // a model that is given nothing to hear invents text
+      clips.push_back(std::move(clip));
+      loudnesses.push_back(std::move(loudness));
+    }
     if (clips.empty()) return;
     const std::vector<Hearing> found = search(clips);
     for (size_t n = 0; n < clips.size(); ++n) {
       const auto& [samples, time, result, name] = clips[n];
-      const Loudness loudness(samples, rate_);
+      const Loudness& loudness = loudnesses[n];
       const int64_t count = std::ssize(samples);
       if (!found[n].has_derailed || count <= shortest_retried * rate_) {
         if (found[n].was_dropped || found[n].has_derailed) {
@@ -200,8 +206,7 @@ void transcribe_live(const Recognizer& recognizer, LiveAudio& audio,
   constexpr double pause = 0.6;
   const Listener listener(recognizer, options);
   const int64_t rate = recognizer.settings().features.sample_rate;
-  const int64_t longest =
-      recognizer.model().window() > 0 ? recognizer.model().window() : longest_clip * rate;
+  const int64_t longest = longest_clip(recognizer);
   std::vector<float> samples;
   std::string language;
   int64_t taken = 0;

@@ -38,7 +38,7 @@ int64_t seconds_from(const char* variable) {
 struct Transfer {
   CURL* curl;
   const Client::Take& take;
-  int64_t offset, unwanted = offset;  // a server that ignores the range sends the start again
+  int64_t unwanted;  // a server that ignores the range sends the start again
   std::exception_ptr failure{};
 
   static size_t on_bytes(char* data, size_t /*one*/, size_t count, void* self) {

@@ -27,7 +27,6 @@ class Client {
   /// The token, which may be empty, goes only to the endpoint's own scheme, host and port.
   explicit Client(std::string token);
 
-  const std::string& endpoint() const { return endpoint_; }
   /// Follows redirects only until it has an answer that describes the file.
   Reply head(const std::string& path) const;
   /// Gives `take` the file's bytes from `offset` on, unless the status is not one of success.

@@ -7,13 +7,12 @@
 namespace reel::speech {
 
 std::filesystem::path find_model(const std::filesystem::path& name) {
-  const std::regex form(R"((\w[\w.-]*/\w[\w.-]*)(?:@(\w[\w.-]*(?:/\w[\w.-]*)*))?)");
   const std::string text = name;
-  std::smatch parts;
-  std::error_code ignored;
-  if (std::filesystem::exists(name, ignored) || text.size() > 255 ||
-      !std::regex_match(text, parts, form))
+  if (std::error_code ignored; std::filesystem::exists(name, ignored) || text.size() > 255)
     return name;
+  const std::regex form(R"((\w[\w.-]*/\w[\w.-]*)(?:@(\w[\w.-]*(?:/\w[\w.-]*)*))?)");
+  std::smatch parts;
+  if (!std::regex_match(text, parts, form)) return name;
   static const Plugin plugin = open_plugin("libreel_hub.so", "reel_open_hub");
   if (plugin.entry == nullptr)
     fail(name, ": there is no such folder, and the hub needs libcurl and Reel's libreel_hub.so. ",

@@ -1,5 +1,4 @@
 #include <reel/autograd/operations.hpp>
-#include <reel/autograd/tape.hpp>
 #include <reel/core/log.hpp>
 #include <reel/speech/beam_search.hpp>
 #include <reel/speech/models/head.hpp>
@@ -49,16 +48,6 @@ std::vector<Hearing> search_transducer(const TransducerSearch& transducer, const
                   : transducer.beam(encoded, tensor(frames), width, options.hotwords, &alphabet))
     results.push_back({std::move(emissions)});
   return results;
-}
-
-void carry_rows(Parameter& fresh, const Parameter& old, std::vector<int64_t> sources,
-                bool keeps_rest) {
-  for (int64_t i = std::ssize(sources); i < fresh.size(0); ++i)
-    sources.push_back(keeps_rest ? old.size(0) - fresh.size(0) + i : -1);
-  const NoGrad unrecorded;
-  const Tensor rows = tensor(sources, fresh.device());
-  fresh.assign(
-      where((fresh.rank() == 2 ? rows.unsqueeze(1) : rows) >= 0, old.value()[rows], fresh));
 }
 
 }  // namespace reel::speech

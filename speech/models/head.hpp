@@ -63,9 +63,4 @@ std::vector<Hearing> search_transducer(const TransducerSearch& transducer, const
                                        const std::vector<int64_t>& frames, const Alphabet& alphabet,
                                        const SearchOptions& options);
 
-/// Row i of `fresh` becomes row `sources[i]` of `old`, unless that is -1. Its further rows become
-/// the last so many of `old`, if it `keeps_rest`.
-void carry_rows(Parameter& fresh, const Parameter& old, std::vector<int64_t> sources,
-                bool keeps_rest = true);
-
 }  // namespace reel::speech

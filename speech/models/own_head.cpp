@@ -1,10 +1,23 @@
 #include <numeric>
 #include <reel/autograd/operations.hpp>
+#include <reel/autograd/tape.hpp>
 #include <reel/losses/ctc.hpp>
 #include <reel/speech/models/own_head.hpp>
 
 namespace reel::speech {
 namespace {
+
+// Row i of `fresh` becomes row `sources[i]` of `old`, unless that is -1. Its further rows become
+// the last so many of `old`, if it `keeps_rest`.
+void carry_rows(Parameter& fresh, const Parameter& old, std::vector<int64_t> sources,
+                bool keeps_rest = true) {
+  for (int64_t i = std::ssize(sources); i < fresh.size(0); ++i)
+    sources.push_back(keeps_rest ? old.size(0) - fresh.size(0) + i : -1);
+  const NoGrad unrecorded;
+  const Tensor rows = tensor(sources, fresh.device());
+  fresh.assign(
+      where((fresh.rank() == 2 ? rows.unsqueeze(1) : rows) >= 0, old.value()[rows], fresh));
+}
 
 void resize(nn::Linear& layer, int64_t outputs, const std::vector<int64_t>& sources,
             bool keeps_rest = true) {
