@@ -12,26 +12,40 @@ struct Pack {
   static constexpr int size = Count;
   float at[Count];
 
-  /// `index` counts packs.
-  __device__ static Pack load(const void* data, int64_t index) {
-    const Raw raw = static_cast<const Raw*>(data)[index];
+  /// As they lie in memory. Pairs of 16 bits are words, or each half would take a register.
+  static constexpr bool in_pairs = sizeof(Stored) == 2 && Count % 2 == 0;
+  struct alignas(sizeof(Stored) * Count) Raw {
+    std::conditional_t<in_pairs, unsigned, Stored> at[in_pairs ? Count / 2 : Count];
+  };
+
+  __device__ static Pack of(const Raw& raw) {
     Pack pack;
-    for (int i = 0; i < Count; ++i) pack.at[i] = raw.at[i];
+    for (int i = 0; i < Count; ++i) {
+      if constexpr (!in_pairs) {
+        pack.at[i] = raw.at[i];
+      } else if constexpr (std::is_same_v<Stored, BFloat16>) {
+        pack.at[i] = bits_as<float>(i % 2 == 0 ? raw.at[i / 2] << 16 : raw.at[i / 2] & 0xffff0000);
+      } else {
+        pack.at[i] = bits_as<Stored>(static_cast<unsigned short>(raw.at[i / 2] >> i % 2 * 16));
+      }
+    }
     return pack;
   }
 
+  /// `index` counts packs.
+  __device__ static Pack load(const void* data, int64_t index) {
+    return of(Raw(static_cast<const Raw*>(data)[index]));
+  }
+
   __device__ void store(void* data, int64_t index) const {
-    Raw raw;
-    for (int i = 0; i < Count; ++i) raw.at[i] = static_cast<Stored>(at[i]);
-    static_cast<Raw*>(data)[index] = raw;
+    struct alignas(Raw) Rounded {
+      Stored at[Count];
+    } rounded;
+    for (int i = 0; i < Count; ++i) rounded.at[i] = static_cast<Stored>(at[i]);
+    static_cast<Rounded*>(data)[index] = rounded;
   }
 
   using Single = Pack<Stored, 1>;
-
- private:
-  struct alignas(sizeof(Stored) * Count) Raw {
-    Stored at[Count];
-  };
 };
 
 inline bool is_narrow_float(const Array& x) {
