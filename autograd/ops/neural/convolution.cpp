@@ -2,6 +2,7 @@
 #include <reel/autograd/operations.hpp>
 #include <reel/autograd/ops/neural/convolution_composed.hpp>
 #include <reel/autograd/ops/neural/convolution_pieces.hpp>
+#include <reel/autograd/ops/neural/long_kernels.hpp>
 #include <reel/autograd/ops/neural/unstriding.hpp>
 #include <reel/autograd/record.hpp>
 #include <reel/core/dispatch/table.hpp>
@@ -112,6 +113,8 @@ Tensor convolve(Inputs in, const ConvOptions& options) {
   in.check_bias(shape.back());
   if (const auto better = detail::without_stride(in.x, in.weight, settings, shape))
     return convolve({who, axes, better->first, better->second, in.bias}, {});
+  if (Tensor y = detail::convolve_long_kernel(in.x, in.weight, settings, shape); y.defined())
+    return in.bias.defined() ? std::move(y) + in.bias : y.contiguous();
   if (in.x.device().is_cuda() && is_pointwise(in.weight, settings))
     return linear(in.x, in.weight.flatten(1), in.bias);
   if (!in.prepare(settings, in.x.shape()))

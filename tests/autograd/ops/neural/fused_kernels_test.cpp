@@ -168,6 +168,8 @@ TEST_CASE("depthwise convolution with strides, and in two dimensions") {
   check({2, 20, 3}, {2}, {.stride = 3, .padding = 4});
   check({2, 9, 17, 33}, {7, 7}, {.padding = 3});
   check({3, 12, 32, 24}, {3, 3}, {.stride = 2, .padding = 1});
+  check({2, 9, 14, 132}, {7, 7}, {.padding = 3});
+  check({3, 41, 260}, {17}, {.stride = 2, .padding = 7});
   check({2, 7, 67, 3}, {2, 9}, {.stride = {1, 2}, .padding = {2, 0}});
   check({40, 30, 3, 5}, {5, 1}, {.stride = {2, 1}, .padding = {1, 2}});
 }
@@ -182,6 +184,16 @@ TEST_CASE("convolutions that are rearranged for speed") {
   check({2, 8, 8, 2}, {8, 2, 3, 3}, {.stride = 2});
   check({2, 9, 8, 16}, {24, 16, 1, 1}, {.stride = 2});
   check({3, 3, 2, 128}, {256, 128, 3, 3}, {.padding = 1});
+}
+
+TEST_CASE("1-D convolutions of over 32 taps") {
+  for (const auto& [time, channels, groups, taps, padding] : std::vector<std::array<int64_t, 5>>{
+           {149, 48, 2, 128, 64}, {33, 8, 1, 33, 0}, {400, 1, 1, 251, 3}, {7, 6, 3, 63, 40}}) {
+    const ConvOptions options{.padding = padding, .groups = groups};
+    check_kernel([&](const Tensors& x) { return conv1d(x[0], x[1], x[2], options); },
+                 {sample({2, time, channels}, 1),
+                  sample({24, channels / groups, taps}, 2, 1.0 / 64), sample({24}, 3)});
+  }
 }
 
 TEST_CASE("a weight's gradient whose rows lie 2 KiB apart") {
