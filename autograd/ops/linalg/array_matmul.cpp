@@ -77,6 +77,37 @@ call::MatrixForm as_matrices(Array& x, Shape batch) {
   return {transposed, copy.stride(1)};
 }
 
+// cuBLASLt's quick kernels take only whole groups of 8 along a contiguous axis, however the rows
+// are padded. So the few that are left over get a matmul of their own.
+void dispatch_in_whole_groups(call::Matmul call) {
+  constexpr int64_t least = 256;
+  const Device device = call.a.device();
+  const bool is_large = !call.limit.defined() && call.a.size(1) >= least &&
+                        wants_aligned_rows(call.b.shape(), call.b.dtype(), device);
+  for (const int axis : {2, 1}) {
+    const int64_t whole = call.b.size(axis) / aligned * aligned;
+    const bool is_contiguous = axis == 2 || !call.a_form.transposed || call.b_form.transposed;
+    if (!is_large || !is_contiguous || whole == call.b.size(axis) || whole < least) continue;
+    const auto part = [&](int64_t first, int64_t end) {
+      call::Matmul own = call;
+      own.b = call.b.slice(axis, first, end);
+      Array& other = axis == 1 ? own.a : own.out;
+      other = other.slice(2, first, end);
+      if (axis == 2 && own.bias.defined()) own.bias = own.bias.slice(0, first, end);
+      return own;
+    };
+    call::Matmul rest = part(whole, INT64_MAX);
+    if (!accepts(device, rest)) continue;
+    call = part(0, whole);
+    if (axis == 1) {
+      rest.bias = {};
+      call.addend = call.out;
+    }
+    dispatch(device, rest);
+  }
+  dispatch(device, call);
+}
+
 }  // namespace
 
 DType matmul_type(DType given) {
@@ -130,7 +161,7 @@ Array multiply(const char* who, const Array& a, const Array& b, const Array& bia
   Array out = empty_rows(shape, result, a.device());
   call.out = out.reshape({-1, a.size(-2), b.size(-1)});
   if (accepted) {
-    dispatch(a.device(), call);
+    dispatch_in_whole_groups(call);
   } else {
     multiply_composed(call);
   }

@@ -123,6 +123,27 @@ TEST_CASE("16-bit matmuls keep every term") {
   CHECK(results.failed() == "");
 }
 
+TEST_CASE("a 16-bit layer of odd sizes keeps every column and term, compiled or not") {
+  Comparisons results;
+  for (const auto& [width, classes] : {std::pair{512, 1025}, {517, 1031}, {1027, 2048}}) {
+    const Tensors inputs{signs({300, width}), signs({classes, width}, 32)};
+    const Tensor bias = signs({classes});
+    const Tensor upstream = signs({300, classes});
+    const auto in = [&](DType type) {
+      return [&, type](const Tensors& x) {
+        return results_of([&](const Tensors& y) { return relu(linear(y[0], y[1], bias.to(type))); },
+                          x, upstream, type);
+      };
+    };
+    const Tensors expected = in(DType::float32)(inputs);
+    for (const Tensors& got : {in(DType::float16)(inputs), compile(in(DType::bfloat16))(inputs)}) {
+      for (size_t i = 0; i < got.size(); ++i)
+        results.add(message(width, " to ", classes, ", result ", i), got[i], expected[i]);
+    }
+  }
+  CHECK(results.failed() == "");
+}
+
 TEST_CASE("16-bit matmuls keep every term when a compiled step joins them to a sum") {
   Comparisons results;
   with_each_tuning(13, [&](int64_t step) {
