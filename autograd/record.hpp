@@ -46,6 +46,9 @@ class REEL_API Backward {
   /// and cast to the input's type. Ignored if it is not wanted. Unless it is computed from
   /// `upstream` with tensor operations, taking a second derivative through it throws.
   void give(int input, Tensor gradient);
+  /// Takes back what a wanted input has been given so far, if anything. A backward that changes few
+  /// elements adds to that, and gives the sum.
+  Tensor take_given(int input);
 
   const Shape& shape(int input) const;
   /// Needs `Save::inputs` or `Save::others`.

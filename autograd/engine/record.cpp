@@ -34,17 +34,17 @@ bool is_recording() { return current_tape != nullptr; }
 
 bool needs_second_derivative() { return is_recording() && current_tape->open.size() > 1; }
 
+Tensor& GradientSums::total_of(Link link) {
+  if (link.source == Link::parameter) return parameters_[link.slot];
+  std::unique_ptr<Tensor>& slot = slots_[link.slot - first_slot_];
+  if (!slot) slot = std::make_unique<Tensor>();
+  return *slot;
+}
+
 const Tensor& GradientSums::add(Link link, Tensor gradient) {
-  Tensor* total = nullptr;
-  if (link.source == Link::parameter) {
-    total = &parameters_[link.slot];
-  } else {
-    std::unique_ptr<Tensor>& slot = slots_[link.slot - first_slot_];
-    if (!slot) slot = std::make_unique<Tensor>();
-    total = slot.get();
-  }
-  *total = total->defined() ? std::move(*total) + std::move(gradient) : std::move(gradient);
-  return *total;
+  Tensor& total = total_of(link);
+  total = total.defined() ? std::move(total) + std::move(gradient) : std::move(gradient);
+  return total;
 }
 
 bool GradientSums::has_any(int64_t first_slot, int64_t count) const {
@@ -55,6 +55,10 @@ bool GradientSums::has_any(int64_t first_slot, int64_t count) const {
 Tensor GradientSums::take(int64_t slot) {
   const std::unique_ptr<Tensor> total = std::move(slots_[slot - first_slot_]);
   return total ? std::move(*total) : Tensor();
+}
+
+Tensor Backward::take_given(int input) {
+  return wants(input) ? std::exchange(sums_.total_of(node_.edges[input].link), {}) : Tensor();
 }
 
 bool Backward::wants(int input) const {

@@ -118,6 +118,7 @@ class detail::GradientSums {
     return link.source == Link::parameter ||
            (link.source != Link::constant && link.slot >= first_slot_);
   }
+  Tensor& total_of(Link link);
   /// Returns the sum so far.
   const Tensor& add(Link link, Tensor gradient);
   bool has_any(int64_t first_slot, int64_t count) const;

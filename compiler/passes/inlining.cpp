@@ -200,23 +200,26 @@ class Inliner {
     });
   }
 
-  // Whether what the pieces read is still there for the last reader, and takes no more memory.
-  bool can_wait(const std::vector<Piece>& pieces, const Buffer* buffer, size_t last) {
+  // The memory that is spared until the last reader. None if what the pieces read is no longer
+  // there by then, or takes more.
+  std::optional<int64_t> spared_by(const std::vector<Piece>& pieces, const Buffer* buffer,
+                                   size_t last) {
     std::set<const Buffer*> kept;
     int64_t bytes = 0;
     for (const auto& [program, place] : pieces) {
       for (const Array& input : program.inputs) {
         const Users& users = users_[&input.buffer()];
         const auto next = users.writers.upper_bound(place);
-        if (next != users.writers.end() && *next <= last) return false;
-        if (users.writers.contains(place) && users.readers.contains(place)) return false;
+        if (next != users.writers.end() && *next <= last) return std::nullopt;
+        if (users.writers.contains(place) && users.readers.contains(place)) return std::nullopt;
         const size_t until = users.readers.empty() ? place : *users.readers.rbegin();
         if (input.buffer().is_planned() && until + nearby < last &&
             kept.insert(&input.buffer()).second)
           bytes += input.buffer().bytes();
       }
     }
-    return bytes <= buffer->bytes() + buffer->bytes() / 16;
+    if (bytes > buffer->bytes() + buffer->bytes() / 16) return std::nullopt;
+    return std::max<int64_t>(buffer->bytes() - bytes, 0);
   }
 
   void try_to_inline(const Buffer* buffer) {
@@ -245,8 +248,11 @@ class Inliner {
           left.push_back(pruned(writer, is_other));
       }
     }
-    if (!can_wait(pieces, buffer, *readers.rbegin())) return;
+    const std::optional<int64_t> spared = spared_by(pieces, buffer, *readers.rbegin());
+    if (!spared) return;
     const double writing = gain;
+    // Memory that is held until the backward is worth a little time.
+    if (*readers.rbegin() > *writers.rbegin() + nearby) gain += static_cast<double>(*spared) / 3;
     for (const size_t place : readers) {
       for (const std::unique_ptr<Task>& task : places_[place]) {
         gain += cost_of(*task->as<call::Fused>());
@@ -280,7 +286,7 @@ class Inliner {
         16 * reader.first().numel() > writer.first().numel())
       return;
     const std::optional<call::Fused> piece = piece_of(writer, 0);
-    if (Programs out; piece && can_wait({{*piece, first}}, buffer, place) &&
+    if (Programs out; piece && spared_by({{*piece, first}}, buffer, place) &&
                       rewrite(reader, buffer, {{*piece, first}}, out))
       replace(place, out, std::string(places_[place][0]->name));
   }

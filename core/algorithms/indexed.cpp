@@ -4,17 +4,13 @@
 #include <reel/core/dispatch/table.hpp>
 
 namespace reel {
-namespace {
 
-// One position of each axis along which x only repeats itself, apart from `kept`.
 Array without_repeats(Array x, int kept) {
   for (int axis = 0; axis < x.rank(); ++axis) {
     if (axis != kept && x.stride(axis) == 0) x = x.slice(axis, 0, 1);
   }
   return x;
 }
-
-}  // namespace
 
 Array gather(const char* who, const Array& x, int axis, const Array& index) {
   check_same_device(who, x, index);

@@ -7,6 +7,9 @@
 
 namespace reel {
 
+/// One position of each axis along which x only repeats itself, apart from `kept`.
+Array without_repeats(Array x, int kept);
+
 /// result[.., i, ..] = x[.., index[.., i, ..], ..]. The index is int64, and on the other axes no
 /// larger than x.
 Array gather(const char* who, const Array& x, int axis, const Array& index);

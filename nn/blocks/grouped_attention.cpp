@@ -62,7 +62,9 @@ Tensor GroupedQueryAttention::attend(const Tensor& q, const Tensor& k, const Ten
   options.dropout = dropout.training ? dropout.probability : 0;
   const Tensor queries = turned(by_head(q, head_size));
   const Tensor keys = turned(by_head(k, head_size));
-  const Tensor mixed = scaled_dot_product_attention(queries, keys, by_head(v, head_size), options);
+  // A view of v would keep q and k for the backward, as they were before they were turned.
+  const Tensor values = by_head(rotary ? v.contiguous() : v, head_size);
+  const Tensor mixed = scaled_dot_product_attention(queries, keys, values, options);
   return o_proj(mixed.transpose(1, 2).flatten(2));
 }
 

@@ -15,15 +15,15 @@ TEST_CASE("the kernels of the language models") {
   const Tensor ids = randint(0, 500, {4, 64}, device());
   const Tensor mask = ids > 9;
   bench::Gpt gpt(128, 1, 500, 64);
-  check_route(gpt, [&] { return losses::cross_entropy(gpt(ids), ids); }, 39);
+  check_route(gpt, [&] { return losses::cross_entropy(gpt(ids), ids); }, 38);
   bench::Llama llama(128, 1, 4, 500);
   check_route(llama, [&] { return llama.loss(ids, ids); }, 47);
   bench::Bert bert(128, 1, 500, 64);
-  check_route(bert, [&] { return bert.loss(ids, mask, ids); }, 51);
+  check_route(bert, [&] { return bert.loss(ids, mask, ids); }, 50);
   bench::T5 t5(128, 1, 500);
-  check_route(t5, [&] { return t5.loss(ids, ids, ids); }, 89);
+  check_route(t5, [&] { return t5.loss(ids, ids, ids); }, 90);
   bench::Moe moe(128, 1, 4, 500, 64);
-  check_route(moe, [&] { return moe.loss(ids, ids); }, 69);
+  check_route(moe, [&] { return moe.loss(ids, ids); }, 70);
 }
 
 TEST_CASE("the kernels of the models of images") {

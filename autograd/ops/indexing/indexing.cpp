@@ -48,11 +48,13 @@ Tensor none_like(const Tensor& x, const Shape& shape) {
 }
 
 // Whether each element of the index is the last to name its target.
-Tensor is_last(const char* who, const Shape& shape, int axis, const Tensor& index) {
+Tensor is_last(const char* who, const Shape& shape, int axis, const Tensor& given) {
+  const Array index = without_repeats(given.array(), axis);
   const Array places = coordinates(index.shape(), axis, index.device());
-  const Array winners = Array::empty(shape, DType::int64, index.device());
-  scatter_into(who, Scalar::load, winners, axis, index.array(), places);
-  return Tensor(gather(who, winners, axis, index.array())) == Tensor(places);
+  const Array winners =
+      Array::empty(index.shape().with(axis, shape[axis]), DType::int64, index.device());
+  scatter_into(who, Scalar::load, winners, axis, index, places);
+  return Tensor(gather(who, winners, axis, index)) == Tensor(places);
 }
 
 Tensor put(const char* who, bool add, Tensor x, int axis, const Tensor& given,
@@ -113,7 +115,9 @@ Tensor detail::gather_for(const char* who, const Tensor& x, int axis, const Tens
   axis = check_axis(who, x.shape(), axis);
   const Tensor positions = checked_index(who, x, axis, index);
   return record(who, gather(who, x.array(), axis, positions.array()), {x}, [=](Backward& b) {
-    b.give(0, put(who, true, none_like(b.upstream(), b.shape(0)), axis, positions, b.upstream()));
+    Tensor total = b.take_given(0);
+    if (!total.defined()) total = none_like(b.upstream(), b.shape(0));
+    b.give(0, put(who, true, std::move(total), axis, positions, b.upstream()));
   });
 }
 

@@ -9,7 +9,7 @@
 namespace reel::cuda {
 namespace {
 
-constexpr int64_t piece_size = 4096;
+constexpr int usual_piece = 4096;
 // A launch is slower with large arguments, so a small model has a small bundle. The large one keeps
 // within the 32 KiB that a launch can take.
 constexpr int few = 16, many = 512;
@@ -19,7 +19,7 @@ struct Bundle {
   Item items[Capacity];
   int64_t sizes[Capacity];
   int first_blocks[Capacity + 1];
-  int count;
+  int count, piece_size;
 
   struct Piece {
     const Item& item;
@@ -42,17 +42,18 @@ struct Bundle {
     for (int step = Capacity / 2; step > 0; step /= 2) {
       if (i + step < count && first_blocks[i + step] <= block) i += step;
     }
-    const int64_t begin = (block - first_blocks[i]) * piece_size;
+    const int64_t begin = int64_t{block - first_blocks[i]} * piece_size;
     return {items[i], begin, std::min(begin + piece_size, sizes[i])};
   }
 };
 
 // Calls `run(bundle, blocks)` for each bundle of `sources`. `describe` gives an item and its size.
 template <class Item, int Capacity = few, class Source, class Describe, class Run>
-void for_each_bundle(const std::vector<Source>& sources, Describe describe, Run run) {
+void for_each_bundle(const std::vector<Source>& sources, int piece_size, Describe describe,
+                     Run run) {
   if (Capacity == few && sources.size() > few)
-    return for_each_bundle<Item, many>(sources, describe, run);
-  Bundle<Item, Capacity> bundle{};
+    return for_each_bundle<Item, many>(sources, piece_size, describe, run);
+  Bundle<Item, Capacity> bundle{.piece_size = piece_size};
   for (const Source& source : sources) {
     const int i = bundle.count++;
     std::tie(bundle.items[i], bundle.sizes[i]) = describe(source);
@@ -90,7 +91,15 @@ __global__ void sum_pieces(const double* sums, int64_t count, double* out) {
   if (Block::rank() == 0) *out = sum;
 }
 
+// A block ends with a sum over its threads, so it takes more where there are blocks to spare.
+int piece_of(const call::SumSquares& call) {
+  int64_t elements = 0;
+  for (const Array& array : call.arrays) elements += array.numel();
+  return elements < 1 << 26 ? usual_piece : 8 * usual_piece;
+}
+
 int64_t piece_sum_bytes(const call::SumSquares& call) {
+  const int piece_size = piece_of(call);
   int64_t pieces = 0;
   for (const Array& array : call.arrays) pieces += ceil_div(array.numel(), piece_size);
   return pieces * int64_t{sizeof(double)};
@@ -101,7 +110,8 @@ void run_sum_squares(const call::SumSquares& call) {
   auto* sums = call.workspace.data<double>();
   int64_t done = 0;
   for_each_bundle<const float*>(
-      call.arrays, [](const Array& array) { return std::pair(array.data<float>(), array.numel()); },
+      call.arrays, piece_of(call),
+      [](const Array& array) { return std::pair(array.data<float>(), array.numel()); },
       [&]<class Arrays>(const Arrays& bundle, int blocks) {
         launch(gpu, sum_piece_squares<Arrays>, blocks, block_threads, bundle, sums + done);
         done += blocks;
@@ -149,9 +159,10 @@ void run_adamw(const call::AdamW& call) {
              slot.square.data<float>(), slot.lowered.data(), slot.column, slot.lowered.dtype()},
         slot.weight.numel());
   };
-  for_each_bundle<Slot>(call.slots, describe, [&]<class Slots>(const Slots& bundle, int blocks) {
-    launch(gpu, adamw<Slots>, blocks, block_threads, bundle, AdamWSettings(call));
-  });
+  for_each_bundle<Slot>(
+      call.slots, usual_piece, describe, [&]<class Slots>(const Slots& bundle, int blocks) {
+        launch(gpu, adamw<Slots>, blocks, block_threads, bundle, AdamWSettings(call));
+      });
 }
 
 }  // namespace

@@ -23,7 +23,7 @@ TEST_CASE("the kernels of Whisper, wav2vec2 and Parakeet") {
                    .decoder_ffn_dim = 128,
                    .max_source_positions = 64,
                    .pad_token_id = 0});
-  check_route(whisper, [&] { return losses::cross_entropy(whisper(mels, labels), labels); }, 99);
+  check_route(whisper, [&] { return losses::cross_entropy(whisper(mels, labels), labels); }, 98);
   const auto wav2vec2 = make_model(1, 16,
                                    Wav2Vec2Settings{.conv_dim = {32, 32, 32},
                                                     .conv_kernel = {10, 8, 3},
