@@ -2,6 +2,7 @@
 #include <reel/autograd/ops/linalg/array_matmul.hpp>
 #include <reel/autograd/ops/neural/fused_attention.hpp>
 #include <reel/autograd/record.hpp>
+#include <reel/core/algorithms/indexed.hpp>
 #include <reel/core/algorithms/rounding.hpp>
 #include <reel/core/dispatch/table.hpp>
 #include <reel/core/map.hpp>
@@ -22,6 +23,12 @@ Array like_heads(const Array& x) {
 
 Shape scores_of(const call::Attention& call) { return call.q.shape().with(3, call.k.size(2)); }
 
+// Only what is distinct is copied.
+Array with_adjacent_keys(const Array& x) {
+  const bool suits = x.stride(3) == 0 || x.stride(3) == 1;
+  return suits ? x : without_repeats(x, 3).clone().expand(x.shape());
+}
+
 Array expanded(const Array& bias, const Shape& scores, bool is_relative) {
   const int64_t given = bias.rank() > 0 ? bias.size(-1) : 1;
   return bias.expand(is_relative ? scores.with(3, std::max(given, scores[2] + scores[3] - 1))
@@ -38,7 +45,7 @@ Array room_for_gradient(const Array& bias, DType type) {
 
 // Each row of a bias by distance begins one place earlier than the row before.
 Array as_scores(const Array& bias, const Shape& scores, bool is_relative) {
-  Array x = expanded(bias, scores, is_relative);
+  Array x = with_adjacent_keys(expanded(bias, scores, is_relative));
   if (!is_relative) return x;
   return Array::view(x.shared_buffer(), x.slice(3, scores[2] - 1, INT64_MAX).offset(), scores,
                      x.strides().with(2, x.stride(2) - x.stride(3)), x.dtype());
@@ -87,7 +94,8 @@ Tensor attend(const Tensor& q, const Tensor& k, const Tensor& v, const Attention
                           ? terms.bias
                           : terms.bias.to(DType::float32);
   if (bias.defined()) call.bias = as_scores(bias.array(), scores_of(call), terms.is_relative);
-  if (terms.mask.defined()) call.mask = terms.mask.array().expand(scores_of(call));
+  if (terms.mask.defined())
+    call.mask = with_adjacent_keys(terms.mask.array().expand(scores_of(call)));
   if (terms.dropout > 0) call.seed = random_bits({1}, q.device());
   call.out = like_heads(call.q);
   call.moments = Array::empty(q.shape().with(3, 2), DType::float32, q.device());
@@ -117,7 +125,13 @@ Tensor fused_attention(const Tensor& q, const Tensor& k, const Tensor& v,
     const auto like = [&](const Tensor& x) {
       return Array::borrow(nullptr, x.shape().with(3, size_as(type)), type, x.device());
     };
-    return refusal(q.device(), call::Attention{.q = like(q), .k = like(k)});
+    const auto term = [&](const Tensor& x, DType as) {
+      return x.defined() ? Array::borrow(nullptr, {1, 1, 1, 1}, as, x.device()) : Array();
+    };
+    return refusal(q.device(), call::Attention{.q = like(q),
+                                               .k = like(k),
+                                               .mask = term(terms.mask, DType::boolean),
+                                               .bias = term(terms.bias, DType::float32)});
   };
   const DType type =
       refusal_as(own) != nullptr && refusal_as(lane_of(own)) == nullptr ? lane_of(own) : own;

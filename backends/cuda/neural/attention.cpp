@@ -29,7 +29,7 @@ std::vector<Pass> passes_of(const call::Attention& call) {
 
 Strided strided(const Array& x) {
   if (!x.defined()) return {};
-  return {x.data(), x.stride(0), x.stride(1), x.stride(2), x.stride(3)};
+  return {x.data(), x.stride(0), x.stride(1), x.stride(2)};
 }
 
 AttentionArguments arguments_of(const call::Attention& call) {
@@ -89,6 +89,7 @@ const char* declines(const call::Attention& call) {
   if (call.q.size(3) > 256) return "its heads are larger than 256";
   if (std::max(call.q.numel(), call.k.numel()) / call.q.size(3) > INT32_MAX / 2)
     return "it has 2^30 queries or keys, over all heads";
+  // Its key gradient takes the most.
   return unless(form_of(Pass::key_gradient, call).shared_bytes() < gpu.shared_bytes,
                 "its heads are too large for the GPU's shared memory");
 }

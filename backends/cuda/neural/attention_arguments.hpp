@@ -3,10 +3,10 @@
 
 namespace reel::cuda {
 
-/// An array of four axes. Its last stride is 1, unless it is as the scores.
+/// An array of four axes. Its last stride is 1, or for a bias or a mask what the form says.
 struct Strided {
   void* data;
-  long long sample, head, row, column;
+  long long sample, head, row;
 };
 
 /// What the kernel for the queries' gradient leaves for that of the keys, about 64 queries.

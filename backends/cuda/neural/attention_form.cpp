@@ -25,7 +25,8 @@ AttentionForm::AttentionForm(Pass which, const call::Attention& call, int most_s
       has_mask(call.mask.defined()),
       has_dropout(call.dropout > 0),
       has_bias_gradient(call.dbias.defined() && pass == Pass::query_gradient),
-      adjacent((!has_bias || call.bias.stride(3) == 1) && (!has_mask || call.mask.stride(3) == 1)) {
+      bias_step(has_bias && call.bias.stride(3) != 0),
+      mask_step(has_mask && call.mask.stride(3) != 0) {
   if (has_bias) bias_type = call.bias.dtype();
   if (panels == 1) {
     groups = pass == Pass::forward ? 2 : 1;
@@ -36,8 +37,10 @@ AttentionForm::AttentionForm(Pass which, const call::Attention& call, int most_s
     groups = 2;
     slots = 3;
   }
-  if (shared_bytes() > most_shared) {
-    slots = 2;
+  // What a bias or a mask takes must not crowd out a block.
+  const int sharers = has_bias || has_mask ? blocks : 1;
+  while (slots > 2 && sharers * shared_bytes() > most_shared) {
+    --slots;
     ahead = 1;
   }
   if (shared_bytes() > most_shared) groups = 1;
@@ -51,8 +54,16 @@ int AttentionForm::slot_bytes() const {
   return 2 * panels * tile_bytes + (pass == Pass::key_gradient ? 2048 : 0);
 }
 
+// Of a `Staged` for each warp.
+int AttentionForm::staged_bytes(bool is_there, int64_t element) const {
+  const int rows = pass == Pass::key_gradient ? 64 : 16;
+  return is_there ? 4 * groups * (16 * 64 * static_cast<int>(element) + 16 * rows) : 0;
+}
+
 // With room to align it.
-int AttentionForm::shared_bytes() const { return own_bytes() + slots * slot_bytes() + 1024; }
+int AttentionForm::shared_bytes() const {
+  return dbias_at() + staged_bytes(has_bias_gradient, 2) + 1024;
+}
 
 std::string AttentionForm::source() const {
   constexpr std::array passes{"forward", "query_gradient", "key_gradient"};
@@ -64,8 +75,9 @@ std::string AttentionForm::source() const {
       name_of(type), ";\nusing Bias = ", name_of(bias_type), ";\n", REEL_FIELD(size),
       REEL_FIELD(panels), REEL_FIELD(result_panels), REEL_FIELD(groups), REEL_FIELD(slots),
       REEL_FIELD(ahead), REEL_FIELD(has_bias), REEL_FIELD(has_mask), REEL_FIELD(has_dropout),
-      REEL_FIELD(has_bias_gradient), REEL_FIELD(adjacent),
+      REEL_FIELD(has_bias_gradient), REEL_FIELD(bias_step), REEL_FIELD(mask_step),
       "static constexpr unsigned own_bytes = ", own_bytes(), ", slot_bytes = ", slot_bytes(),
+      ", bias_at = ", bias_at(), ", mask_at = ", mask_at(), ", dbias_at = ", dbias_at(),
       ";\n};\nextern \"C\" __global__ void __launch_bounds__(", 128 * groups, ", ", blocks,
       ") kernel(const __grid_constant__ AttentionArguments a) {\nawait_turn();\nattention::",
       passes[static_cast<size_t>(pass)], "<Form>(a);\n}\n");
@@ -75,7 +87,8 @@ std::string AttentionForm::source() const {
 std::string AttentionForm::signature() const {
   const auto bytes = [](auto... fields) { return std::string{static_cast<char>(fields)...}; };
   return "attention" + bytes(pass, size / 8, groups, blocks, slots, ahead, type, bias_type,
-                             has_bias, has_mask, has_dropout, has_bias_gradient, adjacent);
+                             has_bias, has_mask, has_dropout, has_bias_gradient, bias_step,
+                             mask_step);
 }
 
 }  // namespace reel::cuda

@@ -28,11 +28,16 @@ struct AttentionForm {
   int slots = 2, ahead = 1;  // tiles that shared memory holds, and that are being fetched
   DType type, bias_type = DType::float32;
   bool has_bias, has_mask, has_dropout, has_bias_gradient;
-  bool adjacent;  // whether the keys of the bias and of the mask are
+  bool bias_step, mask_step;  // from one key to the next
 
  private:
   int own_bytes() const;
   int slot_bytes() const;
+  int staged_bytes(bool is_there, int64_t element) const;
+  // In shared memory:
+  int bias_at() const { return own_bytes() + slots * slot_bytes(); }
+  int mask_at() const { return bias_at() + staged_bytes(has_bias, size_of(bias_type)); }
+  int dbias_at() const { return mask_at() + staged_bytes(has_mask, 1); }
 };
 
 }  // namespace reel::cuda

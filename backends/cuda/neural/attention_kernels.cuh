@@ -27,7 +27,8 @@ __device__ void forward(const AttentionArguments& a) {
   Own<F> q(0, a.q, job, live);
   const Queries<F> queries(a, job, live);
   const unsigned long long seed = F::has_dropout ? *a.seed : 0;
-  Scores<F, false> scores{{}, job.sample, job.head, job.first};
+  Scores<F, false> scores{{}, {job.sample, job.head, job.first, queries.first_key}};
+  if (queries.count > 0) scores.fetch_bias_and_mask(a, scores);
   const float to_exponent = scores.to_exponent(a);
   Result<F> out;
   float peaks[2] = {-REEL_INFINITY, -REEL_INFINITY}, shifts[2] = {}, totals[2] = {};
@@ -44,7 +45,7 @@ __device__ void forward(const AttentionArguments& a) {
         pin(scores);
         out.pin_all();
         scores.key = queries.first_key + t * side;
-        scores.add_bias_and_mask(a);
+        scores.add_bias_and_mask(a, scores.next_keys(), t + 1 < queries.count);
         queries.hide_unseen(scores);
         float tops[2] = {scores.at[0], scores.at[2]};
         REEL_EACH(e, 32) tops[Tile::half(e)] = fmaxf(tops[Tile::half(e)], scores.at[e]);
@@ -114,7 +115,8 @@ __device__ void query_gradient(const AttentionArguments& a) {
   Own<F> q(0, a.q, job, live), dout(1, a.dout, job, live);
   const Queries<F> queries(a, job, live);
   const unsigned long long seed = F::has_dropout ? *a.seed : 0;
-  Scores<F, false> scores{{}, job.sample, job.head, job.first};
+  Scores<F, false> scores{{}, {job.sample, job.head, job.first, queries.first_key}};
+  if (queries.count > 0) scores.fetch_bias_and_mask(a, scores);
   Tile slopes;
   Result<F> dq;
   float peaks[2], shifts[2], expected[2];
@@ -156,7 +158,7 @@ __device__ void query_gradient(const AttentionArguments& a) {
         await_matmuls<1>();
         pin(scores);
         scores.key = queries.first_key + t * side;
-        scores.add_bias_and_mask(a);
+        scores.add_bias_and_mask(a, scores.next_keys(), t + 1 < queries.count);
         queries.hide_unseen(scores);
         REEL_EACH(e, 32) scores.exponentiate(a, e, peaks[Tile::half(e)], shifts[Tile::half(e)]);
         scores.drop(a, seed);
@@ -164,10 +166,12 @@ __device__ void query_gradient(const AttentionArguments& a) {
         await_matmuls<0>();
         pin(slopes);
         REEL_EACH(e, 32) slopes.at[e] = scores.slope(a, e, slopes.at[e], expected[Tile::half(e)]);
-        if constexpr (F::has_bias_gradient)
-          scores.template with<T, true>(a, a.dbias, [&](int e, T& x) { x = T(slopes.at[e]); });
         Packed packed = pack<T>(slopes);
+        const Staged<unsigned short, 1, false> dbias(a, a.dbias, scores,
+                                                     first_tile() + F::dbias_at);
+        REEL_EACH(e, F::has_bias_gradient ? 32 : 0) dbias[e] = packed.at[e / 2] >> e % 2 * 16;
         dq.add(packed, slot);
+        if constexpr (F::has_bias_gradient) dbias.write();
       });
   dq.pin_all();
   dq.scale({a.scale, a.scale});
@@ -200,11 +204,13 @@ __device__ void key_gradient(const AttentionArguments& a) {
   };
   const unsigned long long seed = F::has_dropout ? *a.seed : 0;
   const int first_query = seen_by.end > 0 ? seen_by.first * side : 0;
-  Scores<F, true> scores{{}, job.sample, first_head, first_query, job.first};
+  const int count = max(seen_by.end - seen_by.first, 0) * sharers;
+  Scores<F, true> scores{{}, {job.sample, first_head, first_query, job.first}};
+  if (count > 0) scores.fetch_bias_and_mask(a, scores);
   Tile slopes;
   Result<F> dk, dv;
   stream<F>(
-      max(seen_by.end - seen_by.first, 0) * sharers,
+      count,
       [&, head = first_head, query = first_query](unsigned slot) mutable {
         begin_copy<F::size, threads>(slot, row_of<T>(a.q, job.sample, head, query), a.q.row,
                                      live - query);
@@ -223,15 +229,18 @@ __device__ void key_gradient(const AttentionArguments& a) {
         pin(scores);
         pin(slopes);
       },
-      [&](int /*t*/, unsigned slot, auto fetch_next) {
+      [&](int t, unsigned slot, auto fetch_next) {
         k.times(slot, scores);
         v.times(slot + rows_bytes, slopes);
         fetch_next();
         const QueryNotes& notes = in_shared<QueryNotes>(slot + 2 * rows_bytes);
-        const bool is_whole = notes.all.first <= job.first && job.first + side <= notes.all.end;
+        const bool is_whole = notes.all.first <= job.first && job.first + side <= notes.all.end &&
+                              (!F::has_bias || scores.query + side <= a.queries);
         await_matmuls<1>();
         pin(scores);
-        scores.add_bias_and_mask(a);
+        Corner next = scores;
+        advance(next.head, next.query);
+        scores.add_bias_and_mask(a, next, t + 1 < count);
         if (!is_whole) {
           REEL_EACH(e, 32) {
             const Span span = notes.spans[Tile::column(e)];
@@ -259,7 +268,7 @@ __device__ void key_gradient(const AttentionArguments& a) {
         slopes.at[e] = scores.slope(a, e, slopes.at[e], expected[e / 4 * 2 + e % 2]);
         Packed packed = pack<T>(slopes);
         dk.add(packed, slot);
-        advance(scores.head, scores.query);
+        static_cast<Corner&>(scores) = next;
       });
   dk.pin_all();
   dv.pin_all();

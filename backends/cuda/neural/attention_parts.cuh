@@ -1,13 +1,11 @@
 // What the three attention kernels share. `F` is a kernel's form, which attention.cpp writes.
 #pragma once
 
-#include <reel/backends/cuda/codegen/tiles.cuh>
-#include <reel/backends/cuda/neural/attention_arguments.hpp>
+#include <reel/backends/cuda/neural/attention_terms.cuh>
 #include <reel/backends/shared/attention_dropout.hpp>
 
 namespace reel::cuda::attention {
 
-using namespace tiles;
 using Span = QueryNotes::Span;
 
 inline constexpr int most_int = 0x7fffffff;
@@ -134,8 +132,10 @@ __device__ void stream(int count, Fetch fetch, Ready ready, Work work) {
   }
   await_copies<F::ahead>();
   ready();
+  // Each turn closes a batch for its bias and mask too.
+  if constexpr (F::has_bias || F::has_mask) await_copies<0>();
   for (int t = 0; t < count; ++t) {
-    await_copies<F::ahead - 1>();
+    await_copies<F::has_bias || F::has_mask ? 2 * F::ahead - 1 : F::ahead - 1>();
     work(t, slot(t), [&] {
       if (t + F::ahead < count) fetch(slot(t + F::ahead));
       close_copies();
@@ -148,43 +148,39 @@ __device__ void stream(int count, Fetch fetch, Ready ready, Work work) {
 
 /// A tile of scores, whose rows are keys if it is `transposed`. With a bias they are scaled.
 template <class F, bool transposed>
-struct Scores : Tile {
-  int sample, head, query, key;  // where it begins
-
+struct Scores : Tile, Corner {
   __device__ static float to_exponent(const AttentionArguments& a) {
     return F::has_bias ? log2_e : a.scale * log2_e;
   }
 
-  /// Calls `f(e, element)` for each score that an array of the scores' shape has.
-  template <class T, bool adjacent, class Function>
-  __device__ void with(const AttentionArguments& a, const Strided& x, Function f) const {
-    const long long step = adjacent ? 1 : x.column;
-    const long long down = transposed ? step : x.row, across = transposed ? x.row : step;
-    const int rows = (transposed ? a.keys - key : a.queries - query) - row(0);
-    const int columns = (transposed ? a.queries - query : a.keys - key) - column(0);
-    T* first = row_of<T>(x, sample, head, query) + key * step + row(0) * down + column(0) * across;
-    const auto visit = [&](int e) {
-      f(e, first[half(e) * 8 * down + (e / 4 * 8 + e % 2) * across]);
-    };
-    if (query + side <= a.queries && key + side <= a.keys) {
-      REEL_EACH(e, 32) visit(e);
-    } else {
-      REEL_EACH(e, 32) {
-        if (half(e) * 8 < rows && e / 4 * 8 + e % 2 < columns) visit(e);
-      }
+  __device__ static auto bias(const AttentionArguments& a, Corner at) {
+    return Staged<typename F::Bias, F::bias_step, transposed>(a, a.bias, at,
+                                                              first_tile() + F::bias_at);
+  }
+  __device__ static auto mask(const AttentionArguments& a, Corner at) {
+    return Staged<Bit, F::mask_step, transposed>(a, a.mask, at, first_tile() + F::mask_at);
+  }
+
+  __device__ static void fetch_bias_and_mask(const AttentionArguments& a, Corner at) {
+    if constexpr (F::has_bias) bias(a, at).begin_fetch();
+    if constexpr (F::has_mask) mask(a, at).begin_fetch();
+  }
+
+  /// After the turn's own fetch. It then fetches those of the `next` turn, if there is one.
+  __device__ void add_bias_and_mask(const AttentionArguments& a, Corner next, bool has_next) {
+    if constexpr (F::has_bias || F::has_mask) {
+      asm volatile("cp.async.wait_group 1;" ::: "memory");
+      __syncwarp();
+      const auto biases = bias(a, *this);
+      const auto seen = mask(a, *this);
+      REEL_EACH(e, F::has_bias ? 32 : 0) at[e] = fmaf(at[e], a.scale, biases[e]);
+      REEL_EACH(e, F::has_mask ? 32 : 0) at[e] = seen[e] ? at[e] : -REEL_INFINITY;
+      if (has_next) fetch_bias_and_mask(a, next);
+      close_copies();
     }
   }
 
-  __device__ void add_bias_and_mask(const AttentionArguments& a) {
-    if constexpr (F::has_bias) {
-      with<const typename F::Bias, F::adjacent>(
-          a, a.bias, [&](int e, auto bias) { at[e] = fmaf(at[e], a.scale, bias); });
-    }
-    if constexpr (F::has_mask) {
-      with<const Bit, F::adjacent>(a, a.mask,
-                                   [&](int e, Bit seen) { at[e] = seen ? at[e] : -REEL_INFINITY; });
-    }
-  }
+  __device__ Corner next_keys() const { return {sample, head, query, key + side}; }
 
   /// A huge bias would leave a rounding error larger than the exponent, unless it cancels first.
   __device__ void exponentiate(const AttentionArguments& a, int e, float peak, float shift) {

@@ -15,12 +15,13 @@ struct Attention {
   Array lengths, query_lengths;  // int32 [batch]; what lies past them is never read
   Array spans;  // int32 [batch, queries, 2]: its first key, and one past its last. Contiguous, but
                 // for the batch.
-  Array mask, bias;  // [batch, heads, queries, keys], any strides: boolean; float32 or as q
-  double scale;      // positive
-  double dropout;    // of the weights; below 1
-  Array seed;        // 8 random bytes, with dropout
-  Array out;         // as q
-  Array moments;     // float32 [batch, heads, queries, 2], contiguous: for the gradient alone
+  /// [batch, heads, queries, keys], with a last stride of 0 or 1: boolean; float32 or as q.
+  Array mask, bias;
+  double scale;    // positive
+  double dropout;  // of the weights; below 1
+  Array seed;      // 8 random bytes, with dropout
+  Array out;       // as q
+  Array moments;   // float32 [batch, heads, queries, 2], contiguous: for the gradient alone
   Array dout, dq, dk, dv;
   Array dbias;  // optional; as the bias, of q's type, with adjacent keys. Past lengths and spans,
                 // it may be left as it is.
