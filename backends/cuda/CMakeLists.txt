@@ -5,8 +5,10 @@ foreach(header core/detail/element.hpp core/detail/scalar_math.hpp core/detail/s
                backends/cuda/codegen/map_support.hpp
                backends/cuda/codegen/tiles.cuh backends/shared/attention_dropout.hpp
                backends/cuda/neural/attention_arguments.hpp backends/cuda/neural/attention_parts.cuh
+               backends/cuda/neural/attention_terms.cuh
                backends/cuda/neural/attention_kernels.cuh backends/cuda/neural/matmul_arguments.hpp
-               backends/cuda/neural/matmul_kernel.cuh)
+               backends/cuda/neural/matmul_kernel.cuh backends/cuda/neural/matmul_program.cuh
+               backends/cuda/losses/joiner_arguments.hpp backends/cuda/losses/joiner_tiles.cuh)
   file(READ "${PROJECT_SOURCE_DIR}/${header}" text)
   string(APPEND embedded "{\"reel/${header}\", R\"reel(${text})reel\"},\n")
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/${header}")

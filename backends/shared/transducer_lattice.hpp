@@ -14,8 +14,8 @@ struct TransducerCells {
 
   const double* arcs;
   const int64_t *input_lengths, *target_lengths;
-  double *alpha, *beta, *log_total;
-  float* shares;
+  double *beta, *log_total;
+  float* shares;  // a cell's first two hold its alpha, until its shares are found
   int64_t* path;
   int64_t samples, time, width;  // the width is labels + 1
   int64_t durations[max_rank] = {};
@@ -26,7 +26,6 @@ struct TransducerCells {
       : arcs(call.arcs.data<double>()),
         input_lengths(call.batch.input_lengths.data<int64_t>()),
         target_lengths(call.batch.target_lengths.data<int64_t>()),
-        alpha(call.workspace.data<double>() + call.arcs.numel() / call.arcs.size(3)),
         beta(call.workspace.data<double>()),
         log_total(call.log_total.data<double>()),
         shares(call.shares.data<float>()),
@@ -41,7 +40,7 @@ struct TransducerCells {
   }
 
   static int64_t workspace_bytes(const call::TransducerLattice& call) {
-    return (call.shares.defined() ? 2 : 1) * call.arcs.bytes() / call.arcs.size(3);
+    return call.arcs.bytes() / call.arcs.size(3);
   }
 
   struct Cell {
@@ -51,6 +50,14 @@ struct TransducerCells {
   REEL_SHARED int64_t index(Cell c) const { return (c.n * time + c.t) * width + c.u; }
   REEL_SHARED bool is_live(Cell c) const {
     return c.t < input_lengths[c.n] && c.u <= target_lengths[c.n];
+  }
+
+  struct Halves {
+    float low, high;
+  };
+  REEL_SHARED float* shares_of(Cell c) const { return shares + index(c) * (2 + duration_count); }
+  REEL_SHARED double alpha(Cell c) const {
+    return bits_as<double>(Halves{shares_of(c)[0], shares_of(c)[1]});
   }
 
   /// Calls `f(emits a label, which duration, frames)` for each kind of step.
@@ -91,9 +98,10 @@ struct TransducerCells {
     for_steps([&](int emits, int k, int64_t frames) {
       const Cell before{c.n, c.t - frames, c.u - emits};
       if (before.t >= 0 && before.u >= 0)
-        total = either(total, alpha[index(before)] + log_probability(before, emits, k));
+        total = either(total, alpha(before) + log_probability(before, emits, k));
     });
-    alpha[index(c)] = total;
+    shares_of(c)[0] = bits_as<Halves>(total).low;
+    shares_of(c)[1] = bits_as<Halves>(total).high;
   }
 
   REEL_SHARED void find_beta(Cell c) const {
@@ -116,10 +124,11 @@ struct TransducerCells {
 
   /// For any cell, after all else.
   REEL_SHARED void find_shares(Cell c) const {
-    float* own = shares + index(c) * (2 + duration_count);
+    const bool has_share = is_live(c) && log_total[c.n] != never;
+    const double before = has_share ? alpha(c) - log_total[c.n] : 0;
+    float* own = shares_of(c);
     for (int i = 0; i < 2 + duration_count; ++i) own[i] = 0;
-    if (!is_live(c) || log_total[c.n] == never) return;
-    const double before = alpha[index(c)] - log_total[c.n];
+    if (!has_share) return;
     for_steps([&](int emits, int k, int64_t frames) {
       const double power = before + onwards(c, emits, k, frames);
       const auto share =

@@ -9,68 +9,70 @@ namespace reel {
 
 // X(name, arguments, domain, value). The arguments `a` and `b` have the same type, T. The logical
 // and the bitwise operations are listed in the same order.
-#define REEL_SCALARS(X)                                                 \
-  X(neg, 1, number, -a)                                                 \
-  X(abs, 1, any, a <= T(0) ? T(0) - a : a)                              \
-  X(sign, 1, any, a > T(0) ? T(1) : (math::is_negative(a) ? T(-1) : a)) \
-  X(relu, 1, any, a <= T(0) ? T(0) : a)                                 \
-  X(floor, 1, real, math::floor(a))                                     \
-  X(ceil, 1, real, math::ceil(a))                                       \
-  X(round, 1, real, math::rint(a))                                      \
-  X(trunc, 1, real, math::trunc(a))                                     \
-  X(exp, 1, real, math::exp(a))                                         \
-  X(exp2, 1, real, math::exp2(a))                                       \
-  X(expm1, 1, real, math::expm1(a))                                     \
-  X(log, 1, real, math::log(a))                                         \
-  X(log2, 1, real, math::log2(a))                                       \
-  X(log10, 1, real, math::log10(a))                                     \
-  X(log1p, 1, real, math::log1p(a))                                     \
-  X(sqrt, 1, real, math::sqrt(a))                                       \
-  X(rsqrt, 1, real, T(1) / math::sqrt(a))                               \
-  X(sin, 1, real, math::sin(a))                                         \
-  X(cos, 1, real, math::cos(a))                                         \
-  X(tan, 1, real, math::tan(a))                                         \
-  X(asin, 1, real, math::asin(a))                                       \
-  X(acos, 1, real, math::acos(a))                                       \
-  X(atan, 1, real, math::atan(a))                                       \
-  X(sinh, 1, real, math::sinh(a))                                       \
-  X(cosh, 1, real, math::cosh(a))                                       \
-  X(tanh, 1, real, math::tanh(a))                                       \
-  X(asinh, 1, real, math::asinh(a))                                     \
-  X(acosh, 1, real, math::acosh(a))                                     \
-  X(atanh, 1, real, math::atanh(a))                                     \
-  X(erf, 1, real, math::erf(a))                                         \
-  X(erfc, 1, real, math::erfc(a))                                       \
-  X(sigmoid, 1, real, T(1) / (T(1) + math::exp(-a)))                    \
-  X(silu, 1, real, a / (T(1) + math::exp(-a)))                          \
-  X(add, 2, any, a + b)                                                 \
-  X(sub, 2, number, a - b)                                              \
-  X(mul, 2, any, (a * b))                                               \
-  X(div, 2, real, a / b)                                                \
-  X(mul_or_zero, 2, real, a == T(0) ? a : a * b)                        \
-  X(div_or_zero, 2, real, a == T(0) ? a : a / b)                        \
-  X(floor_divide, 2, number, math::floor_divide(a, b))                  \
-  X(remainder, 2, number, math::remainder(a, b))                        \
-  X(fmod, 2, number, math::fmod(a, b))                                  \
-  X(pow, 2, number, math::pow(a, b))                                    \
-  X(atan2, 2, real, math::atan2(a, b))                                  \
-  X(maximum, 2, any, ((a > b) | math::is_nan(a)) ? a : b)               \
-  X(minimum, 2, any, ((a < b) | math::is_nan(a)) ? a : b)               \
-  X(logaddexp, 2, real, math::logaddexp(a, b))                          \
-  X(isnan, 1, comparison, math::is_nan(a))                              \
-  X(equal, 2, comparison, a == b)                                       \
-  X(not_equal, 2, comparison, a != b)                                   \
-  X(less, 2, comparison, a < b)                                         \
-  X(less_equal, 2, comparison, a <= b)                                  \
-  X(logical_not, 1, logical, a ^ 1)                                     \
-  X(logical_and, 2, logical, (a & b))                                   \
-  X(logical_or, 2, logical, a | b)                                      \
-  X(logical_xor, 2, logical, a ^ b)                                     \
-  X(bitwise_not, 1, integer, ~a)                                        \
-  X(bitwise_and, 2, integer, (a & b))                                   \
-  X(bitwise_or, 2, integer, a | b)                                      \
-  X(bitwise_xor, 2, integer, a ^ b)                                     \
-  X(shift_left, 2, integer, math::shift_left(a, b))                     \
+#define REEL_SCALARS(X)                                                          \
+  X(neg, 1, number, -a)                                                          \
+  X(abs, 1, any, a <= T(0) ? T(0) - a : a)                                       \
+  X(sign, 1, any, a > T(0) ? T(1) : (math::is_negative(a) ? T(-1) : a))          \
+  X(relu, 1, any, a <= T(0) ? T(0) : a)                                          \
+  X(floor, 1, real, math::floor(a))                                              \
+  X(ceil, 1, real, math::ceil(a))                                                \
+  X(round, 1, real, math::rint(a))                                               \
+  X(trunc, 1, real, math::trunc(a))                                              \
+  X(exp, 1, real, math::exp(a))                                                  \
+  X(exp2, 1, real, math::exp2(a))                                                \
+  X(expm1, 1, real, math::expm1(a))                                              \
+  X(log, 1, real, math::log(a))                                                  \
+  X(log2, 1, real, math::log2(a))                                                \
+  X(log10, 1, real, math::log10(a))                                              \
+  X(log1p, 1, real, math::log1p(a))                                              \
+  X(sqrt, 1, real, math::sqrt(a))                                                \
+  X(rsqrt, 1, real, T(1) / math::sqrt(a))                                        \
+  X(sin, 1, real, math::sin(a))                                                  \
+  X(cos, 1, real, math::cos(a))                                                  \
+  X(tan, 1, real, math::tan(a))                                                  \
+  X(asin, 1, real, math::asin(a))                                                \
+  X(acos, 1, real, math::acos(a))                                                \
+  X(atan, 1, real, math::atan(a))                                                \
+  X(sinh, 1, real, math::sinh(a))                                                \
+  X(cosh, 1, real, math::cosh(a))                                                \
+  X(tanh, 1, real, math::tanh(a))                                                \
+  X(asinh, 1, real, math::asinh(a))                                              \
+  X(acosh, 1, real, math::acosh(a))                                              \
+  X(atanh, 1, real, math::atanh(a))                                              \
+  X(erf, 1, real, math::erf(a))                                                  \
+  X(erfc, 1, real, math::erfc(a))                                                \
+  X(normal_cdf, 1, real, T(0.5) + T(0.5) * math::erf(a * T(0.7071067811865476))) \
+  X(normal_pdf, 1, real, math::exp(T(-0.5) * a * a) * T(0.3989422804014327))     \
+  X(sigmoid, 1, real, T(1) / (T(1) + math::exp(-a)))                             \
+  X(silu, 1, real, a / (T(1) + math::exp(-a)))                                   \
+  X(add, 2, any, a + b)                                                          \
+  X(sub, 2, number, a - b)                                                       \
+  X(mul, 2, any, (a * b))                                                        \
+  X(div, 2, real, a / b)                                                         \
+  X(mul_or_zero, 2, real, a == T(0) ? a : a * b)                                 \
+  X(div_or_zero, 2, real, a == T(0) ? a : a / b)                                 \
+  X(floor_divide, 2, number, math::floor_divide(a, b))                           \
+  X(remainder, 2, number, math::remainder(a, b))                                 \
+  X(fmod, 2, number, math::fmod(a, b))                                           \
+  X(pow, 2, number, math::pow(a, b))                                             \
+  X(atan2, 2, real, math::atan2(a, b))                                           \
+  X(maximum, 2, any, ((a > b) | math::is_nan(a)) ? a : b)                        \
+  X(minimum, 2, any, ((a < b) | math::is_nan(a)) ? a : b)                        \
+  X(logaddexp, 2, real, math::logaddexp(a, b))                                   \
+  X(isnan, 1, comparison, math::is_nan(a))                                       \
+  X(equal, 2, comparison, a == b)                                                \
+  X(not_equal, 2, comparison, a != b)                                            \
+  X(less, 2, comparison, a < b)                                                  \
+  X(less_equal, 2, comparison, a <= b)                                           \
+  X(logical_not, 1, logical, a ^ 1)                                              \
+  X(logical_and, 2, logical, (a & b))                                            \
+  X(logical_or, 2, logical, a | b)                                               \
+  X(logical_xor, 2, logical, a ^ b)                                              \
+  X(bitwise_not, 1, integer, ~a)                                                 \
+  X(bitwise_and, 2, integer, (a & b))                                            \
+  X(bitwise_or, 2, integer, a | b)                                               \
+  X(bitwise_xor, 2, integer, a ^ b)                                              \
+  X(shift_left, 2, integer, math::shift_left(a, b))                              \
   X(shift_right, 2, integer, math::shift_right(a, b))
 
 enum class Scalar : unsigned char {

@@ -5,7 +5,8 @@
 namespace reel::losses {
 
 /// The logits of some frames, from `first` on: [batch, those frames, labels + 1, classes and
-/// durations]. The other arrays are those of `call::Joiner`, for all frames.
+/// durations]. The other arrays are those of `call::Joiner`, for all frames. The norms
+/// are the classes' largest logit, and 1 / sum(exp(logit - that)).
 struct Cells {
   const Lattice& lattice;
   Array logits;

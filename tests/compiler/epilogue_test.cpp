@@ -1,5 +1,6 @@
 // On Hopper, a 16-bit matmul runs the program that follows it. The inputs are small whole numbers,
 // so that the matmuls are exact whichever kernel runs them.
+#include "support/entries.hpp"
 #include "support/golden.hpp"
 
 using namespace test;
@@ -34,7 +35,8 @@ int64_t check_epilogue(const std::function<Tensors(const Tensors&)>& f, const Te
 
 }  // namespace
 
-TEST_CASE("a matmul takes an activation, and keeps its input" * doctest::skip(on_cpu())) {
+TEST_CASE("a matmul takes an activation, and keeps its input" *
+          doctest::skip(!has_hopper_kernels())) {
   for (const auto& [rows, terms, columns] :
        {std::array{8192, 512, 2048}, {8321, 520, 2056}, {70001, 392, 248}}) {
     const Tensors x{whole_numbers({rows, terms}, 1), whole_numbers({columns, terms}, 2),
@@ -50,7 +52,7 @@ TEST_CASE("a matmul takes an activation, and keeps its input" * doctest::skip(on
 }
 
 TEST_CASE("a matmul takes an activation's gradient, and that of the bias" *
-          doctest::skip(on_cpu())) {
+          doctest::skip(!has_hopper_kernels())) {
   const Tensors x{whole_numbers({8321, 520}, 1), whole_numbers({520, 2056}, 2),
                   whole_numbers({8321, 2056}, 3)};
   const auto backward = [](const Tensors& x) {
@@ -63,7 +65,7 @@ TEST_CASE("a matmul takes an activation's gradient, and that of the bias" *
 }
 
 TEST_CASE("a batch of matmuls takes a program, with a transposed left side" *
-          doctest::skip(on_cpu())) {
+          doctest::skip(!has_hopper_kernels())) {
   const Tensors x{whole_numbers({9, 400, 1000}, 1), whole_numbers({9, 400, 2048}, 2),
                   whole_numbers({1000, 1}, 3)};
   const auto gated = [](const Tensors& x) {

@@ -23,4 +23,12 @@ class Without {
   Entry<Call> saved_;
 };
 
+/// Whether Reel's own 16-bit matmul runs here: on Hopper, without `REEL_PORTABLE_KERNELS`.
+inline bool has_hopper_kernels() {
+  if (on_cpu()) return false;
+  const Array x = Array::borrow(nullptr, {1, 8, 8}, DType::float16, device());
+  return refusal(device(), call::Joiner{.encoded = x, .predicted = x, .weight = x.select(0, 0)}) ==
+         nullptr;
+}
+
 }  // namespace test

@@ -18,6 +18,10 @@ Tensor scaled_elu(const char* name, Tensor&& x, double alpha, double scale) {
       });
 }
 
+// For GELU's second derivative. An `Expr` has these as single steps.
+Tensor normal_cdf(const Tensor& x) { return 0.5 + 0.5 * erf(x * (1 / sqrt2)); }
+Tensor normal_pdf(const Tensor& x) { return exp(-0.5 * x * x) * (inv_sqrtpi / sqrt2); }
+
 // (1 + tanh(u)) / 2 is sigmoid(2 u), and here 2 u = (a + b x^2) x.
 constexpr double gelu_a = 2 * sqrt2 * inv_sqrtpi;
 constexpr double gelu_b = gelu_a * 0.044715;
@@ -60,12 +64,9 @@ Tensor selu(Tensor x) {
 }
 
 Tensor gelu(Tensor x) {
-  static constexpr auto below = [](const auto& x) { return 0.5 + 0.5 * erf(x * (1 / sqrt2)); };
   return unary(
-      "gelu", std::move(x), [](const Expr& x) { return x * below(x); },
-      [](const auto& g, const auto& x) {
-        return g * (below(x) + x * exp(-0.5 * x * x) * (inv_sqrtpi / sqrt2));
-      });
+      "gelu", std::move(x), [](const Expr& x) { return x * normal_cdf(x); },
+      [](const auto& g, const auto& x) { return g * (normal_cdf(x) + x * normal_pdf(x)); });
 }
 
 Tensor gelu_tanh(Tensor x) {

@@ -20,8 +20,8 @@ void interpret_map(const Context& gpu, const call::Map& call, const Layout& layo
 void join_sums(const Context& gpu, const float* partial, int64_t parts,
                std::span<const Array> sums);
 
-/// All that a generated kernel's source depends on, beside its program's steps: no size, stride or
-/// constant.
+/// All that a generated kernel's source depends on, beside its program's steps: no stride or
+/// constant, and of the sizes only the threads that a row needs.
 struct KernelForm {
   struct Operand {
     Access access;
@@ -35,6 +35,7 @@ struct KernelForm {
   uint8_t rows_warps;  // the most in a block for `run_rows`, or 0 for `run_map`
   bool wide_index, is_tiled;
   int8_t product = -1;
+  uint16_t across = 1;  // threads that combine a row's total
 };
 
 /// How a `Map` or a `Fused` is spread over threads.

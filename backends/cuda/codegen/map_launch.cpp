@@ -87,9 +87,10 @@ void MapLaunch::plan(std::span<const Array> inputs, std::span<const Array> outpu
   if (form.product >= 0) {
     count = 8;
   } else if (by_rows) {
-    count = dividing(width, program.has(Scalar::row_total) && width > most_threads * count
-                                ? 8
-                                : std::min<int64_t>(count, 8));
+    // A row's total costs each thread the same however many elements it has.
+    const bool takes_more =
+        program.has(Scalar::row_total) && width >= (form.sums == 0 ? 256 : 2048);
+    count = dividing(width, takes_more ? 8 : std::min<int64_t>(count, 8));
   } else if (program.has(Scalar::uniform) && layout.rank > 1) {
     count = dividing(width, count);
   } else if (width < count) {
@@ -99,7 +100,7 @@ void MapLaunch::plan(std::span<const Array> inputs, std::span<const Array> outpu
   form.rank = static_cast<uint8_t>(layout.rank);
   form.count = static_cast<uint8_t>(count);
   form.ahead = by_rows && read * count <= 16 && program.step_count <= 16 ? 4 : 1;
-  if (form.product >= 0) form.ahead = read == 2 ? 2 : (read <= 6 ? 8 : (read <= 12 ? 4 : 2));
+  if (form.product >= 0) form.ahead = read <= 12 ? 4 : 2;
   arguments.items = by_rows || form.is_tiled ? rows / groups : rows * ceil_div(width, count);
   form.wide_index = arguments.items * groups > INT32_MAX;
   std::copy_n(layout.sizes, layout.rank, arguments.sizes);
@@ -126,6 +127,7 @@ void MapLaunch::spread_rows(int64_t groups) {
   auto across = static_cast<unsigned>(std::min<uint64_t>(32, std::bit_ceil<uint64_t>(packs)));
   if (program.has(Scalar::row_total)) {
     if (packs > 32) across = round_up(packs, 32);
+    form.across = static_cast<uint16_t>(across);
   } else if (rows <= usual_threads) {
     while (across > 2 && 2 * usual_threads / across < rows) across /= 2;
   }

@@ -30,13 +30,13 @@ std::string value_of(const Program::Step& step, int number) {
     return message("narrow(Scalar::", info_of(step.op).name, ", ", a, ")");
   switch (step.op) {
     case Scalar::load:
-      return message("in.x", step.a, ".at[i]");
+      return message("in.x", step.a, "[i]");
     case Scalar::constant:
       return message("constant<", lane, ">(map, ", step.a, ")");
     case Scalar::position:
       return "place.position() + i";
     case Scalar::cast:
-      return message("static_cast<", stored, ">(scalar::convert<", lane, ">(", a, "))");
+      return message("rounded<", stored, ">(scalar::convert<", lane, ">(", a, "))");
     case Scalar::where:
       return message("v", step.c, "[i] ? ", a, " : ", b);
     case Scalar::gather:
@@ -67,30 +67,39 @@ std::string MapLaunch::body() const {
   };
   std::string members;
   std::string fetches;
+  std::string prefetches;
   std::string steps;
   for (int i = 0; i < program.step_count; ++i) {
     const Program::Step& step = program.steps[i];
     const auto [stored, lane] = names_of(step.type);
     steps += message("REEL_STEP(", lane, ", v", i, ", ", value_of(step, i), ");\n");
     if (step.op != Scalar::load) continue;
-    members += message("Stored<", stored, ", N> x", step.a, ";\n");
+    members += message("Loaded<", access(step.a), ", ", stored, ", N> x", step.a, ";\n");
     if (std::cmp_equal(step.a, form.product)) continue;
-    fetches += message("if (", form.operands[step.a].fixed ? "" : "!", "fixed) load<",
-                       access(step.a), ">(in.x", step.a, ", ", address(step.a), ");\n");
+    if (form.product >= 0 && !form.operands[step.a].fixed)
+      prefetches += message("in.x", step.a, ".prefetch(", address(step.a), ", count);\n");
+    fetches += message("if (", form.operands[step.a].fixed ? "" : "!", "fixed) in.x", step.a,
+                       ".fetch(", address(step.a), ");\n");
   }
   const int outputs = program.output_count - form.sums;
   for (int k = 0; k < program.output_count; ++k) {
     const int result = program.results[k];
+    const Program::Step& step = program.steps[result];
+    const bool store_rounds = step.op == Scalar::cast && is_floating(step.type) &&
+                              lane_of(program.steps[step.a].type) == lane_of(step.type);
     const int operand = program.input_count + k;
-    steps += k < outputs ? message("store<", access(operand), ", ",
-                                   names_of(program.steps[result].type).stored, ">(v", result, ", ",
-                                   address(operand), ", place);\n")
-                         : message("sums.add(", k - outputs, ", v", result, ", place.live);\n");
+    steps += k < outputs
+                 ? message("store<", access(operand), ", ", names_of(step.type).stored, ">(v",
+                           store_rounds ? step.a : result, ", ", address(operand), ", place);\n")
+                 : message("sums.add(", k - outputs, ", v", result, ", place.live);\n");
   }
   const std::string product =
-      form.product < 0 ? ""
-                       : message("__device__ static auto& product(Inputs<8>& in) { return in.x",
-                                 form.product, "; }\n");
+      form.product < 0
+          ? ""
+          : message("__device__ static auto& product(Inputs<8>& in) { return in.x", form.product,
+                    "; }\ntemplate <class Where> __device__ static void prefetch(Inputs<8>& in, "
+                    "const Where& place, int count) {\n",
+                    prefetches, "}\n");
   return message(
       "using namespace reel;\nusing namespace reel::cuda;\n"
       "struct Body {\ntemplate <int N> struct Inputs {\n",
@@ -109,15 +118,15 @@ std::string MapLaunch::source() const {
   const int threads = form.rows_warps > 0 ? 32 * form.rows_warps : 256;
   const std::string shape = message("<Body, ", form.wide_index ? "long long" : "unsigned", ", ",
                                     form.rank, ", ", form.count);
-  return message(
-      "#include <reel/backends/cuda/codegen/map_support.hpp>\n", body(),
-      "extern \"C\" __global__ void __launch_bounds__(", threads,
-      ") kernel(const __grid_constant__ MapArguments map) {\n",
-      form.rows_warps > 0
-          ? message("run_rows", shape, ", ", threads, ", ", form.ahead, ", ", form.sums, ">(map, ",
-                    program.input_count + program.output_count - form.sums, ")")
-          : message(form.is_tiled ? "run_tiles" : "run_map", shape, ">(map)"),
-      ";\n}\n");
+  return message("#include <reel/backends/cuda/codegen/map_support.hpp>\n", body(),
+                 "extern \"C\" __global__ void __launch_bounds__(", threads,
+                 ") kernel(const __grid_constant__ MapArguments map) {\n",
+                 form.rows_warps > 0
+                     ? message("run_rows", shape, ", ", threads, ", ", form.across, ", ",
+                               form.ahead, ", ", form.sums, ">(map, ",
+                               program.input_count + program.output_count - form.sums, ")")
+                     : message(form.is_tiled ? "run_tiles" : "run_map", shape, ">(map)"),
+                 ";\n}\n");
 }
 
 std::string MapLaunch::signature() const {

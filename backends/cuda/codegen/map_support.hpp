@@ -43,15 +43,67 @@ __device__ __forceinline__ void await_turn() {
 #endif
 }
 
+template <class T, class Other>
+inline constexpr bool is_same = false;
+template <class T>
+inline constexpr bool is_same<T, T> = true;
+
+/// A thread's N elements of an input. Small ones stay in the words that they came in, since the
+/// compiler would give each a register of its own.
 template <Access access, class T, int N>
-__device__ void load(Stored<T, N>& pack, const MapArguments& map, int operand, long long offset) {
-  const T* first = static_cast<const T*>(map.data[operand]) + offset;
-  if constexpr (access == Access::packed) {
-    pack = *reinterpret_cast<const Stored<T, N>*>(first);
-  } else {
-    for (int i = 0; i < N; ++i)
-      pack.at[i] = first[access == Access::repeated ? 0 : i * map.strides[operand][0]];
+struct Loaded {
+  static constexpr int in_word =
+      access == Access::packed && sizeof(T) < 4 && sizeof(T) * N >= 4 ? 4 / sizeof(T) : 1;
+  union {
+    Stored<T, access == Access::repeated ? 1 : N> elements;
+    Stored<unsigned, in_word == 1 ? 1 : N / in_word> words;
+  };
+
+  __device__ void fetch(const MapArguments& map, int operand, long long offset) {
+    const T* first = static_cast<const T*>(map.data[operand]) + offset;
+    if constexpr (in_word > 1) {
+      words = *reinterpret_cast<const decltype(words)*>(first);
+    } else if constexpr (access == Access::strided) {
+      for (int i = 0; i < N; ++i) elements.at[i] = first[i * map.strides[operand][0]];
+    } else {
+      elements = *reinterpret_cast<const decltype(elements)*>(first);
+    }
   }
+
+  /// Brings the `count` elements from there on into the cache.
+  __device__ static void prefetch(const MapArguments& map, int operand, long long offset,
+                                  int count) {
+    const T* first = static_cast<const T*>(map.data[operand]) + offset;
+    for (int i = 0; i < 256 && access == Access::packed; i += 128 / sizeof(T)) {
+      if (i < count) asm volatile("prefetch.global.L2 [%0];" ::"l"(first + i));
+    }
+  }
+
+  __device__ auto operator[](int i) const {
+    if constexpr (in_word == 1) {
+      return elements.at[access == Access::repeated ? 0 : i];
+    } else if constexpr (is_same<T, BFloat16>) {
+      return bits_as<float>(i % 2 == 0 ? words.at[i / 2] << 16 : words.at[i / 2] & 0xffff0000);
+    } else if constexpr (in_word == 2) {
+      return bits_as<T>(static_cast<unsigned short>(words.at[i / 2] >> i % 2 * 16));
+    } else {
+      return static_cast<T>(words.at[i / 4] >> i % 4 * 8);
+    }
+  }
+};
+
+/// A cast to T and back. The instruction that rounds two to bfloat16 is four times as quick as that
+/// for one.
+template <class T, class Lane>
+__device__ Lane rounded(Lane x) {
+#if __CUDA_ARCH__ >= 800
+  if constexpr (is_same<T, BFloat16>) {
+    unsigned both;
+    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(both) : "f"(x), "f"(0.F));
+    return bits_as<float>(both);
+  }
+#endif
+  return static_cast<T>(x);
 }
 
 template <class T>
@@ -60,12 +112,35 @@ __device__ T gathered(const MapArguments& map, int operand, long long offset, in
   return static_cast<const T*>(map.data[operand])[offset + i * map.strides[operand][0] + more];
 }
 
+#ifndef HINT
+#define HINT ""
+#endif
+/// Without a branch, which would keep the compiler from mixing the work of several rows.
+template <int Count>
+__device__ void store_if(bool wanted, void* to, const Stored<unsigned, Count>& words) {
+#define REEL_STORE(form, ...)                                                 \
+  asm volatile("{ .reg .pred p; setp.ne.b32 p, %0, 0; @p st.global" HINT form \
+               "; }" ::"r"(int{wanted}),                                      \
+               "l"(static_cast<unsigned*>(to) + i), "r"(words.at[i]), __VA_ARGS__)
+#pragma unroll
+  for (int i = 0; i < Count; i += 4) {
+    if constexpr (Count == 2) {
+      REEL_STORE(".v2.b32 [%1], {%2,%3}", "r"(words.at[i + 1]));
+    } else {
+      REEL_STORE(".v4.b32 [%1], {%2,%3,%4,%5}", "r"(words.at[i + 1]), "r"(words.at[i + 2]),
+                 "r"(words.at[i + 3]));
+    }
+  }
+}
+
 template <Access access, class T, class Lane, int N, class Place>
 __device__ void store(const Lane (&values)[N], const MapArguments& map, int operand,
                       long long offset, const Place& place) {
   Stored<T, N> pack;
   for (int i = 0; i < N; ++i) pack.at[i] = static_cast<T>(values[i]);
   T* first = static_cast<T*>(map.data[operand]) + offset;
+  if constexpr (access == Access::packed && sizeof(pack) % 8 == 0)
+    return store_if(place.live, first, bits_as<Stored<unsigned, sizeof(pack) / 4>>(pack));
   if (!place.live) return;
   if constexpr (access == Access::packed) {
     *reinterpret_cast<Stored<T, N>*>(first) = pack;
@@ -164,8 +239,9 @@ __device__ void run_tiles(const MapArguments& map) {
     run_pack<Body, N>(Place<Index, Rank>{map, row, column});
 }
 
-/// A thread's sums down its columns, and the sums across a row that it makes with the others in x.
-template <int N, int Count>
+/// A thread's sums down its columns, and the sums across a row that it makes with the row's other
+/// threads, which are `Across` in all.
+template <int N, int Count, int Across = 1>
 struct Sums {
   alignas(16) float down[Count > 0 ? Count : 1][N] = {};
   int turn = 0;
@@ -180,17 +256,18 @@ struct Sums {
     float total = values[0];
     for (int i = 1; i < N; ++i) total = combine(total, values[i]);
     total = live ? total : neutral;
+#pragma unroll
     for (int gap = 16; gap > 0; gap /= 2) {
-      if (gap < blockDim.x) total = combine(total, __shfl_xor_sync(0xffffffff, total, gap));
+      if (gap < Across) total = combine(total, __shfl_xor_sync(0xffffffff, total, gap));
     }
-    if (blockDim.x <= 32) return total;
-    __shared__ float of_warps[2][32];  // two in turn, so that one barrier is enough
-    const int warps = blockDim.x / 32;
+    if constexpr (Across <= 32) return total;
+    __shared__ __align__(16) float of_warps[2][32];  // two in turn, so that one barrier is enough
+    constexpr int warps = Across / 32;
     float* shared = of_warps[turn ^= 1] + threadIdx.y * warps;
     if (threadIdx.x % 32 == 0) shared[threadIdx.x / 32] = total;
     __syncthreads();
     total = shared[0];
-#pragma unroll 2
+#pragma unroll
     for (int warp = 1; warp < warps; ++warp) total = combine(total, shared[warp]);
     return total;
   }
@@ -220,7 +297,8 @@ struct Sums {
 /// A thread keeps N columns and walks down the rows, fetching some ahead. What is the same for
 /// every row it fetches once. A thread that is past an edge reads a valid element, and has no
 /// effect.
-template <class Body, class Index, int Rank, int N, int Threads, int Ahead, int SumCount>
+template <class Body, class Index, int Rank, int N, int Threads, int Across, int Ahead,
+          int SumCount>
 __device__ void run_rows(const MapArguments& map, int first_sum) {
   await_turn();
   const long long column = (static_cast<long long>(blockIdx.x) * blockDim.x + threadIdx.x) * N;
@@ -239,7 +317,7 @@ __device__ void run_rows(const MapArguments& map, int first_sum) {
     next[k] = next[0];
     Body::template fetch<false>(next[k], at(first + k * step));
   }
-  Sums<N, SumCount> sums;
+  Sums<N, SumCount, Across> sums;
 #pragma unroll 1
   while (first < rows) {
 #pragma unroll

@@ -9,7 +9,8 @@ namespace reel::cuda {
 
 REEL_SHARED constexpr bool has_narrow_form(Scalar op, DType type) {
   return (type == DType::float16 || type == DType::bfloat16) &&
-         (op == Scalar::sigmoid || op == Scalar::silu || op == Scalar::exp || op == Scalar::erf);
+         (op == Scalar::sigmoid || op == Scalar::silu || op == Scalar::exp ||
+          op == Scalar::normal_cdf || op == Scalar::normal_pdf);
 }
 
 #ifdef __CUDACC__
@@ -26,17 +27,17 @@ __device__ __forceinline__ float reciprocal(float x) {
 
 inline constexpr float log2_e = 1.44269504F;
 
-/// Formula 7.1.26 of Abramowitz and Stegun. Near 0 it would lose digits, and erf is straight.
-__device__ __forceinline__ float narrow_erf(float x) {
-  const float t = reciprocal(fmaf(0.3275911F, fabsf(x), 1));
-  const float high = fmaf(t, fmaf(t, 1.061405429F, -1.453152027F), 1.421413741F);
-  const float series = t * fmaf(t, fmaf(t, high, -0.284496736F), 0.254829592F);
-  const float size = fmaf(-series, power_of_2(x * x * -log2_e), 1);
-  return fabsf(x) < 0.009F ? 1.12837917F * x : copysignf(size, x);
+/// The polynomial is a weighted minimax fit of log2 of the tail beyond |x|, and keeps falling.
+__device__ __forceinline__ float narrow_normal_cdf(float x) {
+  const float a = fabsf(x);
+  const float high = fmaf(a, fmaf(a, -0.00047342211F, 0.00716857712F), -0.0521994514F);
+  const float tail = power_of_2(fmaf(a, fmaf(a, fmaf(a, high, -0.459465441F), -1.15105598F), -1));
+  return x < 0 ? tail : 1 - tail;
 }
 
 __device__ __forceinline__ float narrow(Scalar op, float x) {
-  if (op == Scalar::erf) return narrow_erf(x);
+  if (op == Scalar::normal_cdf) return narrow_normal_cdf(x);
+  if (op == Scalar::normal_pdf) return power_of_2(fmaf(x * x, -log2_e / 2, -1.32574806F));
   if (op == Scalar::exp) return __expf(x);
   const float sigmoid = reciprocal(1 + power_of_2(x * -log2_e));
   return op == Scalar::silu ? sigmoid * x : sigmoid;

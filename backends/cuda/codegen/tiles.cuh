@@ -13,9 +13,7 @@ inline constexpr unsigned tile_bytes = side * side * 2, all_lanes = 0xffffffff;
 #define REEL_EACH(i, count) _Pragma("unroll") for (int i = 0; i < (count); ++i)
 
 template <class T>
-inline constexpr bool is_half = false;
-template <>
-inline constexpr bool is_half<Float16> = true;
+inline constexpr bool is_half = is_same<T, Float16>;
 
 /// A thread's share of a tile of sums: 16 columns of each of two rows.
 struct Tile {

@@ -1,8 +1,6 @@
 // What the host tells the kernel of matmul_kernel.cuh. NVRTC compiles this file too.
 #pragma once
 
-#include <reel/backends/cuda/codegen/map_support.hpp>
-
 namespace reel::cuda {
 
 struct MatmulArguments {
@@ -16,12 +14,13 @@ struct MatmulArguments {
     unsigned long long opaque[16];
   };
   TensorMap a, b;
-  MapArguments map;
   const void* bias;
   const float* addend;  // these two are for a result in float32, which has no program
   float* out;
   const long long *row_limit, *term_limit;
   int batch, rows, columns, terms;
+  bool
+      splits_terms;  // a and b are one pair, and each sample of the result has a share of its terms
 };
 
 }  // namespace reel::cuda

@@ -10,6 +10,12 @@
 
 namespace reel::cuda::matmul {
 
+#ifndef PD
+#define PD 8
+#endif
+#ifndef SHARE
+#define SHARE 4
+#endif
 using namespace tiles;
 using Arguments = MatmulArguments;
 
@@ -71,18 +77,21 @@ struct Ring {
 /// The block's tiles. Those that run at one time lie in a band, so that they share the cache.
 struct Walk {
   static constexpr int band = 8, pair_rows = Arguments::cluster * Arguments::tile_rows;
-  int down, across, steps;
-  int index = blockIdx.x / Arguments::cluster, sample, row, column;
+  int down, across, all_steps;
+  int index = blockIdx.x / Arguments::cluster, sample, row, column, first_step, steps;
 
   __device__ explicit Walk(const Arguments& a)
       : down(count(a.row_limit, a.rows, pair_rows)),
         across(count(nullptr, a.columns, Arguments::tile_columns)),
-        steps(max(1, count(a.term_limit, a.terms, side))) {}
+        all_steps(count(a.term_limit, a.terms, side)) {}
 
   __device__ bool next(const Arguments& a) {
-    if (index >= a.batch * down * across) return false;
-    sample = index / (down * across);
-    const int own = index % (down * across), top = own / (band * across) * band;
+    const int each = a.splits_terms ? (all_steps + a.batch - 1) / a.batch : max(all_steps, 1);
+    sample = index / max(down * across, 1);
+    first_step = a.splits_terms ? sample * each : 0;
+    steps = a.splits_terms ? min(each, all_steps - first_step) : each;
+    if (index >= a.batch * down * across || steps <= 0) return false;
+    const int own = index - sample * down * across, top = own / (band * across) * band;
     const int height = min(band, down - top), within = own - top * across;
     row = (top + within % height) * pair_rows +
           blockIdx.x % Arguments::cluster * Arguments::tile_rows;
@@ -93,7 +102,21 @@ struct Walk {
 
  private:
   __device__ static int count(const long long* limit, long long size, int each) {
-    return ((limit != nullptr ? max(0LL, min(*limit, size)) : size) + each - 1) / each;
+    return (static_cast<int>(limit != nullptr ? max(0LL, min(*limit, size)) : size) + each - 1) /
+           each;
+  }
+};
+
+/// A tile of the result, rounded, as the group that finishes it sees it.
+struct Product {
+  const Walk& at;
+  unsigned turn;
+
+  __device__ void await() const { Ring().result_filled().await(turn); }
+  /// That of 8 columns.
+  __device__ static unsigned address(int row, int chunk) {
+    return chunk_of(Ring().result() + (row / side * 4 + chunk / 8) * tile_bytes, row % side,
+                    chunk % 8);
   }
 };
 
@@ -111,27 +134,63 @@ __device__ void fetch(unsigned to, const Arguments::TensorMap& map, int sample, 
   if constexpr (!to_both) REEL_FETCH("", "");
 }
 
+template <bool by_terms>
+__device__ void prefetch(const Arguments::TensorMap& map, int sample, int first, int term) {
+  asm volatile("cp.async.bulk.prefetch.tensor.3d.L2.global [%0, {%1, %2, %3}];" ::"l"(&map),
+               "r"(by_terms ? first : term), "r"(by_terms ? term : first), "r"(sample));
+}
+
+// The slots cover the cache's latency, but not the memory's. So the operands are brought into the
+// cache some steps earlier. The blocks that share one take turns to ask for it.
+template <class F>
+struct Prefetcher {
+  Walk at;
+  int step = 0;
+  bool live;
+
+  __device__ explicit Prefetcher(const Arguments& a) : at(a), live(at.next(a)) {}
+
+  __device__ void advance(const Arguments& a) {
+    if (!live) return;
+    const int term = (at.first_step + step) * side, sample = a.splits_terms ? 0 : at.sample;
+    REEL_EACH(i, 2) {
+      const int panel = blockIdx.x % Arguments::cluster * 2 + i;
+      if ((at.column / Arguments::tile_columns + step) % SHARE == 0)
+        prefetch<F::a_by_terms>(a.a, sample, at.row + i * side, term);
+      if ((at.row / Walk::pair_rows + step) % SHARE == 0)
+        prefetch<F::b_by_terms>(a.b, sample, at.column + panel * side, term);
+    }
+    if (++step < at.steps) return;
+    step = 0;
+    live = at.next(a);
+  }
+};
+
 template <class F>
 __device__ void fetch_all(const Arguments& a) {
   Ring ring;
+  Prefetcher<F> early(a);
+  for (int i = 0; i < PD; ++i) early.advance(a);
   for (Walk at(a); at.next(a);) {
-    for (int term = 0; term < at.steps * side; term += side, ring.advance()) {
+    for (int step = 0; step < at.steps; ++step, ring.advance()) {
+      const int term = (at.first_step + step) * side, sample = a.splits_terms ? 0 : at.sample;
       ring.emptied().await(ring.round - 1);
       ring.filled().arrive_expecting(Arguments::slot_bytes);
       REEL_EACH(i, 2) {
         const int panel = blockIdx.x % Arguments::cluster * 2 + i;
-        fetch<F::a_by_terms, false>(ring.operands() + i * tile_bytes, a.a, at.sample,
+        fetch<F::a_by_terms, false>(ring.operands() + i * tile_bytes, a.a, sample,
                                     at.row + i * side, term, ring.filled());
-        fetch<F::b_by_terms, true>(ring.operands() + (2 + panel) * tile_bytes, a.b, at.sample,
+        fetch<F::b_by_terms, true>(ring.operands() + (2 + panel) * tile_bytes, a.b, sample,
                                    at.column + panel * side, term, ring.filled());
       }
+      if (PD > 0) early.advance(a);
     }
   }
   // The block must stay for as long as the other arrives at its barriers.
   for (int i = 0; i < Arguments::slots; ++i, ring.advance()) ring.emptied().await(ring.round - 1);
 }
 
-template <class F>
+template <class F, int Panels>
 __device__ void multiply_step(Tile (&sums)[4], unsigned left, unsigned right, int step, bool adds) {
   constexpr unsigned long long between_panels = (tile_bytes - 1024ULL) / 16 << 16;
 #define REEL_TEN(n) \
@@ -148,7 +207,7 @@ __device__ void multiply_step(Tile (&sums)[4], unsigned left, unsigned right, in
                  "r"(int{adds}), "n"(F::a_by_terms), "n"(F::b_by_terms))
   // An instruction for all four would need a block of fewer threads.
 #pragma unroll
-  for (int p = 0; p < 4; p += 2) {
+  for (int p = 0; p < Panels; p += 2) {
     if constexpr (is_half<typename F::Type>) REEL_WIDE_WGMMA("f16");
     if constexpr (!is_half<typename F::Type>) REEL_WIDE_WGMMA("bf16");
   }
@@ -217,20 +276,27 @@ __device__ void multiply_all(const Arguments& a, int half) {
         bias[i / 2] |= static_cast<const unsigned short*>(a.bias)[column] << i % 2 * 16;
     }
     Barrier last{};
-    REEL_EACH(p, 4) pin(sums[p]);
-    for (int step = 0; step < at.steps; ++step, ring.advance()) {
-      ring.filled().await(ring.round);
-      open_matmuls();
-      REEL_EACH(s, 4)
-      multiply_step<F>(sums, ring.operands() + half * tile_bytes, ring.operands() + 2 * tile_bytes,
-                       s, step > 0 || s > 0);
-      close_matmuls();
-      await_matmuls<1>();
-      if (step > 0 && lane < Arguments::cluster) last.arrive_in_block(lane);
-      last = ring.emptied();
+    const auto multiply_tile = [&]<int Panels>() {
+      REEL_EACH(p, 4) pin(sums[p]);
+      for (int step = 0; step < at.steps; ++step, ring.advance()) {
+        ring.filled().await(ring.round);
+        open_matmuls();
+        REEL_EACH(s, 4)
+        multiply_step<F, Panels>(sums, ring.operands() + half * tile_bytes,
+                                 ring.operands() + 2 * tile_bytes, s, step > 0 || s > 0);
+        close_matmuls();
+        await_matmuls<1>();
+        if (step > 0 && lane < Arguments::cluster) last.arrive_in_block(lane);
+        last = ring.emptied();
+      }
+      await_matmuls<0>();
+      REEL_EACH(p, 4) pin(sums[p]);
+    };
+    if (at.column + 2 * side < a.columns) {
+      multiply_tile.template operator()<4>();
+    } else {
+      multiply_tile.template operator()<2>();
     }
-    await_matmuls<0>();
-    REEL_EACH(p, 4) pin(sums[p]);
     if (lane < Arguments::cluster) last.arrive_in_block(lane);
     if constexpr (F::is_wide) {
       write_wide(a, sums, at, at.row + half * side);
@@ -243,61 +309,23 @@ __device__ void multiply_all(const Arguments& a, int half) {
   }
 }
 
-// A warp takes every fourth row, and fetches the program's other inputs some rows ahead.
-template <class F, class Body>
-__device__ void finish_all(const Arguments& a) {
-  constexpr int warps = Arguments::parts, rows = Arguments::tile_rows / warps;
-  const int warp = threadIdx.x % group_threads / 32, lane = threadIdx.x % 32;
-  const Ring ring;
+template <class Finish>
+__device__ void finish_all(const Arguments& a, Finish finish) {
   unsigned turn = 0;
   for (Walk at(a); at.next(a); ++turn) {
-    const int column = at.column + 8 * lane;
-    const auto place = [&](int i) -> Place<unsigned, F::rank> {
-      const int row = at.row + i * warps + warp;
-      const bool live = row < a.rows && column < a.columns;
-      return {a.map, live ? static_cast<unsigned>(at.sample * a.rows + row) : 0, live ? column : 0,
-              live};
-    };
-    typename Body::template Inputs<8> next[F::ahead];
-    Body::template fetch<true>(next[0], place(0));
-#pragma unroll
-    for (int k = F::ahead - 1; k >= 0; --k) {
-      next[k] = next[0];
-      Body::template fetch<false>(next[k], place(k));
-    }
-    Sums<8, F::sums> sums;
-    ring.result_filled().await(turn);
-#pragma unroll 1
-    for (int first = 0; first < rows; first += F::ahead) {
-      REEL_EACH(k, F::ahead) {
-        const int i = first + k, row = i * warps + warp;
-        auto inputs = next[k];
-        if (i + F::ahead < rows) Body::template fetch<false>(next[k], place(i + F::ahead));
-        const unsigned tile = ring.result() + (row / side * 4 + lane / 8) * tile_bytes;
-        Body::product(inputs) =
-            in_shared<Stored<typename F::Type, 8>>(chunk_of(tile, row % side, lane % 8));
-        Body::run(inputs, place(i), sums);
-      }
-    }
+    finish(Product{at, turn});
     __syncwarp();
-    if (lane == 0) ring.result_emptied().arrive();
-    const long long part =
-        (at.sample * at.down * Arguments::cluster + at.row / Arguments::tile_rows) * warps + warp;
-    REEL_EACH(k, F::sums) {
-      float* to = static_cast<float*>(a.map.data[F::first_sum + k]) + part * a.columns + column;
-      if (column < a.columns)
-        *reinterpret_cast<Stored<float, 8>*>(to) =
-            reinterpret_cast<Stored<float, 8>&>(sums.down[k]);
-    }
+    if (threadIdx.x % 32 == 0) Ring().result_emptied().arrive();
   }
 }
 
-template <class F, class Body>
-__device__ void run(const Arguments& a) {
+/// The last group calls `finish(product)` for each tile, unless the result is float32.
+template <class F, class Finish>
+__device__ void run(const Arguments& a, Finish finish) {
   if (threadIdx.x == 0) {
     Ring ring;
     ring.result_filled().open(8);
-    ring.result_emptied().open(Arguments::parts);
+    ring.result_emptied().open(4);
     for (int i = 0; i < Arguments::slots; ++i, ring.advance()) {
       ring.filled().open(1);
       ring.emptied().open(8 * Arguments::cluster);
@@ -309,14 +337,13 @@ __device__ void run(const Arguments& a) {
   await_turn();
   const int group = __shfl_sync(all_lanes, threadIdx.x / group_threads, 0);
   if (group == 0) {
-    asm volatile("setmaxnreg.dec.sync.aligned.u32 24;");
+    asm volatile("setmaxnreg.dec.sync.aligned.u32 32;");
     if (threadIdx.x == 0) fetch_all<F>(a);
   } else if (group < 3) {
     asm volatile("setmaxnreg.inc.sync.aligned.u32 176;");
     multiply_all<F>(a, group - 1);
   } else {
-    asm volatile("setmaxnreg.inc.sync.aligned.u32 136;");
-    if constexpr (!F::is_wide) finish_all<F, Body>(a);
+    if constexpr (!F::is_wide) finish_all(a, finish);
   }
 }
 

@@ -55,7 +55,7 @@ struct Joiner {
   Array state;
   int64_t frames_in_draw;
   Array arcs;
-  Array norms;  // float32 cells [2]: the classes' largest logit, and 1 / sum(exp(logit - that))
+  Array norms;                                     // float32 cells [2], for the gradient alone
   Array shares, upstream;                          // upstream: float32 [batch]
   Array d_encoded, d_predicted, d_weight, d_bias;  // float32
   Array workspace;

@@ -1,5 +1,6 @@
 #include <reel/backends/cuda/codegen/map.hpp>
 #include <reel/backends/cuda/codegen/nvrtc.hpp>
+#include <reel/backends/cuda/losses/joiner_form.hpp>
 #include <reel/backends/cuda/neural/attention_form.hpp>
 #include <reel/backends/cuda/neural/matmul_form.hpp>
 #include <reel/core/map.hpp>
@@ -103,6 +104,12 @@ TEST_CASE("attention's kernels compile for Ampere and Hopper, and fit their shar
       CHECK(cuda::compile_cached(form.source(), architecture).starts_with("\177ELF"));
     }
   }
+}
+
+TEST_CASE("the joiner's matmuls compile") {
+  const Array x = blank({1, 8, 8}, DType::float16);
+  for (const std::string finish : {"score", "differentiate", "deactivate", ""})
+    CHECK(compiles(cuda::joiner_source({.a = x, .bias = x, .wide = finish.empty()}, finish)));
 }
 
 TEST_CASE("a matmul with a program compiles, and takes the activations of a layer's two passes") {

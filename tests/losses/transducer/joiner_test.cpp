@@ -86,6 +86,55 @@ TEST_CASE("the loss from a joiner, by its kernel and a few frames at a time") {
   }
 }
 
+TEST_CASE("a 16-bit joiner, at the edges of its tiles and over several chunks" *
+          doctest::skip(on_cpu())) {
+  const TransducerOptions tdt{.blank = 0, .durations = {0, 1, 2, 3, 4}, .sigma = 0.02};
+  for (const Problem& p :
+       {Problem(1, 1, 0, 8, 2, {}), Problem(3, 23, 9, 136, 31, {.fast_emit = 0.1}),
+        Problem(4, 40, 17, 264, 254, tdt), Problem(2, 33, 9, 640, 256, tdt),
+        Problem(5, 70, 30, 72, 1025, {.activation = JoinerActivation::relu}),
+        Problem(3, 90, 40, 64, 20001, {})}) {
+    INFO(to_string(p.inputs[2].shape()));
+    const Tensors expected = p.results(p.inputs, DType::float32, false);
+    const Tensors got = p.results(p.inputs, DType::float16);
+    check_close(got, expected, 5e-3);
+    check_close(p.results(p.inputs, DType::bfloat16), expected, 4e-2);
+    auto step = compile([&](const Tensors& x) { return p.results(x, DType::float16); });
+    for (int round = 0; round < 2; ++round) check_close(step(p.inputs), got, 0);
+    INFO(step.explain());
+    CHECK(has_hopper_kernels() == (step.explain().find("declined: joiner") == std::string::npos));
+  }
+}
+
+TEST_CASE("a 16-bit joiner drops the values that the float32 one does" * doctest::skip(on_cpu())) {
+  for (const JoinerActivation activation : {JoinerActivation::tanh, JoinerActivation::relu}) {
+    const Problem p(5, 170, 90, 72, 1100, {.activation = activation, .dropout = 0.25});
+    const auto results = [&](DType type) {
+      manual_seed(5);
+      return p.results(p.inputs, type);
+    };
+    check_close(results(DType::float16), results(DType::float32), 1e-2);
+  }
+}
+
+TEST_CASE("a float16 joiner's gradient survives any scale, and NaN in a sample that has none" *
+          doctest::skip(!has_hopper_kernels())) {
+  const Problem p(3, 23, 9, 16, 7, {});
+  const Tensors& x = p.inputs;
+  const auto gradient = [&](const Tensor& encoded, double scale) {
+    const Autocast precision(DType::float16);
+    Tape tape;
+    const Tensor weight = tape.watch(x[2]);
+    const Tensor losses = transducer_from_joiner(encoded, x[1], weight, x[3], p.targets, p.frames,
+                                                 p.labels, p.options);
+    return tape.backward(sum(losses.slice(0, 1)) * scale)[weight] / scale;
+  };
+  const Tensor expected = gradient(x[0], 1);
+  for (const double scale : {1e-9, -1e9}) check_close({gradient(x[0], scale)}, {expected}, 5e-3);
+  check_close({gradient(where(arange(3, device()).reshape({3, 1, 1}) == 0, not_a_number, x[0]), 1)},
+              {expected}, 0);
+}
+
 TEST_CASE("a joiner's gradient is that of the values that it dropped") {
   for (const JoinerActivation activation : {JoinerActivation::tanh, JoinerActivation::relu}) {
     const Problem p(2, 70, 30, 7, 1100, {.activation = activation, .dropout = 0.25});
