@@ -112,15 +112,11 @@ __device__ T gathered(const MapArguments& map, int operand, long long offset, in
   return static_cast<const T*>(map.data[operand])[offset + i * map.strides[operand][0] + more];
 }
 
-#ifndef HINT
-#define HINT ""
-#endif
 /// Without a branch, which would keep the compiler from mixing the work of several rows.
 template <int Count>
 __device__ void store_if(bool wanted, void* to, const Stored<unsigned, Count>& words) {
-#define REEL_STORE(form, ...)                                                 \
-  asm volatile("{ .reg .pred p; setp.ne.b32 p, %0, 0; @p st.global" HINT form \
-               "; }" ::"r"(int{wanted}),                                      \
+#define REEL_STORE(form, ...)                                                                      \
+  asm volatile("{ .reg .pred p; setp.ne.b32 p, %0, 0; @p st.global" form "; }" ::"r"(int{wanted}), \
                "l"(static_cast<unsigned*>(to) + i), "r"(words.at[i]), __VA_ARGS__)
 #pragma unroll
   for (int i = 0; i < Count; i += 4) {

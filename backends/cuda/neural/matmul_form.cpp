@@ -34,7 +34,7 @@ std::string MatmulForm::source() const {
       field("first_sum", std::ssize(call.epilogue.inputs) + std::ssize(call.epilogue.outputs));
   return "#include <reel/backends/cuda/neural/matmul_program.cuh>\n" + map.body() +
          matmul_source(call.matmul, fields, "MapArguments",
-                       "matmul::run_program<Form, Body>(a, more, product)");
+                       call.matmul.wide ? "" : "matmul::run_program<Form, Body>(a, more, product)");
 }
 
 }  // namespace reel::cuda

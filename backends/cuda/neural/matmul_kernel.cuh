@@ -10,12 +10,6 @@
 
 namespace reel::cuda::matmul {
 
-#ifndef PD
-#define PD 8
-#endif
-#ifndef SHARE
-#define SHARE 4
-#endif
 using namespace tiles;
 using Arguments = MatmulArguments;
 
@@ -144,6 +138,7 @@ __device__ void prefetch(const Arguments::TensorMap& map, int sample, int first,
 // cache some steps earlier. The blocks that share one take turns to ask for it.
 template <class F>
 struct Prefetcher {
+  static constexpr int steps_ahead = 8, turns = 4;
   Walk at;
   int step = 0;
   bool live;
@@ -155,9 +150,9 @@ struct Prefetcher {
     const int term = (at.first_step + step) * side, sample = a.splits_terms ? 0 : at.sample;
     REEL_EACH(i, 2) {
       const int panel = blockIdx.x % Arguments::cluster * 2 + i;
-      if ((at.column / Arguments::tile_columns + step) % SHARE == 0)
+      if ((at.column / Arguments::tile_columns + step) % turns == 0)
         prefetch<F::a_by_terms>(a.a, sample, at.row + i * side, term);
-      if ((at.row / Walk::pair_rows + step) % SHARE == 0)
+      if ((at.row / Walk::pair_rows + step) % turns == 0)
         prefetch<F::b_by_terms>(a.b, sample, at.column + panel * side, term);
     }
     if (++step < at.steps) return;
@@ -170,7 +165,7 @@ template <class F>
 __device__ void fetch_all(const Arguments& a) {
   Ring ring;
   Prefetcher<F> early(a);
-  for (int i = 0; i < PD; ++i) early.advance(a);
+  for (int i = 0; i < early.steps_ahead; ++i) early.advance(a);
   for (Walk at(a); at.next(a);) {
     for (int step = 0; step < at.steps; ++step, ring.advance()) {
       const int term = (at.first_step + step) * side, sample = a.splits_terms ? 0 : at.sample;
@@ -183,7 +178,7 @@ __device__ void fetch_all(const Arguments& a) {
         fetch<F::b_by_terms, true>(ring.operands() + (2 + panel) * tile_bytes, a.b, sample,
                                    at.column + panel * side, term, ring.filled());
       }
-      if (PD > 0) early.advance(a);
+      early.advance(a);
     }
   }
   // The block must stay for as long as the other arrives at its barriers.
