@@ -27,7 +27,7 @@ include(cmake/targets.cmake)
 include(third_party/dependencies.cmake)
 
 set(framework_folders core compiler autograd state nn optim losses training)
-reel_link_headers(${framework_folders} backends speech)
+reel_link_headers(${framework_folders} backends onnx speech)
 configure_file(reel.hpp include/reel/reel.hpp COPYONLY)
 
 add_subdirectory(backends/cpu)
@@ -59,13 +59,17 @@ else()
   file(REMOVE "${PROJECT_BINARY_DIR}/lib/libreel_mpi.so")
 endif()
 
+if(REEL_WITH_ONNX)
+  add_subdirectory(onnx)
+endif()
+
 if(REEL_WITH_SPEECH)
   reel_sources(speech_sources speech)
   list(FILTER speech_sources EXCLUDE REGEX "/speech/(audio/ffmpeg|hub)/[^/]*$")
   add_library(reel_speech SHARED ${speech_sources})
   add_library(reel::speech ALIAS reel_speech)
   target_link_libraries(reel_speech PUBLIC reel::reel
-                                    PRIVATE PkgConfig::reel_audio ZLIB::ZLIB nlohmann_json::nlohmann_json)
+                                    PRIVATE reel::onnx PkgConfig::reel_audio ZLIB::ZLIB nlohmann_json::nlohmann_json)
   reel_set_up_library(reel_speech)
   reel_public_headers(reel_speech speech)
   set_target_properties(reel_speech PROPERTIES EXPORT_NAME speech)

@@ -9,6 +9,7 @@
 #include <reel/speech/corpus.hpp>
 #include <reel/speech/decoding.hpp>
 #include <reel/speech/evaluation.hpp>
+#include <reel/speech/export.hpp>
 #include <reel/speech/features.hpp>
 #include <reel/speech/hotwords.hpp>
 #include <reel/speech/hub.hpp>

@@ -2,7 +2,7 @@
 # reported as skipped.
 set(folders core compiler autograd state nn optim losses training bench)
 if(TARGET reel-asr)
-  list(APPEND folders speech tools examples)
+  list(APPEND folders onnx speech tools examples)
 endif()
 
 # The tests take longer to optimise than to run, apart from their references.
@@ -30,7 +30,7 @@ reel_precompile_headers(reel-tests)
 target_precompile_headers(reel-tests PRIVATE support/test.hpp)
 if(TARGET reel-asr)
   add_subdirectory(fuzz)
-  target_link_libraries(reel-tests PRIVATE reel_readers reel_prompts PkgConfig::reel_audio)
+  target_link_libraries(reel-tests PRIVATE reel::onnx reel_readers reel_prompts PkgConfig::reel_audio)
   add_dependencies(reel-tests reel-asr reel-example-gpt reel-example-mlp reel-example-custom-op reel-example-pinn
                    reel-example-ctc)
 endif()
@@ -114,6 +114,13 @@ if(TARGET reel_speech)
     target_link_libraries(reel-speech-${name} PRIVATE reel::speech)
     reel_set_up(reel-speech-${name})
   endforeach()
+endif()
+
+# For `./dev python`, which runs what Reel exports in the real runtimes.
+if(TARGET reel_onnx)
+  add_executable(reel-export-cases export/cases.cpp ../bench/models.cpp)
+  target_link_libraries(reel-export-cases PRIVATE reel::onnx)
+  reel_set_up_tests(reel-export-cases)
 endif()
 
 # NVRTC needs no GPU, so generated kernels are compiled wherever the backend is built.

@@ -8,7 +8,7 @@
 namespace reel {
 
 /// One position of each axis along which x only repeats itself, apart from `kept`.
-Array without_repeats(Array x, int kept);
+REEL_API Array without_repeats(Array x, int kept);
 
 /// result[.., i, ..] = x[.., index[.., i, ..], ..]. The index is int64, and on the other axes no
 /// larger than x.

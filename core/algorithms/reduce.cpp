@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <reel/core/algorithms/reduce.hpp>
 #include <reel/core/algorithms/rounding.hpp>
-#include <reel/core/dispatch/table.hpp>
+#include <reel/core/dispatch/exporter.hpp>
 #include <reel/core/map.hpp>
 
 namespace reel {
@@ -97,6 +97,11 @@ Array reduce(Scalar op, const Array& x, const Dims& axes) {
     return filled(shape, op == Scalar::position ? INT64_MAX : int64_t{one},
                   total_type(op, x.dtype()), x.device());
   }
+  if (exporter() != nullptr) {
+    Array out = Array::empty(shape, total_type(op, x.dtype()), x.device());
+    exporter()->reduce(op, x, axes, out);
+    return out;
+  }
   if (is_floating(x.dtype()) && x.numel() <= few * shape.product() && x.numel() > few)
     return combine_few(op, x, axes);
   if (const Dims run = largest_run(x.shape(), axes); run.size() < axes.size()) {
@@ -127,6 +132,10 @@ Array scan(Scalar op, const Array& x, int axis) {
   const bool direct = x.dtype() == type && x.is_contiguous();
   Array out = direct ? Array::empty(x.shape(), type, x.device()) : writable(x, type);
   if (out.numel() == 0) return out;
+  if (exporter() != nullptr) {
+    exporter()->scan(op, direct ? x : out, axis, out);
+    return out;
+  }
   call::Scan call{op, as_three_axes(direct ? x : out, {axis}), as_three_axes(out, {axis})};
   call.chunk = call.x.size(2) == 1 ? 2048 : 128;
   if (call.x.size(1) > call.chunk) call.totals = scan(op, reduce_chunks(op, call.x, call.chunk), 1);

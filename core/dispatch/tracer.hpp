@@ -4,6 +4,8 @@
 
 namespace reel {
 
+class Exporter;
+
 /// Takes a thread's calls to run them later, while `watchers` points to it.
 class Tracer {
  public:
@@ -24,6 +26,7 @@ class Tracer {
   virtual void declined(const char* who, const char* reason) = 0;
   /// Whether a call so far writes this buffer.
   virtual bool writes(const Buffer& buffer) const = 0;
+  virtual Exporter* as_exporter() { return nullptr; }
 };
 
 }  // namespace reel

@@ -7,7 +7,7 @@
 #include <numbers>
 #include <numeric>
 #include <reel/core/error.hpp>
-#include <reel/speech/features.hpp>
+#include <reel/speech/features/mel_bands.hpp>
 
 namespace reel::speech {
 namespace {
@@ -35,25 +35,6 @@ class RealFft {
   kiss_fftr_cfg state_;
 };
 
-// The triangles overlap by half, so a bin feeds two neighbours: `upper` gets `share` of it, and the
-// band below gets the rest. Bands are counted from 1 here, with a spare at each end.
-struct BinTarget {
-  int upper;
-  float share;
-};
-
-std::vector<BinTarget> bin_targets(int fft_size, const FeatureSettings& settings) {
-  const auto mel = [](double hertz) { return std::log1p(hertz / 700); };
-  const double spacing = mel(settings.sample_rate / 2.0) / (settings.mels + 1);
-  std::vector<BinTarget> targets;
-  for (int bin = 0; bin <= fft_size / 2; ++bin) {
-    const double place = mel(static_cast<double>(bin) * settings.sample_rate / fft_size) / spacing;
-    const int lower = std::min(static_cast<int>(place), settings.mels);
-    targets.push_back({lower + 1, static_cast<float>(std::min(place - lower, 1.0))});
-  }
-  return targets;
-}
-
 // Weighted by the window, it leaves exactly nothing at 0 Hz, and a tone hardly moves it.
 float weighted_mean(const float* samples, const float* window, int64_t count) {
   double sum = 0;
@@ -68,13 +49,12 @@ float weighted_mean(const float* samples, const float* window, int64_t count) {
 // The frames that are within 15 dB of their own mean power, much as in ITU-T P.56's active speech
 // level. Dropping the quiet ones raises the mean, so it takes a few rounds.
 std::vector<int64_t> active_frames(const Features& power, std::vector<int64_t> frames) {
-  constexpr double margin = 32;
   std::vector<double> totals(power.frames);
   for (const int64_t t : frames) totals[t] = std::reduce(power.frame(t), power.frame(t + 1), 0.0);
   for (size_t dropped = 1; dropped > 0;) {
     double sum = 0;
     for (const int64_t t : frames) sum += totals[t];
-    const double least = sum / static_cast<double>(frames.size()) / margin;
+    const double least = sum / static_cast<double>(frames.size()) / active_margin;
     dropped = std::erase_if(frames, [&](int64_t t) { return totals[t] < least; });
   }
   return frames;
@@ -143,8 +123,6 @@ Features mel_spectrogram(const std::vector<float>& samples, const FeatureSetting
 }
 
 Features log_mel(const std::vector<float>& samples, const FeatureSettings& settings) {
-  constexpr double floor_share = 1e-4;  // of the mean power: what is 40 dB down counts as silence
-  constexpr float usual_spread = 3;
   Features features = band_powers(samples, settings, settings.remove_dc);
   std::vector<int64_t> measured(features.frames);
   std::iota(measured.begin(), measured.end(), 0);

@@ -19,6 +19,9 @@ class MelFrontEnd {
   /// frames, bands], in float32.
   Tensor operator()(const Tensor& samples) const;
 
+  /// [bands, bins]
+  const Tensor& filters() const { return filters_; }
+
  private:
   Tensor waves_, filters_;
 };

@@ -27,6 +27,15 @@ struct Family {
   Tuning (*tuning)(const Json& config);
 };
 
+/// An encoder that can also start from NeMo's normalised log-mel bands, which a runtime may compute
+/// itself.
+class NemoEncoder : public AcousticModel {
+ public:
+  virtual int64_t bands() const = 0;
+  /// From [batch, time, bands] and each sample's frames, to the outputs and theirs.
+  virtual std::pair<Tensor, Tensor> from_mels(const Tensor& mels, const Tensor& frames) const = 0;
+};
+
 /// Null if there is none of that type.
 const Family* find_family(const std::string& type);
 /// Throws if there is none.

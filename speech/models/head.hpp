@@ -41,6 +41,9 @@ class Head {
   virtual bool has_ctc() const { return true; }
   /// [..., classes], with the blank first.
   virtual Tensor ctc_logits(const Tensor& outputs) const;
+  /// Its transducer, if it has one, and what that takes of the encoder's outputs.
+  virtual const TransducerSearch* transducer() const { return nullptr; }
+  virtual Tensor joiner_inputs(const Tensor& outputs) const { return outputs; }
   /// The most labels that so many output frames can hold.
   virtual int64_t most_labels(int64_t frames) const { return frames; }
 

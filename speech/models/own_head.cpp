@@ -67,7 +67,7 @@ Tensor OwnHead::loss(const Tensor& outputs, const Tensor& frames, const Tensor& 
 std::vector<Hearing> OwnHead::search(const Encoded& batch, const Alphabet& alphabet,
                                      const SearchOptions& options) const {
   if (!transducer_) return Head::search(batch, alphabet, options);
-  const Tensor encoded = batch.outputs.slice(2, classes_).to(transducer_->joiner.weight.device());
+  const Tensor encoded = joiner_inputs(batch.outputs).to(transducer_->joiner.weight.device());
   return search_transducer(*transducer_, encoded, batch.frames, alphabet, options);
 }
 

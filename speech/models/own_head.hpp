@@ -20,6 +20,8 @@ class OwnHead final : public Head {
   std::vector<Hearing> search(const Encoded& batch, const Alphabet& alphabet,
                               const SearchOptions& options) const override;
   Tensor ctc_logits(const Tensor& outputs) const override { return outputs.slice(-1, 0, classes_); }
+  const TransducerSearch* transducer() const override { return transducer_.get(); }
+  Tensor joiner_inputs(const Tensor& outputs) const override { return outputs.slice(2, classes_); }
   void visit(nn::Visitor& v) override { v("transducer", transducer_); }
   void set_classes(AcousticModel& model, const std::vector<int64_t>& sources) override;
   std::vector<Parameter> class_weights(AcousticModel& model) override;

@@ -18,8 +18,9 @@ MAY_USE = {
     "optim": {"state", "autograd", "core"},
     "training": {"state", "autograd", "core"},
     "reel.hpp": FRAMEWORK,
-    "speech": FRAMEWORK | {"reel.hpp"},
-    "examples": FRAMEWORK | {"reel.hpp", "speech"},
+    "onnx": {"autograd", "core"},
+    "speech": FRAMEWORK | {"reel.hpp", "onnx"},
+    "examples": FRAMEWORK | {"reel.hpp", "onnx", "speech"},
     "tools": FRAMEWORK | {"reel.hpp", "speech"},
     "backends/shared": {"core"},
     "backends/cpu": {"core", "backends/shared"},
@@ -28,7 +29,7 @@ MAY_USE = {
 VENDORS = {"dnnl": "backends/cpu", "hwy/": "backends/cpu", "cuda": "backends/cuda", "cudnn": "backends/cuda",
            "cublas": "backends/cuda", "nvrtc": "backends/cuda", "nccl": "backends/cuda",
            "mpi.h": "training/distributed/mpi", "libav": "speech/audio/ffmpeg",
-           "curl/": "speech/hub", "openssl/": "speech/hub"}
+           "onnx/": "onnx/file", "curl/": "speech/hub", "openssl/": "speech/hub"}
 
 
 def layer_of(path: Path) -> str:

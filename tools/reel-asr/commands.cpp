@@ -262,4 +262,11 @@ int lm(const Arguments& arguments) {
   return 0;
 }
 
+int export_model(const Arguments& arguments) {
+  Recognizer recognizer = Recognizer::load(arguments.model);
+  reel::speech::export_model(recognizer, arguments.runtime, arguments.out);
+  logging::info("The model for ", arguments.runtime, " is in ", printable(arguments.out));
+  return 0;
+}
+
 }  // namespace asr

@@ -24,7 +24,7 @@ struct Arguments {
   double save_every = -1;  // 0 is after every step
 
   std::vector<std::string> audio;
-  std::string lm, format, report, hotwords, text;
+  std::string runtime, lm, format, report, hotwords, text;
   reel::speech::BeamOptions beam;
   int width = 0;  // of the beam
   int show = 0, order = 3, raw_rate = 0;
@@ -37,5 +37,6 @@ int evaluate(const Arguments& arguments);
 int transcribe(const Arguments& arguments);
 int align(const Arguments& arguments);
 int lm(const Arguments& arguments);
+int export_model(const Arguments& arguments);
 
 }  // namespace asr

@@ -157,6 +157,16 @@ int run(int argc, char** argv) {
       ->check(not_empty);
   lm->add_option("--order", arguments.order, "The words in an n-gram")->capture_default_str();
 
+  CLI::App* exporting = add("export", "Write a model for another runtime", asr::export_model);
+  exporting->add_option("MODEL", arguments.model, "A model's folder, or its name on the hub")
+      ->required();
+  exporting->add_option("--to", arguments.runtime, "The runtime")
+      ->required()
+      ->check(CLI::IsMember({"transformers", "onnx", "sherpa-onnx", "whisper.cpp"}));
+  exporting->add_option("--out", arguments.out, "The folder for its files")
+      ->required()
+      ->check(not_empty);
+
   for (CLI::App* command : {inspect, train, evaluate, transcribe, align, lm}) {
     command->add_option("--text-column", arguments.list.text_column,
                         "The list's column of transcripts, by name or by number from 1");
@@ -183,8 +193,9 @@ int run(int argc, char** argv) {
     if (error.get_exit_code() == 0) return app.exit(error);  // help was asked for
     const std::vector<CLI::App*> commands = app.get_subcommands();
     if (commands.empty()) {
-      std::cerr << "reel-asr: begin with inspect, train, evaluate, transcribe, align or lm; see "
-                   "reel-asr --help\n";
+      std::cerr
+          << "reel-asr: begin with inspect, train, evaluate, transcribe, align, lm or export; see "
+             "reel-asr --help\n";
     } else {
       std::cerr << asr::error_line(error.what()) << "; see reel-asr " << commands[0]->get_name()
                 << " --help\n";

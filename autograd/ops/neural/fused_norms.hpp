@@ -4,6 +4,7 @@
 
 #include <reel/autograd/normalization.hpp>
 #include <reel/autograd/record.hpp>
+#include <reel/core/dispatch/exporter.hpp>
 
 namespace reel::detail {
 
@@ -22,7 +23,7 @@ inline bool may_fuse_norm(const Tensor& x, const Tensor& weight, const Tensor& b
     return !t.defined() || lane_of(t.dtype()) == DType::float32;
   };
   return x.numel() > 0 && x.size(-1) > 1 && fits(x) && fits(weight) && fits(bias) &&
-         !needs_second_derivative();
+         !needs_second_derivative() && exporter() == nullptr;
 }
 
 }  // namespace reel::detail

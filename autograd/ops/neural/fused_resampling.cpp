@@ -1,7 +1,7 @@
 #include <reel/autograd/ops/neural/fused_resampling.hpp>
 #include <reel/autograd/record.hpp>
 #include <reel/core/algorithms/rounding.hpp>
-#include <reel/core/dispatch/table.hpp>
+#include <reel/core/dispatch/exporter.hpp>
 
 namespace reel::detail {
 namespace {
@@ -105,6 +105,7 @@ Tensor fused_resample(const char* who, const Tensor& x, const Shape& shape,
   settings.kernel = in_three(settings.kernel, 1);
   settings.stride = in_three(settings.stride, 1);
   settings.padding = in_three(settings.padding, 0);
+  if (exporter() != nullptr) return Tensor(run(who, settings, x.array().contiguous(), shape));
   for (const DType type : {x.dtype(), lane_of(x.dtype())}) {
     const call::Resample call = sketched(settings, x.array(), shape, type);
     if (is_small(call) && accepts(x.device(), call))

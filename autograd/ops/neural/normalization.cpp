@@ -86,6 +86,12 @@ Tensor layer_norm(const Tensor& x, const Tensor& weight, const Tensor& bias, dou
   constexpr const char* who = "layer_norm";
   check_inputs(who, x, 1, weight, bias, eps);
   const DType type = Autocast::type() != DType::float32 ? lane_of(x.dtype()) : x.dtype();
+  if (exporter() != nullptr) {
+    const auto array = [](const Tensor& t) { return t.defined() ? t.array() : Array(); };
+    const Array out = Array::empty(x.shape(), type, x.device());
+    exporter()->layer_norm(x.array(), array(weight), array(bias), eps, out);
+    return Tensor(out);
+  }
   if (Tensor y = detail::fused_row_norm(x, weight, bias, eps, true, type); y.defined()) return y;
   return scale_and_shift(standardize(who, x, {who, x, {x.rank() - 1}}, eps).unit, weight, bias)
       .to(type);

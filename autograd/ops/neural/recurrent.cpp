@@ -2,6 +2,7 @@
 #include <reel/autograd/debugging.hpp>
 #include <reel/autograd/operations.hpp>
 #include <reel/autograd/ops/neural/fused_recurrent.hpp>
+#include <reel/core/dispatch/exporter.hpp>
 
 namespace reel {
 namespace {
@@ -64,6 +65,29 @@ RecurrentResult run_direction(Cell cell, const Tensor& x, const RecurrentWeights
   return {stack(steps, 1), state};
 }
 
+RecurrentResult exported(Cell cell, const Tensor& x,
+                         const std::vector<RecurrentWeights>& directions, const Tensor& lengths,
+                         const RecurrentState& initial) {
+  const auto array = [](const Tensor& t) { return t.defined() ? t.array() : Array(); };
+  const auto stacked = [&](Tensor RecurrentWeights::* member) {
+    std::vector<Tensor> each;
+    for (const RecurrentWeights& w : directions)
+      each.push_back((w.*member).defined() ? w.*member
+                                           : zeros({w.weight_hh.size(0)}, options_of(x)));
+    return stack(each).release();
+  };
+  const Shape state{std::ssize(directions), x.size(0), directions[0].weight_hh.size(1)};
+  const RecurrentResult result{
+      empty(x.shape().with(2, state[0] * state[2]), options_of(x)),
+      {empty(state, options_of(x)), cell == Cell::lstm ? empty(state, options_of(x)) : Tensor()}};
+  exporter()->recur({gates_of(cell), cell == Cell::relu, x.array(),
+                     stacked(&RecurrentWeights::weight_ih), stacked(&RecurrentWeights::weight_hh),
+                     stacked(&RecurrentWeights::bias_ih), stacked(&RecurrentWeights::bias_hh),
+                     array(lengths), array(initial.h), array(initial.c), result.output.array(),
+                     result.state.h.array(), array(result.state.c)});
+  return result;
+}
+
 }  // namespace
 
 RecurrentResult recurrent(Cell cell, const Tensor& x,
@@ -71,6 +95,7 @@ RecurrentResult recurrent(Cell cell, const Tensor& x,
                           const RecurrentState& initial) {
   const Composite composite("recurrent");
   check_recurrent(cell, x, directions, initial);
+  if (exporter() != nullptr) return exported(cell, x, directions, lengths, initial);
   Tensor live;
   if (lengths.defined())
     live = detail::live_positions("recurrent", lengths, x.size(0), x.size(1)).unsqueeze(2);

@@ -3,6 +3,7 @@
 #include <reel/autograd/operations.hpp>
 #include <reel/autograd/ops/elementwise/formula.hpp>
 #include <reel/core/algorithms/reduce.hpp>
+#include <reel/core/dispatch/exporter.hpp>
 
 namespace reel {
 namespace {
@@ -17,6 +18,11 @@ bool is_row(const Tensor& x, int axis) {
 Array normalise_exponentials(const char* who, const Tensor& x, int axis, bool logarithm) {
   if (!is_floating(x.dtype())) fail(who, ": the type must be floating, not ", x.dtype());
   if (x.numel() == 0) return x.array();
+  if (exporter() != nullptr) {
+    Array out = Array::empty(x.shape(), x.dtype(), x.device());
+    exporter()->softmax(x.array(), axis, logarithm, out);
+    return out;
+  }
   const auto finite = [](const Expr& peak) {
     return where(peak == -std::numeric_limits<double>::infinity(), 0, peak);
   };

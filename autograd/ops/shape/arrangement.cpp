@@ -2,6 +2,7 @@
 #include <numeric>
 #include <reel/autograd/operations.hpp>
 #include <reel/autograd/record.hpp>
+#include <reel/core/dispatch/exporter.hpp>
 #include <reel/core/dispatch/fault.hpp>
 #include <reel/core/map.hpp>
 
@@ -155,7 +156,7 @@ std::vector<Tensor> meshgrid(const std::vector<Tensor>& vectors) {
 Tensor pad(const Tensor& x, int axis, int64_t before, int64_t after, Number value) {
   axis = check_axis("pad", x.shape(), axis);
   if (before < 0 || after < 0) fail("pad: cannot add ", before, " and ", after, " positions");
-  if (before == 0 && after == 0) return x;
+  if (before == 0 && after == 0 && exporter() == nullptr) return x;
   for (const int64_t count : {before, after}) checked_count("pad", {count});
   const int64_t stop = before + x.size(axis);
   Shape shape = x.shape();

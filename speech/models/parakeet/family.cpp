@@ -19,7 +19,7 @@ ParakeetSettings settings_of(const Json& config) {
   return settings;
 }
 
-class Encoder final : public AcousticModel {
+class Encoder final : public NemoEncoder {
  public:
   Encoder(const ParakeetSettings& settings, const Json& front, Device device)
       : settings_(settings),
@@ -31,6 +31,11 @@ class Encoder final : public AcousticModel {
     const Tensor frames = floor_divide(lengths, MelFrontEnd::hop);
     const Tensor x = normalized_mels(features.squeeze(2), lengths, frames);
     return encoder_(is_training_ ? spec_augment(x, mode_) : x, frames);
+  }
+
+  int64_t bands() const override { return settings_.num_mel_bins; }
+  std::pair<Tensor, Tensor> from_mels(const Tensor& mels, const Tensor& frames) const override {
+    return {encoder_(mels, frames), encoder_.subsampling.output_lengths(frames)};
   }
 
   int64_t stride() const override { return MelFrontEnd::hop * settings_.subsampling_factor; }

@@ -97,10 +97,11 @@ class TdtHead final : public Head, TransducerSearch {
   }
   std::vector<Hearing> search(const Encoded& batch, const Alphabet& alphabet,
                               const SearchOptions& chosen) const override {
-    return search_transducer(*this, encoder_projector_(batch.outputs), batch.frames, alphabet,
-                             chosen);
+    return search_transducer(*this, joiner_inputs(batch.outputs), batch.frames, alphabet, chosen);
   }
   bool has_ctc() const override { return false; }
+  const TransducerSearch* transducer() const override { return this; }
+  Tensor joiner_inputs(const Tensor& outputs) const override { return encoder_projector_(outputs); }
   int64_t most_labels(int64_t frames) const override { return 4 * frames; }
 
   void visit(nn::Visitor& v) override {

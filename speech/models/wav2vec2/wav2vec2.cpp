@@ -2,6 +2,7 @@
 // a size and a direction.
 #include <algorithm>
 #include <reel/autograd/operations.hpp>
+#include <reel/core/dispatch/exporter.hpp>
 #include <reel/nn/grouped_attention.hpp>
 #include <reel/nn/norms.hpp>
 #include <reel/nn/spatial.hpp>
@@ -45,11 +46,12 @@ struct WaveLayer {
     if (s.feat_extract_norm == "group" && i == 0) group_norm.emplace(s.conv_dim[i], s.conv_dim[i]);
   }
 
-  // A matmul of windows needs no plan for each length, but on a GPU copying them takes as long.
+  // A matmul of windows needs no plan for each length, but on a GPU or in ONNX copying them takes
+  // as long.
   Tensor operator()(Tensor x, Tensor& lengths) const {
     const int64_t kernel = conv.weight.size(2);
     if (lengths.defined()) lengths = relu(floor_divide(lengths - kernel, stride) + 1);
-    x = x.device().is_cuda() && x.size(2) > 1
+    x = (x.device().is_cuda() && x.size(2) > 1) || exporter() != nullptr
             ? conv1d(x, conv.weight, conv.bias, {.stride = stride})
             : linear(x.unfold(1, kernel, stride).transpose(2, 3).flatten(2),
                      conv.weight.value().transpose(1, 2).flatten(1), conv.bias);

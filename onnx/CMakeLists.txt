@@ -1,0 +1,7 @@
+reel_sources(sources .)
+add_library(reel_onnx SHARED ${sources})
+add_library(reel::onnx ALIAS reel_onnx)
+target_link_libraries(reel_onnx PUBLIC reel::reel PRIVATE reel_onnx_schema)
+reel_set_up_library(reel_onnx)
+reel_public_headers(reel_onnx onnx)
+set_target_properties(reel_onnx PROPERTIES EXPORT_NAME onnx)

@@ -1,0 +1,33 @@
+"""Runs the functions of cases.cpp in onnxruntime. Each result must be within 1e-4 of Reel's largest.
+
+    python tests/export/check_onnx.py build/bin
+"""
+
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnxruntime
+from safetensors.numpy import load_file
+
+problems = []
+with tempfile.TemporaryDirectory() as folder:
+    subprocess.run([Path(sys.argv[1], "reel-export-cases"), folder], check=True)
+    assert Path(folder, "mlp.onnx.data").exists()
+    for path in sorted(Path(folder).glob("*.onnx")):
+        onnx.checker.check_model(path, full_check=True)
+        session, errors = onnxruntime.InferenceSession(path), []
+        for case in Path(folder).glob(f"{path.stem}.*.safetensors"):
+            tensors = load_file(case)
+            results = session.run(None, {port.name: tensors[port.name] for port in session.get_inputs()})
+            for port, got in zip(session.get_outputs(), results):
+                wanted = tensors[port.name]
+                is_alike = got.shape == wanted.shape and got.dtype == wanted.dtype
+                errors.append(abs(1.0 * got - wanted).max() / max(abs(1.0 * wanted).max(), 1e-30) if is_alike else np.inf)
+                if not errors[-1] <= 1e-4:
+                    problems.append(f"{case.stem}, {port.name}: {got.shape} for {wanted.shape}, off by {errors[-1]:.1e}")
+        print(f"{path.stem}: {len(errors)} results, within {max(errors):.1e}")
+sys.exit("\n".join(problems) or None)
