@@ -24,6 +24,7 @@ MAY_USE = {
     "backends/shared": {"core"},
     "backends/cpu": {"core", "backends/shared"},
     "backends/cuda": {"core", "backends/shared"},
+    "python": {"core", "backends/shared", "backends/cpu", "backends/cuda"},
 }
 VENDORS = {"dnnl": "backends/cpu", "hwy/": "backends/cpu", "cuda": "backends/cuda", "cudnn": "backends/cuda",
            "cublas": "backends/cuda", "nvrtc": "backends/cuda", "nccl": "backends/cuda",

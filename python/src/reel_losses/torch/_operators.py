@@ -1,0 +1,80 @@
+"""How the losses become operators in `torch.ops.reel`, and how those reach the C interface.
+
+As in ATen, a loss is a composite operator. It is made of two private ones, for its forward and its backward, between
+which passes memory that is only partly written.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor
+
+from .. import _native
+from .._native import Error, Options
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_LIBRARY = torch.library.Library("reel", "DEF")
+_TYPES = {getattr(torch, name): code for name, code in _native.TYPES.items()}
+
+
+def _define(function: Callable[..., Any], name: str, key: str) -> Any:
+    _LIBRARY.define(name + torch.library.infer_schema(function, mutates_args=()), tags=(torch.Tag.pt2_compliant_tag,))
+    _LIBRARY.impl(name, function, key)
+    return getattr(torch.ops.reel, name).default
+
+
+def composite(function: Callable[..., Any]) -> None:
+    """Defines the operator that has the function's name, without the underscore."""
+    _define(function, function.__name__.removeprefix("_"), "CompositeImplicitAutograd")
+
+
+def kernel(function: Function) -> Function:
+    """Makes an operator of a function that allocates its results and fills them with `launch`.
+
+    That does nothing for tensors without data, so the function is also the operator's rule for shapes.
+    """
+    operator: Function = _define(function, function.__name__, "CompositeExplicitAutograd")
+    torch.library.register_fake(f"reel::{function.__name__}", function, lib=_LIBRARY)
+    return operator
+
+
+def has_data(x: Tensor) -> bool:
+    return not (x.is_meta or isinstance(x, torch._subclasses.FakeTensor))
+
+
+def _array(x: Tensor | None, device: torch.device) -> bytes:
+    if x is None:
+        return _native.ABSENT
+    if x.device != device:
+        raise Error(f"one tensor is on {device} and another on {x.device}")
+    if x.dtype not in _TYPES:
+        raise Error(f"a tensor of {list(x.shape)} is {x.dtype}, but the types are {', '.join(_native.TYPES)}")
+    return _native.array(x.data_ptr(), _TYPES[x.dtype], x.shape, x.stride())
+
+
+def launch(name: str, options: Options, *tensors: Tensor | None) -> None:
+    """Runs a C function on the device of the last tensor, which is a result, and on PyTorch's current stream."""
+    result = tensors[-1]
+    assert result is not None
+    if not has_data(result):
+        return
+    device, gpu = result.device, result.get_device()
+    if not (result.is_cuda or result.is_cpu):
+        raise Error(f"the losses run on the CPU and on CUDA, not on {device}")
+    # Inductor's code calls these private functions too, since the public ones are slow. Unlike CUDA's own, they make
+    # no context on the previous GPU when they go back to it.
+    previous = torch.cuda._exchange_device(gpu) if gpu >= 0 else -1
+    try:
+        call = _native.Call(name, gpu, options, [_array(x, device) for x in tensors])
+        size = call.workspace_bytes()
+        workspace = torch.empty(size, dtype=torch.uint8, device=device)
+        call.run(torch._C._cuda_getCurrentRawStream(gpu) if gpu >= 0 else 0, workspace.data_ptr(), size)
+    finally:
+        if previous != gpu:
+            torch.cuda._maybe_exchange_device(previous)
+
+
+def wants_gradient(*tensors: Tensor | None) -> bool:
+    return torch.is_grad_enabled() and any(x is not None and x.requires_grad for x in tensors)
