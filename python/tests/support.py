@@ -5,12 +5,14 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor
 
+Batch = tuple[Tensor, Tensor, Tensor]
 
-def batch(frames: int, labels: int, classes: int, device: str = "cpu", samples: int = 3) -> list[Tensor]:
+
+def batch(frames: int, labels: int, classes: int, device: str = "cpu", samples: int = 3) -> Batch:
     """Targets from 1 to classes - 2, so that the blank may be the first class or the last; and ragged lengths."""
     targets = torch.randint(1, classes - 1, (samples, labels))
-    lengths = [torch.linspace(most, most // 2, samples).int() for most in (frames, labels)]
-    return [x.to(device) for x in (targets.int(), *lengths)]
+    input_lengths, target_lengths = (torch.linspace(most, most // 2, samples).int().to(device) for most in (frames, labels))
+    return targets.int().to(device), input_lengths, target_lengths
 
 
 def with_gradients(loss: Callable[..., Tensor], *inputs: Tensor) -> list[Tensor]:

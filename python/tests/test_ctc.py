@@ -31,7 +31,7 @@ def test_stored_cases(case: dict[str, Any], from_logits: bool, device: str) -> N
 @pytest.mark.parametrize("form", ["padded", "concatenated", "concatenated, on the host", "lists", "batch first", "single"])
 def test_takes_the_arguments_of_pytorch(form: str, reduction: str, device: str) -> None:
     logits = torch.randn(30, 3, 12, device=device)
-    arguments: list[Any] = batch(30, 9, 12, device)
+    arguments: list[Any] = list(batch(30, 9, 12, device))
     if form.startswith("concatenated"):
         arguments[0] = torch.cat([row[:length] for row, length in zip(arguments[0], arguments[2])])
     if form.endswith("host"):
@@ -43,8 +43,9 @@ def test_takes_the_arguments_of_pytorch(form: str, reduction: str, device: str) 
     if form == "single":
         logits, arguments = logits[:, 1], [x[1] for x in arguments]
         arguments[0] = arguments[0][: arguments[2]]
+    targets, frames, labels = arguments
     on_host = [x.cpu() if isinstance(x, Tensor) else x for x in arguments]
-    assert_agree(with_gradients(lambda x: ctc_loss(x.log_softmax(-1), *arguments, 11, reduction), logits),
+    assert_agree(with_gradients(lambda x: ctc_loss(x.log_softmax(-1), targets, frames, labels, 11, reduction), logits),
                  with_gradients(lambda x: F.ctc_loss(x.log_softmax(-1), *on_host, 11, reduction), *exact(logits)))
 
 
@@ -66,8 +67,8 @@ def test_checkpoints_give_the_same_bits(device: str, monkeypatch: pytest.MonkeyP
 
 def test_a_concatenated_target_may_be_too_long(device: str) -> None:
     log_probs, targets = torch.randn(3, 2, 5).log_softmax(2), torch.tensor([1, 2, 1, 2, 1, 2, 3])
-    arguments = log_probs, targets, torch.tensor([3, 3]), torch.tensor([6, 1])
-    assert_agree(exact(ctc_loss(*[x.to(device) for x in arguments], reduction="none")), exact(F.ctc_loss(*arguments, 0, "none")))
+    losses = ctc_loss(log_probs.to(device), targets, [3, 3], torch.tensor([6, 1], device=device), reduction="none")
+    assert_agree(exact(losses), exact(F.ctc_loss(log_probs, targets, [3, 3], [6, 1], reduction="none")))
 
 
 @pytest.mark.parametrize(("frames", "samples"), [(0, 2), (4, 0)])
@@ -92,11 +93,11 @@ def test_linear(window: int, has_bias: bool, device: str) -> None:
 def test_alignment_matches_torchaudio(device: str) -> None:
     theirs = pytest.importorskip("torchaudio.functional").forced_align
     log_probs, (targets, frames, labels) = torch.randn(3, 50, 8).log_softmax(2), batch(50, 14, 8)
-    paths, scores = forced_align(*[x.to(device) for x in (log_probs, targets, frames, labels)], blank=7)
+    paths, scores = forced_align(log_probs.to(device), targets, frames, labels, blank=7)
     for n in range(3):
         single = log_probs[n : n + 1, : frames[n]], targets[n : n + 1, : labels[n]]
         expected = theirs(*single, blank=7)
-        torch.testing.assert_close(forced_align(*[x.to(device) for x in single], blank=7), expected, check_device=False)
+        torch.testing.assert_close(forced_align(single[0].to(device), single[1], blank=7), expected, check_device=False)
         torch.testing.assert_close([x[n : n + 1, : frames[n]].cpu() for x in (paths, scores)], expected)
         assert (paths[n, frames[n] :] == -1).all() and (scores[n, frames[n] :] == 0).all()
 

@@ -1,5 +1,5 @@
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import pytest
 import reel_losses
@@ -9,19 +9,21 @@ from support import batch
 from torch import Tensor
 
 
-def run(name: str, device: str, arguments: list[Tensor], blank: int = 0) -> Tensor:
-    def floats(*shapes: tuple[int, ...]) -> list[Tensor]:
-        return [torch.randn(shape, device=device, dtype=torch.bfloat16) for shape in shapes]
+def run(name: str, device: str, arguments: Sequence[Tensor], blank: int = 0) -> Tensor:
+    def floats(*shape: int) -> Tensor:
+        return torch.randn(shape, device=device, dtype=torch.bfloat16)
 
+    targets, frames, labels = arguments
+    rest = targets, frames, labels, blank
     if name == "ctc":
-        return reel.ctc_loss(*floats((12, 3, 9)), *arguments, blank)
+        return reel.ctc_loss(floats(12, 3, 9), *rest)
     if name == "linear_ctc":
-        return reel.linear_ctc_loss(*floats((12, 3, 16), (9, 16), (9,)), *arguments, blank, window=5)
+        return reel.linear_ctc_loss(floats(12, 3, 16), floats(9, 16), floats(9), *rest, window=5)
     if name == "forced_align":
-        return reel.forced_align(*floats((3, 12, 9)), *arguments, blank)[1].sum()
+        return reel.forced_align(floats(3, 12, 9), *rest)[1].sum()
     if name == "rnnt":
-        return reel.rnnt_loss(*floats((3, 12, 5, 9)), *arguments, blank)
-    return reel.transducer_loss_from_joiner(*floats((3, 12, 16), (3, 5, 16), (9, 16), (9,)), *arguments, blank)
+        return reel.rnnt_loss(floats(3, 12, 5, 9), *rest)
+    return reel.transducer_loss_from_joiner(floats(3, 12, 16), floats(3, 5, 16), floats(9, 16), floats(9), *rest)
 
 
 def assert_raises(message: str, work: Callable[[], Tensor]) -> None:
@@ -60,7 +62,8 @@ def test_bad_arguments(name: str, device: str) -> None:
 
 
 def test_bad_transducers(device: str) -> None:
-    logits, (targets, *lengths) = torch.randn(3, 12, 5, 20, device=device), batch(12, 4, 9, device)
+    logits, (targets, frames, labels) = torch.randn(3, 12, 5, 20, device=device), batch(12, 4, 9, device)
+    lengths = frames, labels
     assert_raises("targets is [3, 3]", lambda: reel.rnnt_loss(logits, targets[:, :3], *lengths))
     assert_raises("must ascend", lambda: reel.tdt_loss(logits, targets, *lengths, (2, 1)))
     assert_raises("there are 11 durations", lambda: reel.tdt_loss(logits, targets, *lengths, range(11)))

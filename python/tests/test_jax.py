@@ -62,9 +62,10 @@ def test_ctc_without_an_alignment() -> None:
 def test_transducer(durations: Sequence[int]) -> None:
     logits, arguments = torch.randn(3, 7, 4, 12), batch(7, 3, 9)
     expected = support.with_gradients(lambda x: support.transducer(x, *arguments, 0, durations, 0.05), logits.double())
+    labels, logit_lengths, label_lengths = (x.numpy() for x in arguments)
 
     def losses(x: Any) -> jax.Array:
-        return transducer_loss(x, *[y.numpy() for y in arguments], durations=durations, sigma=0.05)
+        return transducer_loss(x, labels, logit_lengths, label_lengths, durations=durations, sigma=0.05)
 
     assert_agree(with_gradient(losses, logits.numpy()), expected)
     np.testing.assert_allclose(losses(logits.numpy()), expected[0], rtol=1e-5)

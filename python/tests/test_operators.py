@@ -1,6 +1,7 @@
 """The losses under PyTorch's transforms and modes. Their eager values are checked in the other files."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import pytest
@@ -18,16 +19,16 @@ def problem(name: str, device: str, frames: int = 12) -> tuple[Loss, list[Tensor
     joiner = [(3, frames, 16), (3, 5, 16), (9, 16), (9,)]
     problems: dict[str, tuple[Loss, list[Any]]] = {
         "ctc": (lambda x, *rest: reel.ctc_loss(x.transpose(0, 1).log_softmax(2), *rest), [(3, frames, 9)]),
-        "concatenated ctc": (lambda x, y, *rest: reel.ctc_loss(x, y.flatten()[:9], *rest, from_logits=True), [(frames, 3, 9)]),
-        "linear_ctc": (lambda *x: reel.linear_ctc_loss(*x, window=5), [(frames, 3, 16), (9, 16), (9,)]),
-        "rnnt": (lambda *x: reel.rnnt_loss(*x, clamp=0.5), [(3, frames, 5, 9)]),
-        "tdt": (lambda *x: reel.tdt_loss(*x, (0, 1, 2)), [(3, frames, 5, 13)]),
+        "concatenated ctc": (lambda x, y, *rest: reel.ctc_loss(x, y.flatten()[:9], *rest), [(frames, 3, 9)]),
+        "linear_ctc": (partial(reel.linear_ctc_loss, window=5), [(frames, 3, 16), (9, 16), (9,)]),
+        "rnnt": (partial(reel.rnnt_loss, clamp=0.5), [(3, frames, 5, 9)]),
+        "tdt": (partial(reel.tdt_loss, durations=(0, 1, 2)), [(3, frames, 5, 13)]),
         "joiner": (reel.transducer_loss_from_joiner, joiner),
         "16-bit joiner": (lambda *x: reel.transducer_loss_from_joiner(*[y.bfloat16() for y in x[:4]], *x[4:]), joiner),
     }
     loss, shapes = problems[name]
     floats = [(torch.randn(shape, device=device) / 2).bfloat16().float() for shape in shapes]
-    return loss, floats, batch(frames, 4, 9, device)
+    return loss, floats, list(batch(frames, 4, 9, device))
 
 
 def results(loss: Loss, floats: list[Tensor], others: list[Tensor]) -> list[Tensor]:

@@ -5,7 +5,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from reel_losses.torch import rnnt_loss, tdt_loss, transducer_loss_from_joiner
-from support import assert_agree, batch, exact, transducer, with_gradients
+from support import Batch, assert_agree, batch, exact, transducer, with_gradients
 from torch import Tensor
 
 DURATIONS = (0, 1, 2, 4)
@@ -17,7 +17,7 @@ def joiner_inputs(outputs: int, width: int, device: str) -> list[Tensor]:
     return [(torch.randn(shape) * scale).bfloat16().float().to(device) for shape, scale in zip(shapes, (1, 1, width**-0.5, 1))]
 
 
-def joiner_reference(inputs: Sequence[Tensor], arguments: Sequence[Tensor], activation: str,
+def joiner_reference(inputs: Sequence[Tensor], arguments: Batch, activation: str,
                      durations: Sequence[int]) -> list[Tensor]:
     def losses(encoded: Tensor, predicted: Tensor, *layer: Tensor) -> Tensor:
         hidden = getattr(torch, activation)(encoded[:, :, None] + predicted[:, None])
@@ -97,8 +97,12 @@ def test_joiner(activation: Any, durations: Sequence[int], has_bias: bool, in_gr
 @pytest.mark.parametrize(("activation", "durations"), [("tanh", ()), ("relu", DURATIONS)])
 def test_joiner_under_autocast(activation: Any, durations: Sequence[int], device: str) -> None:
     inputs, arguments = joiner_inputs(301, 72, device), batch(9, 4, 297, device)
-    losses = torch.autocast(device, torch.bfloat16)(
-        lambda *x: transducer_loss_from_joiner(*x, *arguments, 0, "none", durations=durations, activation=activation))
+
+    @torch.autocast(device, torch.bfloat16)
+    def losses(encoded: Tensor, predicted: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+        return transducer_loss_from_joiner(encoded, predicted, weight, bias, *arguments, 0, "none", durations=durations,
+                                           activation=activation)
+
     # The hidden values, the logits and both of their gradients may each be rounded, by up to 2^-8.
     assert_agree(with_gradients(losses, *inputs), joiner_reference(inputs, arguments, activation, durations), 2**-5)
 
@@ -111,9 +115,9 @@ def test_dropout_has_one_mask_for_both_passes(device: str) -> None:
     inputs = *torch.full((2, 1, 1, width), 0.375, device=device), weight, torch.zeros(8, device=device)
 
     @torch.autocast(device, torch.bfloat16)
-    def loss(*x: Tensor) -> Tensor:
-        return transducer_loss_from_joiner(*x, torch.zeros(1, 0, dtype=torch.int64), [1], [0], 0, activation="relu",
-                                           dropout=dropout)
+    def loss(encoded: Tensor, predicted: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+        return transducer_loss_from_joiner(encoded, predicted, weight, bias, torch.zeros(1, 0, dtype=torch.int64), [1], [0], 0,
+                                           activation="relu", dropout=dropout)
 
     value, d_encoded, *_ = with_gradients(loss, *inputs)
     kept = (d_encoded != 0).sum().double()

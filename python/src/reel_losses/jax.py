@@ -4,7 +4,7 @@ import ctypes
 import functools
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -19,7 +19,7 @@ from ._native import CPU, NOTHING_KEPT, Error, Options
 __all__ = ["ctc_loss", "transducer_loss"]
 
 Batch = tuple[Array, Array, Array]  # the targets, and the two lengths
-Operand = Array | ShapeDtypeStruct | None  # an input, a result, or an optional array that is left out
+Operand: TypeAlias = Array | ShapeDtypeStruct | None  # an input, a result, or an optional array that is left out
 
 _DLPACK_CPU = 1
 _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
