@@ -16,6 +16,8 @@ struct MemoryUse {
 
 REEL_API MemoryUse memory_use(Device device);
 REEL_API void reset_peak_memory(Device device);
+/// The bytes that new tensors could still take, the cached blocks included.
+REEL_API int64_t free_memory(Device device);
 /// Returns the cached blocks to the system.
 REEL_API void empty_cache(Device device);
 

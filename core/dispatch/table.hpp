@@ -97,6 +97,7 @@ struct Table : Entries<void REEL_CALLS(REEL_CALL)> {
   /// Null when the memory has run out.
   void* (*allocate)(Device, int64_t bytes) = nullptr;
   void (*release)(Device, void* data) = nullptr;
+  int64_t (*free_bytes)(Device) = nullptr;
   /// From the host, whose memory is free again on return.
   void (*upload)(Device, void* to, const void* from, int64_t bytes) = nullptr;
   /// To the host. Complete after `wait`.
@@ -123,9 +124,17 @@ struct Table : Entries<void REEL_CALLS(REEL_CALL)> {
 
 REEL_API Table& table(Device device);
 
+/// The coarse calls that an `Exporter` takes, whatever the device would say of their sizes.
+template <class Call>
+inline constexpr bool is_exported =
+    std::is_same_v<Call, call::Matmul> || std::is_same_v<Call, call::Convolution> ||
+    std::is_same_v<Call, call::MaxPool> || std::is_same_v<Call, call::Resample>;
+
 /// Why the device has no kernel for this call, or null if it has.
 template <class Call>
 const char* refusal(Device device, const Call& call) {
+  if (watchers.tracer != nullptr && is_exporting()) [[unlikely]]
+    return unless(is_exported<Call>, "it is being exported");
   const Entry<Call>& entry = table(device).entry<Call>();
   if (entry.run == nullptr) return "the device has no kernel for it";
   return entry.declines != nullptr ? entry.declines(call) : nullptr;

@@ -14,6 +14,8 @@ void refuse_host_read() {
       "with where() in place of if. Selecting by a mask reads the size of its result");
 }
 
+bool is_exporting() { return watchers.tracer->as_exporter() != nullptr; }
+
 void note_declined(const char* who, const char* reason) { watchers.tracer->declined(who, reason); }
 
 template <class Call>

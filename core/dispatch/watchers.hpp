@@ -35,6 +35,9 @@ class Untraced {
 /// Throws in a step that is being traced.
 REEL_API void refuse_host_read();
 
+/// Whether the thread's tracer is an `Exporter`.
+REEL_API bool is_exporting();
+
 /// For `stays_fused`, in a step that is being traced.
 REEL_API void note_declined(const char* who, const char* reason);
 

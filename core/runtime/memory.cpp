@@ -154,6 +154,11 @@ Cache& cache(Device device) {
 
 MemoryUse memory_use(Device device) { return cache(device).use(); }
 void reset_peak_memory(Device device) { cache(device).reset_peak(); }
+int64_t free_memory(Device device) {
+  const MemoryUse use = memory_use(device);
+  return table(device).free_bytes(device) + use.reserved - use.live;
+}
+
 void empty_cache(Device device) { cache(device).clear(device); }
 
 std::vector<Device> devices_in_use() {

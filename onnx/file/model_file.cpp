@@ -1,5 +1,5 @@
 // Writes a graph with ONNX's own schema.
-#include <onnx/onnx_pb.h>
+#include <onnx.pb-c.h>
 
 #include <filesystem>
 #include <reel/core/files.hpp>
@@ -10,56 +10,116 @@
 namespace reel::onnx {
 namespace {
 
-namespace proto = ::onnx;
-
 constexpr int64_t opset = 18, ir_version = 8;
 
-int type_of(DType type) {
-  using T = proto::TensorProto;
-  constexpr std::array types{T::BOOL,     T::UINT8, T::INT8,   T::UINT16, T::INT16,
-                             T::UINT32,   T::INT32, T::UINT64, T::INT64,  T::FLOAT16,
-                             T::BFLOAT16, T::FLOAT, T::DOUBLE};
-  return types[static_cast<size_t>(type)];
+int32_t type_of(DType type) {
+#define REEL_TYPE(name) ONNX__TENSOR_PROTO__DATA_TYPE__##name
+  constexpr std::array types{REEL_TYPE(BOOL),    REEL_TYPE(UINT8),    REEL_TYPE(INT8),
+                             REEL_TYPE(UINT16),  REEL_TYPE(INT16),    REEL_TYPE(UINT32),
+                             REEL_TYPE(INT32),   REEL_TYPE(UINT64),   REEL_TYPE(INT64),
+                             REEL_TYPE(FLOAT16), REEL_TYPE(BFLOAT16), REEL_TYPE(FLOAT),
+                             REEL_TYPE(DOUBLE)};
+  return static_cast<int32_t>(types[static_cast<size_t>(type)]);
+}
+
+// Owns what protobuf-c's messages point to.
+class Arena {
+ public:
+  template <class T>
+  T* keep(T value) {
+    return static_cast<T*>(kept_.emplace_back(std::make_shared<T>(std::move(value))).get());
+  }
+  char* text(std::string value) { return keep(std::move(value))->data(); }
+  ProtobufCBinaryData bytes(std::string value) {
+    const size_t size = value.size();
+    return {size, reinterpret_cast<uint8_t*>(text(std::move(value)))};
+  }
+
+  template <class Message>
+  Message* make(void (*init)(Message*)) {
+    Message* made = keep(Message());
+    init(made);
+    return made;
+  }
+
+  /// To a repeated field.
+  template <class T>
+  T& append(size_t& count, T*& items, std::type_identity_t<T> item) {
+    if (count == 0) lists_[&count] = keep(std::vector<T>());
+    auto& list = *static_cast<std::vector<T>*>(lists_[&count]);
+    list.push_back(item);
+    items = list.data();
+    return items[count++];
+  }
+
+ private:
+  std::vector<std::shared_ptr<void>> kept_;
+  std::map<const size_t*, void*> lists_;
+};
+
+// Protobuf writes an optional field only if it is marked as there.
+template <class T>
+void set(protobuf_c_boolean& has, T& field, std::type_identity_t<T> value) {
+  has = 1;
+  field = value;
 }
 
 struct AttributeWriter {
-  proto::AttributeProto& to;
+  Arena& arena;
+  Onnx__AttributeProto& to;
 
-  void operator()(int64_t value) const { to.set_type(proto::AttributeProto::INT), to.set_i(value); }
+#define REEL_SET_TYPE(name) set(to.has_type, to.type, ONNX__ATTRIBUTE_PROTO__ATTRIBUTE_TYPE__##name)
+  void operator()(int64_t value) const { REEL_SET_TYPE(INT), set(to.has_i, to.i, value); }
   void operator()(DType type) const { (*this)(int64_t{type_of(type)}); }
-  void operator()(float value) const { to.set_type(proto::AttributeProto::FLOAT), to.set_f(value); }
+  void operator()(float value) const { REEL_SET_TYPE(FLOAT), set(to.has_f, to.f, value); }
   void operator()(const std::string& text) const {
-    to.set_type(proto::AttributeProto::STRING), to.set_s(text);
+    REEL_SET_TYPE(STRING), set(to.has_s, to.s, arena.bytes(text));
   }
   void operator()(const Integers& values) const {
-    to.set_type(proto::AttributeProto::INTS);
-    for (const int64_t value : values) to.add_ints(value);
+    REEL_SET_TYPE(INTS);
+    for (const int64_t value : values) arena.append(to.n_ints, to.ints, value);
   }
   void operator()(const std::vector<std::string>& texts) const {
-    to.set_type(proto::AttributeProto::STRINGS);
-    for (const std::string& text : texts) to.add_strings(text);
+    REEL_SET_TYPE(STRINGS);
+    for (const std::string& text : texts) arena.append(to.n_strings, to.strings, arena.bytes(text));
   }
 };
 
-void describe(proto::ValueInfoProto& port, const Input& names, const Node& node) {
-  port.set_name(names.name);
-  proto::TypeProto::Tensor& type = *port.mutable_type()->mutable_tensor_type();
-  type.set_elem_type(type_of(node.type));
-  proto::TensorShapeProto& shape = *type.mutable_shape();
+Onnx__ValueInfoProto* describe(Arena& arena, const Input& names, const Node& node) {
+  auto* port = arena.make(onnx__value_info_proto__init);
+  port->name = arena.text(names.name);
+  port->type = arena.make(onnx__type_proto__init);
+  port->type->value_case = ONNX__TYPE_PROTO__VALUE_TENSOR_TYPE;
+  auto* type = port->type->tensor_type = arena.make(onnx__type_proto__tensor__init);
+  set(type->has_elem_type, type->elem_type, type_of(node.type));
+  auto* shape = type->shape = arena.make(onnx__tensor_shape_proto__init);
   for (int axis = 0; axis < node.shape.size(); ++axis) {
+    auto* size = arena.append(shape->n_dim, shape->dim,
+                              arena.make(onnx__tensor_shape_proto__dimension__init));
     if (node.shape[axis] >= 0) {
-      shape.add_dim()->set_dim_value(node.shape[axis]);
+      size->value_case = ONNX__TENSOR_SHAPE_PROTO__DIMENSION__VALUE_DIM_VALUE;
+      size->dim_value = node.shape[axis];
     } else {
-      shape.add_dim()->set_dim_param(
-          axis < std::ssize(names.axes) ? names.axes[axis] : message(names.name, "_", axis));
+      size->value_case = ONNX__TENSOR_SHAPE_PROTO__DIMENSION__VALUE_DIM_PARAM;
+      size->dim_param = arena.text(axis < std::ssize(names.axes) ? names.axes[axis]
+                                                                 : message(names.name, "_", axis));
     }
   }
+  return port;
 }
 
-void set_entry(proto::StringStringEntryProto& entry, const std::string& key,
-               const std::string& value) {
-  entry.set_key(key);
-  entry.set_value(value);
+Onnx__StringStringEntryProto* entry(Arena& arena, const std::string& key,
+                                    const std::string& value) {
+  auto* made = arena.make(onnx__string_string_entry_proto__init);
+  made->key = arena.text(key);
+  made->value = arena.text(value);
+  return made;
+}
+
+std::string serialised(const ProtobufCMessage& message) {
+  std::string bytes(protobuf_c_message_get_packed_size(&message), '\0');
+  protobuf_c_message_pack(&message, reinterpret_cast<uint8_t*>(bytes.data()));
+  return bytes;
 }
 
 std::string bytes_of(const Array& x) {
@@ -78,11 +138,12 @@ Array array_of(const Node& node) {
 // Equal nodes are written once. Values are named by number after a colon, which no port's name has.
 class GraphWriter {
  public:
-  GraphWriter(proto::GraphProto& to, const Graph& graph, const Options& options) : to_(to) {
-    to.set_name("reel");
+  GraphWriter(Arena& arena, Onnx__GraphProto& to, const Graph& graph, const Options& options)
+      : arena_(arena), to_(to) {
+    to.name = arena.text("reel");
     for (const Node& node : graph.nodes) {
       if (node.op == kind::input) {
-        describe(*to.add_input(), options.inputs[names_.size()], node);
+        arena.append(to.n_input, to.input, describe(arena, options.inputs[names_.size()], node));
         names_.push_back(options.inputs[names_.size()].name);
       } else {
         names_.push_back(node.op == kind::weight || node.op == kind::number ? constant(node)
@@ -90,11 +151,10 @@ class GraphWriter {
       }
     }
     for (size_t i = 0; i < graph.outputs.size(); ++i) {
-      proto::NodeProto& copy = *to.add_node();
-      copy.set_op_type("Identity");
-      copy.add_input(names_[graph.outputs[i]]);
-      copy.add_output(options.outputs[i]);
-      describe(*to.add_output(), {options.outputs[i]}, graph[graph.outputs[i]]);
+      auto* copy = arena.append(to.n_node, to.node, new_node("Identity", {graph.outputs[i]}));
+      arena.append(copy->n_output, copy->output, arena.text(options.outputs[i]));
+      arena.append(to.n_output, to.output,
+                   describe(arena, {options.outputs[i]}, graph[graph.outputs[i]]));
     }
   }
 
@@ -109,51 +169,63 @@ class GraphWriter {
                                  : ":" + bytes_of(x));
     const auto [known, is_new] = written_.try_emplace(key, message(":", names_.size()));
     if (!is_new) return known->second;
-    proto::TensorProto& tensor = *to_.add_initializer();
-    tensor.set_name(known->second);
-    tensor.set_data_type(type_of(x.dtype()));
-    for (const int64_t size : x.shape()) tensor.add_dims(size);
+    auto* tensor =
+        arena_.append(to_.n_initializer, to_.initializer, arena_.make(onnx__tensor_proto__init));
+    tensor->name = arena_.text(known->second);
+    set(tensor->has_data_type, tensor->data_type, type_of(x.dtype()));
+    for (const int64_t size : x.shape()) arena_.append(tensor->n_dims, tensor->dims, size);
     constants.push_back(x);
     return known->second;
   }
 
+  Onnx__NodeProto* new_node(const std::string& op, const std::vector<Value>& inputs) {
+    auto* made = arena_.make(onnx__node_proto__init);
+    made->op_type = arena_.text(op);
+    for (const Value input : inputs)
+      arena_.append(made->n_input, made->input, arena_.text(input == absent ? "" : names_[input]));
+    return made;
+  }
+
   std::string operation(const Node& node) {
-    proto::NodeProto made;
-    made.set_op_type(node.op);
-    for (const Value input : node.inputs) made.add_input(input == absent ? "" : names_[input]);
+    auto* made = new_node(node.op, node.inputs);
     for (const auto& [name, value] : node.attributes) {
-      proto::AttributeProto& attribute = *made.add_attribute();
-      attribute.set_name(name);
-      std::visit(AttributeWriter{attribute}, value);
+      auto* attribute = arena_.append(made->n_attribute, made->attribute,
+                                      arena_.make(onnx__attribute_proto__init));
+      attribute->name = arena_.text(name);
+      std::visit(AttributeWriter{arena_, *attribute}, value);
     }
     const auto [known, is_new] =
-        written_.try_emplace(made.SerializeAsString(), message(":", names_.size()));
+        written_.try_emplace(serialised(made->base), message(":", names_.size()));
     if (!is_new) return known->second;
-    proto::NodeProto* maker =
-        node.op == kind::output ? makers_[made.input(0)] : &(*to_.add_node() = made);
-    maker->add_output(known->second);
+    auto* maker = node.op == kind::output ? makers_[made->input[0]]
+                                          : arena_.append(to_.n_node, to_.node, made);
+    arena_.append(maker->n_output, maker->output, arena_.text(known->second));
     makers_[known->second] = maker;
     return known->second;
   }
 
-  proto::GraphProto& to_;
+  Arena& arena_;
+  Onnx__GraphProto& to_;
   std::vector<std::string> names_;
   std::map<std::string, std::string> written_;
-  std::map<std::string, proto::NodeProto*> makers_;
+  std::map<std::string, Onnx__NodeProto*> makers_;
 };
 
 }  // namespace
 
 void write_model(const std::string& path, const Graph& graph, const Options& options) {
-  proto::ModelProto model;
-  model.set_ir_version(ir_version);
-  model.add_opset_import()->set_version(opset);
-  model.set_producer_name("Reel");
-  model.set_producer_version(version());
+  Arena arena;
+  Onnx__ModelProto& model = *arena.make(onnx__model_proto__init);
+  set(model.has_ir_version, model.ir_version, ir_version);
+  auto* operators = arena.append(model.n_opset_import, model.opset_import,
+                                 arena.make(onnx__operator_set_id_proto__init));
+  set(operators->has_version, operators->version, opset);
+  model.producer_name = arena.text("Reel");
+  model.producer_version = arena.text(version());
   for (const auto& [key, value] : options.metadata)
-    set_entry(*model.add_metadata_props(), key, value);
-  const std::vector<Array> constants =
-      GraphWriter(*model.mutable_graph(), graph, options).constants;
+    arena.append(model.n_metadata_props, model.metadata_props, entry(arena, key, value));
+  model.graph = arena.make(onnx__graph_proto__init);
+  const std::vector<Array> constants = GraphWriter(arena, *model.graph, graph, options).constants;
 
   int64_t total = 0;
   for (const Array& x : constants) total += x.bytes();
@@ -164,23 +236,24 @@ void write_model(const std::string& path, const Graph& graph, const Options& opt
   constexpr int64_t least_external = 1024, page = 4096;
   int64_t offset = 0;
   for (int i = 0; i < std::ssize(constants); ++i) {
-    proto::TensorProto& tensor = *model.mutable_graph()->mutable_initializer(i);
+    Onnx__TensorProto& tensor = *model.graph->initializer[i];
     std::string bytes = bytes_of(constants[i]);
     if (!data || std::ssize(bytes) < least_external) {
-      tensor.set_raw_data(std::move(bytes));
+      set(tensor.has_raw_data, tensor.raw_data, arena.bytes(std::move(bytes)));
       continue;
     }
-    tensor.set_data_location(proto::TensorProto::EXTERNAL);
-    set_entry(*tensor.add_external_data(), "location",
-              std::filesystem::path(path + ".data").filename());
-    set_entry(*tensor.add_external_data(), "offset", message(offset));
-    set_entry(*tensor.add_external_data(), "length", message(bytes.size()));
+    set(tensor.has_data_location, tensor.data_location,
+        ONNX__TENSOR_PROTO__DATA_LOCATION__EXTERNAL);
+    for (auto* each :
+         {entry(arena, "location", std::filesystem::path(path + ".data").filename()),
+          entry(arena, "offset", message(offset)), entry(arena, "length", message(bytes.size()))})
+      arena.append(tensor.n_external_data, tensor.external_data, each);
     bytes.resize((bytes.size() + page - 1) / page * page);
     data->write(bytes);
     offset += std::ssize(bytes);
   }
   AtomicFile file(path);
-  file.write(model.SerializeAsString());
+  file.write(serialised(model.base));
   file.flush();
   if (data) data->commit();
   file.commit();

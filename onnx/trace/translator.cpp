@@ -41,6 +41,11 @@ void Translator::output(const Array& x) {
   graph_.outputs.push_back(buffers_.read(x));
 }
 
+// Only the count of a mask's true values comes this way.
+void Translator::translate(const call::Reduce& /*call*/) {
+  fail(who, ": a size that depends on values, as that of x[mask] does, cannot be exported");
+}
+
 void Translator::translate(const call::Random& /*call*/) {
   fail(who,
        ": random numbers cannot be exported; for dropout, call nn::set_training(model, false)");

@@ -40,6 +40,7 @@ class Translator final : public Exporter {
  private:
   void translate(const auto& /*call*/) { fail(who, ": ", graph_.origin, " cannot be exported"); }
   void translate(const call::RaiseFault& /*call*/) {}
+  void translate(const call::Reduce& call);
   void translate(const call::Random& call);
   void translate(const call::Custom& call);
   void translate(const call::Map& call);

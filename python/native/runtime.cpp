@@ -10,6 +10,7 @@ thread_local constinit Watchers watchers;
 bool logging::enabled(Level /*level*/) { return false; }
 void logging::write(Level /*level*/, const std::string& /*line*/) {}
 void refuse_host_read() {}
+bool is_exporting() { return false; }
 
 namespace python {
 namespace {

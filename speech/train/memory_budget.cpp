@@ -2,7 +2,6 @@
 #include <reel/autograd/creation.hpp>
 #include <reel/core/log.hpp>
 #include <reel/core/memory.hpp>
-#include <reel/core/runtime/host_memory.hpp>
 #include <reel/speech/train/memory_budget.hpp>
 
 namespace reel::speech {
@@ -10,18 +9,6 @@ namespace {
 
 constexpr double gib = 1 << 30;
 
-bool has_room(Device device, double bytes) {
-  if (device.is_cpu()) return has_host_memory(static_cast<int64_t>(bytes));
-  try {
-    const Buffer trial(device, static_cast<int64_t>(bytes));
-  } catch (const OutOfMemory&) {
-    return false;
-  }
-  empty_cache(device);
-  return true;
-}
-
-// Beyond these, larger parts are no faster.
 double bytes_for_activations(Recognizer& recognizer) {
   const Device device = recognizer.device();
   // Two moments, and a gradient for the part and one for the sum; and on a GPU, copies in 16 bits.
@@ -29,9 +16,8 @@ double bytes_for_activations(Recognizer& recognizer) {
   for (const Parameter& weight : nn::parameters(recognizer))
     fixed += static_cast<double>(weight.numel()) *
              ((weight.is_frozen() ? 0 : 16) + (device.is_cuda() ? 2 : 0));
-  double bytes = (device.is_cuda() ? 9 : 4) * gib;
-  while (bytes > gib / 8 && !has_room(device, fixed + 1.25 * bytes)) bytes *= 0.75;
-  return bytes;
+  const double bytes = std::max((static_cast<double>(free_memory(device)) - fixed) / 1.25, gib / 8);
+  return device.is_cuda() ? bytes : std::min(bytes, 4 * gib);  // larger parts are no faster there
 }
 
 }  // namespace

@@ -34,7 +34,7 @@ foreach(name readme tutorial)
 endforeach()
 target_sources(reel-tests PRIVATE docs_test.cpp)
 if(TARGET reel-asr)
-  target_sources(reel-tests PRIVATE pretrained_test.cpp)
+  target_sources(reel-tests PRIVATE export_test.cpp pretrained_test.cpp)
 endif()
-set_source_files_properties(docs_test.cpp pretrained_test.cpp
+set_source_files_properties(docs_test.cpp export_test.cpp pretrained_test.cpp
                             TARGET_DIRECTORY reel-tests PROPERTIES INCLUDE_DIRECTORIES "${blocks}")

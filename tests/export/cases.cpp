@@ -154,6 +154,7 @@ void write_operations() {
                        scatter_add(x, 1, places, best),
                        group_norm(x, 4, {}, {}, {.lengths = in[1]}),
                        rms_norm(x, {}),
+                       cdist(x, x + 1),
                        einsum("btc,bsc->bts", {x, x})};
       },
       frames);

@@ -4,7 +4,7 @@
 #include <reel/autograd/record.hpp>
 #include <reel/core/algorithms/indexed.hpp>
 #include <reel/core/algorithms/rounding.hpp>
-#include <reel/core/dispatch/exporter.hpp>
+#include <reel/core/dispatch/table.hpp>
 #include <reel/core/map.hpp>
 #include <reel/core/random.hpp>
 
@@ -138,7 +138,6 @@ Tensor fused_attention(const Tensor& q, const Tensor& k, const Tensor& v,
   const char* reason = refusal_as(type);
   if (!(terms.scale > 0) || terms.dropout == 1) reason = "its scale or dropout leaves no softmax";
   if (needs_second_derivative()) reason = "a second derivative may be taken";
-  if (exporter() != nullptr) reason = "it is being exported";
   if (!stays_fused("attention", reason)) return {};
   const int64_t size = size_as(type);
   stays_fused("using keys and values in place",

@@ -69,6 +69,7 @@ void limit_simd() {
 
 void fill_cpu_table(Table& table) {
   table.allocate = allocate;
+  table.free_bytes = [](Device) { return free_host_memory(); };
   table.release = [](Device, void* data) { std::free(data); };
   table.upload = copy_bytes;
   table.download = copy_bytes;

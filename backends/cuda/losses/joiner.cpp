@@ -1,6 +1,6 @@
-// A transducer's joiner in 16 bits on Hopper, bound by its matmuls, or with few classes by the
-// bytes of the hidden values. The cells that count are packed into rows, and taken a chunk at a
-// time. Only the GPU knows how many there are, so the kernels of the last chunks may find no work.
+// A transducer's joiner in 16 bits on Hopper, bound by its matmuls. The cells that count are packed
+// into rows, and taken a chunk at a time. Only the GPU knows how many there are, so the kernels of
+// the last chunks may find no work.
 #include <algorithm>
 #include <reel/backends/cuda/losses/joiner_cells.hpp>
 #include <reel/backends/cuda/losses/joiner_form.hpp>
@@ -27,7 +27,10 @@ struct Step {
 class Plan {
  public:
   explicit Plan(const call::Joiner& call)
-      : call_(call), gpu_(context(call.weight.device())), is_gradient_(call.shares.defined()) {
+      : call_(call),
+        gpu_(context(call.weight.device())),
+        is_gradient_(call.shares.defined()),
+        is_narrow_(call.weight.size(0) <= narrow_outputs) {
     const auto narrow = [](int64_t size) { return static_cast<int>(size); };
     const int64_t outputs = call.weight.size(0);
     const int64_t frames = call.encoded.size(0) * call.encoded.size(1);
@@ -37,7 +40,7 @@ class Plan {
           .shares = floats(call.shares),
           .upstream = floats(call.upstream),
           .width = narrow(call.weight.size(1)),
-          .pitch = narrow(round_up(outputs, 8)),
+          .pitch = narrow(round_up(outputs, is_narrow_ ? 32 : 8)),
           .time = narrow(call.encoded.size(1)),
           .classes = narrow(outputs - call.batch.durations.size()),
           .arcs = narrow(call.batch.arc_count()),
@@ -50,13 +53,15 @@ class Plan {
     const int64_t chunks = ceil_div(cells, rows);
     packing_ = {take<int>(frames), take<int64_t>(frames + 1), take<int64_t>(chunks), chunks};
     j_.unit = take<float>(1);
-    j_.cells = take<PackedCell>(rows);
-    j_.hidden = take<uint16_t>(rows * j_.width);
+    if (!is_narrow_) {
+      j_.cells = take<PackedCell>(rows);
+      j_.hidden = take<uint16_t>(rows * j_.width);
+    }
     if (is_gradient_) {
       j_.slopes = take<uint16_t>(rows * j_.pitch);
       j_.bias_sums = take<float>(bias_parts() * j_.pitch);
       weight_sums_ = take<float>(weight_parts() * call.weight.numel());
-    } else {
+    } else if (!is_narrow_) {
       j_.partial = take<PartialNorm>(tiles_across(outputs) * rows);
       j_.chosen = take<float>(j_.arcs * rows);
     }
@@ -65,6 +70,7 @@ class Plan {
   int64_t workspace_bytes() const { return used_; }
 
   std::vector<Step> steps() const {
+    if (is_narrow_) return {};
     const DType type = call_.weight.dtype();
     const int64_t outputs = call_.weight.size(0);
     const Array weight = call_.weight.unsqueeze(0);
@@ -97,6 +103,11 @@ class Plan {
     }
     pack_cells(call_, j_, packing_);
     for (int64_t chunk = 0; chunk < packing_.chunks; ++chunk) {
+      if (is_narrow_) {
+        score_narrow(call_, j_, packing_, chunk);
+        if (is_gradient_) spread_narrow(call_, j_, packing_, chunk, weight_sums_);
+        continue;
+      }
       activate_cells(call_, j_, packing_, chunk);
       for (Step& step : all) {
         step.matmul.limit = borrow(packing_.counts + chunk, {}, DType::int64);
@@ -116,16 +127,20 @@ class Plan {
 
   // About 320 MiB of them, in whole rounds of the matmuls if there is room for one.
   int64_t rows_in_chunk() const {
-    const int64_t bytes =
-        2 * j_.width + 64 + (is_gradient_ ? 2 * j_.pitch : 8 * tiles_across(j_.pitch));
+    const int64_t bytes = (is_narrow_ ? 0 : 2 * j_.width + 64) +
+                          (is_gradient_ ? 2 * j_.pitch : 8 * tiles_across(j_.pitch));
     const int64_t pairs = std::max<int64_t>((320 << 20) / bytes / pair_rows, 1);
     return pair_rows * (pairs < pairs_at_once(gpu_) ? pairs : pairs - pairs % pairs_at_once(gpu_));
   }
 
-  int64_t bias_parts() const { return int64_t{gpu_.multiprocessors} * MatmulArguments::parts; }
+  int64_t bias_parts() const {
+    if (is_narrow_) return call_.encoded.size(0);
+    return int64_t{gpu_.multiprocessors} * MatmulArguments::parts;
+  }
 
   // The weight has few tiles, so the cells are shared out among so many sums of each.
   int64_t weight_parts() const {
+    if (is_narrow_) return call_.encoded.size(0);
     const int64_t pairs = ceil_div(j_.pitch, pair_rows) * tiles_across(j_.width);
     const int64_t rounds = pairs < pairs_at_once(gpu_) / 8 ? 1 : 3;
     return std::max<int64_t>(rounds * pairs_at_once(gpu_) / pairs, 1);
@@ -148,7 +163,7 @@ class Plan {
 
   const call::Joiner& call_;
   const Context& gpu_;
-  bool is_gradient_;
+  bool is_gradient_, is_narrow_;
   JoinerArguments j_;
   Packing packing_;
   float* weight_sums_ = nullptr;
@@ -156,11 +171,19 @@ class Plan {
 };
 
 const char* declines(const call::Joiner& call) {
+  const int64_t width = call.weight.size(1);
   for (const Array* x : {&call.encoded, &call.predicted}) {
-    if (reinterpret_cast<uintptr_t>(x->data()) % 16 != 0) return "its rows are not aligned";
-    if (x->size(0) * x->size(1) > 1 << 30) return "it is too large";
+    if (x->numel() / std::max<int64_t>(width, 1) > 1 << 30) return "it is too large";
+    const Array rows = x->slice(0, 0, 1);
+    if (const char* reason = unfit_for_tiles({rows,
+                                              call.weight.unsqueeze(0).transpose(1, 2),
+                                              {},
+                                              rows,
+                                              {false, width},
+                                              {true, width}}))
+      return reason;
   }
-  return unfit_for_tiles(Plan(call).steps()[0].matmul);
+  return nullptr;
 }
 
 }  // namespace

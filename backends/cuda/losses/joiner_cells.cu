@@ -1,37 +1,12 @@
 // Packs a joiner's cells into rows, and unpacks what the matmuls made of them. Each kernel is bound
 // by the bytes of the rows.
-#include <reel/backends/cuda/codegen/narrow_math.hpp>
-#include <reel/backends/cuda/losses/joiner_cells.hpp>
+#include <reel/backends/cuda/losses/joiner_rows.cuh>
 #include <reel/backends/cuda/neural/matmul_launch.hpp>
-#include <reel/backends/cuda/runtime/kernel.cuh>
-#include <reel/backends/cuda/runtime/packs.cuh>
-#include <reel/core/algorithms/philox.hpp>
 
 namespace reel::cuda {
 namespace {
 
-struct Work : JoinerArguments, Packing {
-  const int64_t *labels, *input_lengths, *target_lengths;
-  const uint64_t* state;
-  int frames, positions, frames_in_draw;  // the positions are labels + 1
-  int64_t chunk;
-
-  Work(const call::Joiner& call, const JoinerArguments& j, const Packing& packing,
-       int64_t which = 0)
-      : JoinerArguments(j),
-        Packing(packing),
-        labels(call.batch.labels.data<int64_t>()),
-        input_lengths(call.batch.input_lengths.data<int64_t>()),
-        target_lengths(call.batch.target_lengths.data<int64_t>()),
-        state(call.dropout > 0 ? call.state.data<uint64_t>() : nullptr),
-        frames(static_cast<int>(call.encoded.size(0)) * time),
-        positions(static_cast<int>(call.predicted.size(1))),
-        frames_in_draw(static_cast<int>(call.frames_in_draw)),
-        chunk(which) {}
-
-  __device__ int count() const { return static_cast<int>(counts[chunk]); }
-  __device__ int64_t start() const { return chunk * rows; }
-};
+using namespace joiner;
 
 // A warp finds a frame's cells: the live ones, or for the gradient from the first that has a share
 // to the last. It leaves their number as the next frame's start.
@@ -94,73 +69,35 @@ __global__ void __launch_bounds__(scan_threads) number_cells(const __grid_consta
   work.starts[0] = 0;
 }
 
-// Where a cell's inputs are, in packs.
-struct Sources {
-  int64_t encoded = -1, predicted, dropout;
-  int draw;
-};
-
-__device__ Sources describe_row(const Work& work, int row) {
-  if (row >= work.count()) {
-    work.cells[row] = {-1, 0, work.blank};
-    return {};
-  }
-  int frame = 0;
-  for (int step = 1 << (31 - __clz(work.frames)); step > 0; step /= 2) {
-    if (frame + step < work.frames && work.starts[frame + step] <= work.start() + row)
-      frame += step;
-  }
-  const int64_t u = work.first_label[frame] + work.start() + row - work.starts[frame];
-  const int64_t n = frame / work.time, packs = work.width / 8;
-  const int t = frame % work.time, each = work.frames_in_draw;
-  work.cells[row] = {int64_t{frame} * work.positions + u, frame,
-                     static_cast<int>(work.labels[n * work.positions + u])};
-  const int64_t drawn = n * min(each, work.time - t / each * each) + t % each;
-  return {frame * packs, (n * work.positions + u) * packs, (drawn * work.positions + u) * packs,
-          t / each};
-}
-
-// A block takes 32 rows. A value without a slope is -0, and no other is.
+// A block takes 32 rows.
 template <class T>
 __global__ void activate(const __grid_constant__ Work work, const T* encoded, const T* predicted) {
   using Eight = Pack<T, 8>;
   await_turn();
   const auto first = static_cast<int>(blockIdx.x * warp_size);
   if (first / pair_rows * pair_rows >= work.count()) return;
-  __shared__ int64_t room[warp_size * sizeof(Sources) / 8];
-  auto* sources = reinterpret_cast<Sources*>(room);
-  if (Warp::slot() == 0) sources[Warp::rank()] = describe_row(work, first + Warp::rank());
+  __shared__ Cell cells[warp_size];
+  if (const int row = first + Warp::rank(); Warp::slot() == 0) {
+    const Cell c = cells[Warp::rank()] = work.cell_of(min(row, work.count() - 1));
+    work.cells[row] = {row < work.count() ? work.index(c) : -1, c.frame,
+                       static_cast<int>(work.labels[work.position(c)])};
+  }
   __syncthreads();
-  const Sources from = sources[Group<8>::slot()];
-  const int packs = work.width / 8;
-  const float scale = 1 / work.kept;
-  // The last word whose `unit_float` is below that probability.
-  const unsigned last_kept = static_cast<unsigned>(ceilf(work.kept * 0x1p24F)) * 256 - 1;
-  const uint64_t seed = work.state != nullptr ? work.state[0] : 0;
-  const uint64_t draw = work.state != nullptr ? work.state[1] + from.draw : 0;
+  const int row = first + Group<8>::slot();
+  const Cell c = cells[Group<8>::slot()];
+  const Draw draw = work.draw_of(c);
+  const int64_t packs = work.width / 8, position = work.position(c);
+  const bool live = row < work.count();
 #pragma unroll 2
   for (int i = Group<8>::rank(); i < packs; i += 8) {
     Eight x{};
-    if (from.encoded >= 0) {
-      x = Eight::load(encoded, from.encoded + i);
-      const Eight other = Eight::load(predicted, from.predicted + i);
+    if (live) {
+      x = Eight::load(encoded, c.frame * packs + i);
+      const Eight other = Eight::load(predicted, position * packs + i);
       for (int k = 0; k < 8; ++k) x.at[k] += other.at[k];
     }
-    if (work.is_relu) {
-      for (float& value : x.at) value = value <= 0 ? -0.F : value * scale;
-    } else {
-      for (float& value : x.at)
-        value = fmaf(reciprocal(1 + power_of_2(value * (2 * log2_e))), -2, 1) * scale;
-    }
-    if (work.state != nullptr) {
-      for (int half = 0; half < 2; ++half) {
-        const PhiloxBlock block = philox(seed, draw, 2 * (from.dropout + i) + half);
-        for (int k = 0; k < 4; ++k) {
-          if (block.word[k] > last_kept) x.at[4 * half + k] = -0.F;
-        }
-      }
-    }
-    x.store(work.hidden, int64_t{first + Group<8>::slot()} * packs + i);
+    work.activate(x.at, draw, 8 * i);
+    x.store(work.hidden, row * packs + i);
   }
 }
 

@@ -1,4 +1,4 @@
-// The joiner's kernels but for its matmuls.
+// The joiner's kernels but for its large matmuls.
 #pragma once
 
 #include <reel/backends/cuda/losses/joiner_arguments.hpp>
@@ -30,6 +30,19 @@ void normalise_cells(const call::Joiner& call, const JoinerArguments& j, const P
 /// Adds the gradients in a chunk's `hidden` to those of the encoder and the predictor.
 void spread_gradients(const call::Joiner& call, const JoinerArguments& j, const Packing& packing,
                       int64_t chunk);
+
+/// With so few outputs, the hidden values cost more to store than to compute twice. These two
+/// stand for the matmuls and the three above, and `pitch` is 32 or 64.
+inline constexpr int narrow_outputs = 64;
+
+/// Writes a chunk's arcs and norms, or its `slopes`.
+void score_narrow(const call::Joiner& call, const JoinerArguments& j, const Packing& packing,
+                  int64_t chunk);
+
+/// Takes a chunk's `slopes` back to the inputs. The weight's and the bias's sums have a part for
+/// each sample.
+void spread_narrow(const call::Joiner& call, const JoinerArguments& j, const Packing& packing,
+                   int64_t chunk, float* weight_sums);
 
 /// `to` is the sum of the `parts`, which lie `stride` apart, in units.
 void join_parts(const Array& to, const JoinerArguments& j, const float* parts, int64_t count,

@@ -6,7 +6,7 @@
 namespace reel::cuda {
 namespace {
 
-constexpr int most_threads = 512;
+constexpr int most_threads = 512, most_labels = 1024;
 
 __global__ void __launch_bounds__(most_threads)
     sweep(const __grid_constant__ TransducerCells cells) {
@@ -25,6 +25,57 @@ __global__ void __launch_bounds__(most_threads)
   if (!is_alpha && threadIdx.x == 0) cells.finish(n);
 }
 
+// The same for RNN-T, with a thread for each label position. A cell's two neighbours were found in
+// the step before, by its own thread and by the next, so no step waits for the memory.
+template <bool is_alpha>
+__device__ void sweep_by_label(const TransducerCells& cells, double (&passed)[2][most_labels]) {
+  constexpr int ahead = 4;
+  const int64_t n = blockIdx.x % cells.samples;
+  const auto frames = static_cast<int>(cells.input_lengths[n]);
+  const auto last_u = static_cast<int>(cells.target_lengths[n]);
+  const auto i = static_cast<int>(threadIdx.x);
+  const auto is_live = [&](int step) { return i <= last_u && step >= i && step - i < frames; };
+  const auto index = [&](int step) {
+    return is_alpha ? cells.index({n, step - i, i})
+                    : cells.index({n, frames - 1 - (step - i), last_u - i});
+  };
+  const auto fetch = [&](int step) {
+    return is_live(step) ? reinterpret_cast<const double2*>(cells.arcs)[index(step)] : double2{};
+  };
+  double* found = is_alpha ? reinterpret_cast<double*>(cells.shares) : cells.beta;
+  double2 next[ahead];
+  for (int k = 0; k < ahead; ++k) next[k] = fetch(k);
+  double own = i == 0 ? 0 : TransducerCells::never;
+  for (int first = 0; first < frames + last_u; first += ahead) {
+#pragma unroll
+    for (int k = 0; k < ahead; ++k) {
+      const double blank = next[k].x - cells.sigma, label = next[k].y - cells.sigma;
+      next[k] = fetch(first + k + ahead);
+      if (is_live(first + k)) {
+        const double other =
+            i > 0 ? passed[(k + 1) % 2][i - 1] + (is_alpha ? 0 : label) : TransducerCells::never;
+        const double total = cells.either(own + (is_alpha ? 0 : blank), other);
+        own = total + (is_alpha ? blank : 0);
+        passed[k % 2][i] = total + (is_alpha ? label : 0);
+        found[index(first + k)] = total;
+      }
+      __syncthreads();
+    }
+  }
+  if (!is_alpha && i == 0) cells.finish(n);
+}
+
+__global__ void __launch_bounds__(most_labels)
+    sweep_rnnt(const __grid_constant__ TransducerCells cells) {
+  await_turn();
+  __shared__ double passed[2][most_labels];
+  if (blockIdx.x >= cells.samples) {
+    sweep_by_label<true>(cells, passed);
+  } else {
+    sweep_by_label<false>(cells, passed);
+  }
+}
+
 __global__ void share(const __grid_constant__ TransducerCells cells) {
   await_turn();
   const int64_t frame = thread_index() / cells.width;
@@ -35,10 +86,12 @@ __global__ void share(const __grid_constant__ TransducerCells cells) {
 void run(const call::TransducerLattice& call) {
   const Context& gpu = context(call.arcs.device());
   const TransducerCells cells(call);
+  const bool by_label = cells.duration_count == 0 && cells.width <= most_labels;
   const int64_t threads =
-      std::min<int64_t>(round_up(std::min(cells.width, cells.time), warp_size), most_threads);
-  launch<Start::after_previous>(gpu, sweep, (call.shares.defined() ? 2 : 1) * cells.samples,
-                                static_cast<int>(threads), cells);
+      by_label ? cells.width : std::min({cells.width, cells.time, int64_t{most_threads}});
+  launch<Start::after_previous>(gpu, by_label ? sweep_rnnt : sweep,
+                                (call.shares.defined() ? 2 : 1) * cells.samples,
+                                static_cast<int>(round_up(threads, warp_size)), cells);
   if (call.shares.defined())
     launch_each(gpu, share, cells.samples * cells.time * cells.width, cells);
 }

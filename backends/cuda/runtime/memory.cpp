@@ -1,6 +1,5 @@
 // Allocation, transfers, waiting, and the host's side of faults.
 #include <algorithm>
-#include <array>
 #include <atomic>
 #include <cstring>
 #include <mutex>
@@ -11,17 +10,16 @@
 namespace reel::cuda {
 namespace {
 
-// Uploads go through a ring of pinned memory, so they wait for the GPU only when it is a whole
-// ring behind. Each page has an event for its last copy.
+// Uploads go through a ring of pinned pages, each with an event for its last copy. The ring grows
+// rather than wait for the GPU, so that the next batch is sent while a step runs.
 class Staging {
  public:
   void upload(cudaStream_t stream, std::byte* to, const std::byte* from, int64_t bytes) {
     const std::lock_guard lock(mutex_);
-    if (memory_ == nullptr) open();
     for (int64_t done = 0; done < bytes;) {
       if (used_ == page_bytes) turn_page(stream);
       const int64_t count = std::min(bytes - done, page_bytes - used_);
-      std::byte* pinned = memory_ + page_ * page_bytes + used_;
+      std::byte* pinned = static_cast<std::byte*>(pages_.back().memory) + used_;
       std::memcpy(pinned, from + done, count);
       check(cudaMemcpyAsync(to + done, pinned, count, cudaMemcpyHostToDevice, stream),
             "copy to the GPU");
@@ -32,29 +30,35 @@ class Staging {
 
  private:
   static constexpr int64_t page_bytes = 4 << 20;
-  static constexpr int pages = 4;
+  static constexpr size_t most_pages = 64;
 
-  void open() {
-    for (cudaEvent_t& event : events_) {
-      check(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "make an event");
-    }
+  struct Page {
     void* memory = nullptr;
-    check(cudaHostAlloc(&memory, pages * page_bytes, cudaHostAllocDefault),
-          "allocate pinned memory");
-    memory_ = static_cast<std::byte*>(memory);
+    cudaEvent_t copied = nullptr;
+  };
+
+  static Page new_page() {
+    Page page;
+    check(cudaEventCreateWithFlags(&page.copied, cudaEventDisableTiming), "make an event");
+    check(cudaHostAlloc(&page.memory, page_bytes, cudaHostAllocDefault), "allocate pinned memory");
+    return page;
   }
 
   void turn_page(cudaStream_t stream) {
-    check(cudaEventRecord(events_[page_], stream), "record an event");
-    page_ = (page_ + 1) % pages;
+    if (!pages_.empty()) check(cudaEventRecord(pages_.back().copied, stream), "record an event");
+    if (pages_.empty() ||
+        (pages_.size() < most_pages && cudaEventQuery(pages_[0].copied) == cudaErrorNotReady)) {
+      pages_.push_back(new_page());
+    } else {
+      check(cudaEventSynchronize(pages_[0].copied), "finish a copy");
+      std::ranges::rotate(pages_, pages_.begin() + 1);
+    }
     used_ = 0;
-    check(cudaEventSynchronize(events_[page_]), "finish a copy");
   }
 
   std::mutex mutex_;
-  std::byte* memory_ = nullptr;
-  std::array<cudaEvent_t, pages> events_{};
-  int64_t page_ = 0, used_ = 0;
+  std::vector<Page> pages_;  // the last is being filled
+  int64_t used_ = page_bytes;
 };
 
 void* allocate(Device device, int64_t bytes) {
@@ -67,6 +71,14 @@ void* allocate(Device device, int64_t bytes) {
   }
   check(status, "allocate");
   return data;
+}
+
+int64_t free_bytes(Device device) {
+  context(device);
+  size_t unused = 0;
+  size_t total = 0;
+  check(cudaMemGetInfo(&unused, &total), "measure its memory");
+  return static_cast<int64_t>(unused);
 }
 
 // These two cannot fail usefully: destructors call them, perhaps after CUDA has shut down.
@@ -113,6 +125,7 @@ Fault take_fault(Device device) {
 const Installer installer([](Table& table) {
   table.allocate = allocate;
   table.release = release;
+  table.free_bytes = free_bytes;
   table.upload = [](Device device, void* to, const void* from, int64_t bytes) {
     for_device<Staging>(device).upload(context(device).stream, static_cast<std::byte*>(to),
                                        static_cast<const std::byte*>(from), bytes);

@@ -13,17 +13,7 @@ static_assert(count > int64_t{1} << 31);
 
 using Integers = std::vector<int64_t>;
 
-bool gpu_has(int64_t gibibytes) {
-  if (on_cpu()) return false;
-  bool enough = true;
-  try {
-    empty({gibibytes << 30}, {DType::uint8, device()});
-  } catch (const OutOfMemory&) {
-    enough = false;
-  }
-  empty_cache(device());
-  return enough;
-}
+bool gpu_has(int64_t gibibytes) { return !on_cpu() && free_memory(device()) >= gibibytes << 30; }
 
 // -1, 0 or 1 in float64, sparse enough that sums are exact in 16 bits.
 Tensor signs(const Shape& shape) {

@@ -91,6 +91,9 @@ TEST_CASE("a 16-bit joiner, at the edges of its tiles and over several chunks" *
   const TransducerOptions tdt{.blank = 0, .durations = {0, 1, 2, 3, 4}, .sigma = 0.02};
   for (const Problem& p :
        {Problem(1, 1, 0, 8, 2, {}), Problem(3, 23, 9, 136, 31, {.fast_emit = 0.1}),
+        Problem(3, 300, 37, 40, 29, tdt), Problem(2, 19, 33, 64, 64, {}),
+        Problem(2, 19, 33, 64, 65, {}), Problem(3, 1500, 700, 8, 40, {}),
+        Problem(4000, 100, 60, 8, 40, {}), Problem(2, 40, 1100, 8, 5, {}),
         Problem(4, 40, 17, 264, 254, tdt), Problem(2, 33, 9, 640, 256, tdt),
         Problem(5, 70, 30, 72, 1025, {.activation = JoinerActivation::relu}),
         Problem(3, 90, 40, 64, 20001, {})}) {
@@ -108,12 +111,14 @@ TEST_CASE("a 16-bit joiner, at the edges of its tiles and over several chunks" *
 
 TEST_CASE("a 16-bit joiner drops the values that the float32 one does" * doctest::skip(on_cpu())) {
   for (const JoinerActivation activation : {JoinerActivation::tanh, JoinerActivation::relu}) {
-    const Problem p(5, 170, 90, 72, 1100, {.activation = activation, .dropout = 0.25});
-    const auto results = [&](DType type) {
-      manual_seed(5);
-      return p.results(p.inputs, type);
-    };
-    check_close(results(DType::float16), results(DType::float32), 1e-2);
+    for (const int64_t classes : {30, 1100}) {
+      const Problem p(5, 170, 90, 72, classes, {.activation = activation, .dropout = 0.25});
+      const auto results = [&](DType type) {
+        manual_seed(5);
+        return p.results(p.inputs, type);
+      };
+      check_close(results(DType::float16), results(DType::float32), 1e-2);
+    }
   }
 }
 
