@@ -104,11 +104,10 @@ if(TARGET reel_mpi)
 endif()
 
 # For the scripts in pretrained/, which need Python and the models, so ctest does not run them.
-add_executable(reel-pretrained pretrained/main.cpp)
-target_link_libraries(reel-pretrained PRIVATE reel::reel)
-target_compile_options(reel-pretrained PRIVATE -O0)
-reel_set_up(reel-pretrained)
 if(TARGET reel_speech)
+  add_executable(reel-pretrained pretrained/main.cpp)
+  target_link_libraries(reel-pretrained PRIVATE reel::onnx)
+  reel_set_up_tests(reel-pretrained)
   foreach(name logits loss)
     add_executable(reel-speech-${name} pretrained/speech_${name}.cpp)
     target_link_libraries(reel-speech-${name} PRIVATE reel::speech)
@@ -116,7 +115,7 @@ if(TARGET reel_speech)
   endforeach()
 endif()
 
-# For `./dev python`, which runs what Reel exports in the real runtimes.
+# For `./dev exports`, which runs what Reel exports in the real runtimes.
 if(TARGET reel_onnx)
   add_executable(reel-export-cases export/cases.cpp ../bench/models.cpp)
   target_link_libraries(reel-export-cases PRIVATE reel::onnx)

@@ -57,6 +57,8 @@ Value compute(Graph& g, Scalar op, Value a, Value b) {
   if (type == DType::boolean)
     return g.cast(compute(g, op, g.cast(a, DType::int32), g.cast(b, DType::int32)), type);
   if (comparisons.contains(op)) return g.test(comparisons.at(op), operands);
+  if (op == cos && type == DType::float64)  // for which older runtimes have only the sine
+    return g.apply("Sin", {g.apply("Add", {a, g.real(std::numbers::pi / 2, type)})});
   if (same_for_numbers.contains(op)) return g.apply(same_for_numbers.at(op), operands);
 
   const auto f = [&](Scalar other, Value x, Value y = absent) { return compute(g, other, x, y); };

@@ -59,6 +59,20 @@ void save_encoder(const Recognizer& recognizer, int rate, const fs::path& path, 
              {{samples_input}, {output}, {{"sample_rate", message(rate)}}});
 }
 
+// sherpa-onnx writes every class but the blank, so the blank stands for all that write nothing. Any
+// logits past the classes are kept.
+std::function<Tensor(const Tensor&)> silencer(const Alphabet& alphabet, int64_t outputs) {
+  Labels silent = all_labels(alphabet);
+  std::erase_if(silent, [&](int64_t label) { return !is_silent(alphabet, label); });
+  const Tensor quiet = tensor(silent);
+  const Tensor is_quiet = isin(arange(1, outputs), quiet);
+  return [=](const Tensor& logits) {
+    return cat({amax(index_select(logits, -1, quiet), -1, true),
+                masked_fill(logits.slice(-1, 1), is_quiet, -1e4)},
+               -1);
+  };
+}
+
 // The blank starts anew.
 Tensor next_states(const TransducerSearch& transducer, const Tensor& states, const Tensor& labels) {
   return where(labels.unsqueeze(1) == Alphabet::blank, transducer.start(),
@@ -108,8 +122,10 @@ void save_nemo_transducer(const Recognizer& recognizer, const NemoEncoder& encod
                {"target_length", {"batch"}},
                {"states", {"", "batch"}},
                {"spare", {"", "batch"}}}});
+  const auto silenced = silencer(recognizer.alphabet(), transducer.classes + std::ssize(durations));
   const auto join = [&](const Tensor& encoded, const Tensor& predicted) {
-    return index_select(transducer.join(encoded.squeeze(2), predicted.squeeze(2)), 1, columns)
+    return index_select(silenced(transducer.join(encoded.squeeze(2), predicted.squeeze(2))), 1,
+                        columns)
         .unsqueeze(1)
         .unsqueeze(1);
   };
@@ -154,17 +170,12 @@ void export_to_sherpa(const Recognizer& recognizer, const fs::path& folder) {
       fail("of the transducers, sherpa-onnx can run only Parakeet TDT; use onnx");
     return save_nemo_transducer(recognizer, *encoder, *transducer, folder);
   }
-  // It writes every class but the blank, so the blank stands for all that write nothing.
-  const Labels labels = all_labels(recognizer.alphabet());
-  Labels silent = labels;
-  std::erase_if(silent, [&](int64_t label) { return !is_silent(recognizer.alphabet(), label); });
-  const Tensor quiet = tensor(silent);
-  save_encoder(recognizer, sherpa_rate, folder / "model.onnx", "logits",
-               [&](const Tensor& outputs) {
-                 const Tensor logits = recognizer.head().ctc_logits(outputs);
-                 return cat({amax(index_select(logits, 2, quiet), 2, true), logits.slice(2, 1)}, 2);
-               });
-  write_tokens(recognizer.alphabet(), labels, folder);
+  const Alphabet& alphabet = recognizer.alphabet();
+  const auto silenced = silencer(alphabet, alphabet.classes());
+  save_encoder(
+      recognizer, sherpa_rate, folder / "model.onnx", "logits",
+      [&](const Tensor& outputs) { return silenced(recognizer.head().ctc_logits(outputs)); });
+  write_tokens(alphabet, all_labels(alphabet), folder);
 }
 
 }  // namespace reel::speech

@@ -56,7 +56,17 @@ void write_models() {
   write_module("mlp", nn::Sequential(nn::Linear(16, 64), relu, nn::Linear(64, 10)), only_frames,
                {.most_inline_bytes = 0});
   write_module("resnet18", bench::resnet18(), images, any_image);
-  write_module("gpt", bench::Gpt(128, 2, 50, 333), tokens);
+  const nn::Embedding words(50, 128);
+  const nn::Embedding places(333, 128);
+  nn::TransformerEncoder body(128, 2, 2, {.activation = gelu_tanh, .norm_first = true});
+  nn::set_training(body, false);
+  write(
+      "gpt",
+      [&](const Tensors& x) {
+        const Tensor y = body(words(x[0]) + places(arange(x[0].size(1))), {.causal = true});
+        return Tensors{linear(y, words.weight)};
+      },
+      tokens);
   const bench::Llama llama(64, 2, 4, 50);
   write(
       "llama",

@@ -2,8 +2,9 @@
 
     python tests/export/check_speech.py build/bin FOLDER MODEL...
 
-FOLDER has WAV or FLAC files of speech, of which it takes six of under 20 s. `tiny:MODEL` is a published model with its width
-cut and its weights drawn anew. whisper.cpp is checked if its `whisper-cli` is on the PATH.
+FOLDER has WAV or FLAC files of speech, of which it takes six of under 20 s. If it has a train.jsonl, two kinds of model can learn
+those six by heart: `own:HEAD` is a new one, and `tiny:MODEL` is a published one with its width cut and its weights drawn anew.
+whisper.cpp is checked if its `whisper-cli` is on the PATH.
 
 A runtime that computes as Reel does must write the same. One with its own front end, or 16 bits, may differ in 5% of characters.
 """
@@ -25,31 +26,61 @@ import soxr
 import torch
 import transformers
 
+transformers.logging.set_verbosity_error()
+transformers.logging.disable_progress_bar()
 reel_asr, work = Path(sys.argv[1], "reel-asr"), Path(tempfile.mkdtemp())
-paths = [path for path in sorted(Path(sys.argv[2]).rglob("*")) if path.suffix in (".wav", ".flac")]
-paths = [path for path in paths if 2.5 < soundfile.info(path).duration < 20]
-paths = paths[:: max(len(paths) // 6, 1)][:6]
+corpus, texts = Path(sys.argv[2]), {}
+if (corpus / "train.jsonl").exists():
+    texts = {corpus / row["audio_filepath"]: row["text"] for row in map(json.loads, (corpus / "train.jsonl").read_text().splitlines())}
+sources = list(texts) or [path for path in sorted(corpus.rglob("*")) if path.suffix in (".wav", ".flac")]
+sources = [path for path in sources if 2 < soundfile.info(path).duration < (4 if texts else 20)]
+sources, paths = sources[:: max(len(sources) // 6, 1)][:6], [work / f"{i}.wav" for i in range(6)]
 
 
 def samples_of(path, rate=16000):
     return soxr.resample(*soundfile.read(path, dtype="float32"), rate)
 
 
+for source, path in zip(sources, paths, strict=True):
+    soundfile.write(path, samples_of(source), 16000)
+
+
+def trained(settings, *flags):
+    (work / "settings.json").write_text(json.dumps({"epochs": 400, "lr": 0.003} | settings))
+    rows = [json.dumps({"audio_filepath": str(path), "text": texts[source]}) for source, path in zip(sources, paths)]
+    (work / "train.jsonl").write_text("\n".join(rows))
+    shutil.rmtree(work / "model", ignore_errors=True)
+    command = [reel_asr, "train", "--train", work / "train.jsonl", "--out", work / "model", "--settings", work / "settings.json"]
+    training = subprocess.run([*command, "--device", "cpu", *flags], capture_output=True, text=True)
+    assert training.returncode == 0, training.stderr
+    return work / "model"
+
+
+def own(head):
+    return trained({"features": {"sample_rate": 8000}, "model": {"width": 64, "blocks": 2}}, "--head", head)
+
+
 def tiny(name):
     torch.manual_seed(0)
-    config, folder = transformers.AutoConfig.from_pretrained(name), work / "tiny"
-    sizes = {"hidden_size": 64, "num_hidden_layers": 2, "num_attention_heads": 8, "intermediate_size": 96, "initializer_range": 0.2}
-    getattr(config, "encoder_config", config).update(sizes)
+    config, folder = transformers.AutoConfig.from_pretrained(name), work / name
+    sizes = {"hidden_size": 64, "num_hidden_layers": 2, "num_attention_heads": 4, "num_key_value_heads": 4,
+             "intermediate_size": 96, "decoder_hidden_size": 32, "subsampling_conv_channels": 16, "conv_dim": [32] * 7,
+             "num_conv_pos_embeddings": 16}
+    for part in (config, getattr(config, "encoder_config", config)):
+        part.update({key: size for key, size in sizes.items() if hasattr(part, key)})
     getattr(transformers, config.architectures[0])(config).save_pretrained(folder)
     transformers.AutoProcessor.from_pretrained(name).save_pretrained(folder)
-    return folder
+    if config.model_type == "parakeet_tdt":
+        transformers.GenerationConfig.from_pretrained(name).save_pretrained(folder)
+    return trained({}, "--from", folder)
 
 
 def by_transformers(folder):
     pipeline = transformers.pipeline("automatic-speech-recognition", str(folder), dtype=torch.float32)
     options = {"num_beams": 1, "language": "en"} if pipeline.model.config.model_type == "whisper" else {}
     rate = pipeline.feature_extractor.sampling_rate
-    return lambda path: pipeline(samples_of(path, rate), generate_kwargs=options)["text"]
+    specials = "|".join(map(re.escape, pipeline.tokenizer.all_special_tokens))  # which it leaves in for wav2vec2
+    return lambda path: re.sub(specials, "", pipeline(samples_of(path, rate), generate_kwargs=options)["text"])
 
 
 def by_faster_whisper(folder):
@@ -111,8 +142,7 @@ def by_sherpa(folder):
 
 def by_whisper_cpp(folder):
     def transcribe(path):
-        soundfile.write(work / "clip.wav", samples_of(path), 16000)
-        command = ["whisper-cli", "-m", folder / "ggml-model.bin", "-nt", "-bs", "1", "-bo", "1", "-t", "2", work / "clip.wav"]
+        command = ["whisper-cli", "-m", folder / "ggml-model.bin", "-nt", "-bs", "1", "-bo", "1", "-t", "2", path]
         return subprocess.run(command, check=True, capture_output=True, text=True).stdout
 
     return transcribe
@@ -138,7 +168,8 @@ def runtimes_of(model):
 
 failed = False
 for name in sys.argv[3:]:
-    model = str(tiny(name[5:]) if name.startswith("tiny:") else name)
+    maker, _, source = name.rpartition(":")
+    model = str({"tiny": tiny, "own": own, "": str}[maker](source))
     command = [reel_asr, "transcribe", "--device", "cpu", "--language", "en", model, *paths]
     lines = subprocess.run(command, check=True, capture_output=True, text=True).stdout.splitlines()
     wanted = [line.split("\t")[1] for line in lines]
@@ -146,9 +177,10 @@ for name in sys.argv[3:]:
     for target, runtime, allowed in runtimes_of(model):
         subprocess.run([reel_asr, "export", model, "--to", target, "--out", work / "out"], check=True, stderr=subprocess.PIPE)
         transcribe = runtime(work / "out")
-        heard = [" ".join(transcribe(path).split()) for path in paths]
-        gap = 1 - difflib.SequenceMatcher(None, " ".join(heard), " ".join(wanted), autojunk=False).ratio()
-        print(f"{name}, {runtime.__name__[3:]}: {sum(map(str.__eq__, heard, wanted))} of {len(paths)} the same; {gap:.1%} differs")
+        count = 2 if runtime is by_whisper_cpp else len(paths)  # a packaged build takes 20 s for each
+        heard = [" ".join(transcribe(path).split()) for path in paths[:count]]
+        gap = 1 - difflib.SequenceMatcher(None, " ".join(heard), " ".join(wanted[:count]), autojunk=False).ratio()
+        print(f"{name}, {runtime.__name__[3:]}: {sum(map(str.__eq__, heard, wanted))} of {count} the same; {gap:.1%} differs")
         if gap > allowed:
             failed = True
             print(*(f"  {a}\n  {b}" for a, b in zip(heard, wanted) if a != b), sep="\n")

@@ -2,7 +2,7 @@
 
     python tests/pretrained/check.py build/bin/reel-pretrained [cpu|cuda]
 
-It needs torch, transformers, timm and safetensors. The error of a tensor is its largest difference over
+It needs torch, transformers, timm, onnxruntime and safetensors. The error of a tensor is its largest difference over
 its largest element. Reel runs in float32, and is compared with PyTorch in float32 and in float64. Its
 logits and all its gradients must be within 1e-4 of one of the two, since those differ from each other by
 more: on GPT-2 by rounding, and on ResNet-18 where a ReLU's input is so near 0 that its sign changes.
@@ -13,6 +13,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import onnxruntime
 import timm
 import torch
 import torch.nn.functional as F
@@ -55,6 +56,8 @@ def check(build, repository, dtype, program, device):
         weights = hf_hub_download(repository, "model.safetensors")
         subprocess.run([program, build.__name__, device, weights, given, results], check=True)
         got, saved = load_file(results), load_file(f"{results}.weights")
+        exported = onnxruntime.InferenceSession(f"{results}.onnx").run(None, {"inputs": inputs.numpy()})[0]
+    export_error = error(torch.from_numpy(exported), got["logits"])
 
     logits_error = error(got.pop("logits"), logits)
     assert got.keys() == expected.keys()
@@ -62,7 +65,8 @@ def check(build, repository, dtype, program, device):
     state = dict(as_in_reel(*pair) for pair in model.state_dict().items() if pair[0] != "lm_head.weight")
     assert saved.keys() == state.keys() and all((saved[name] == state[name]).all() for name in state)
     print(f"{repository}, {dtype}: logits {logits_error:.1e}; worst of {len(got)} gradients {gradient_error:.1e} ({worst})")
-    return max(logits_error, gradient_error) <= TOLERANCE
+    print(f"  in onnxruntime, the logits are within {export_error:.1e} of Reel's")
+    return max(logits_error, gradient_error, export_error) <= TOLERANCE
 
 
 def main():

@@ -2,8 +2,10 @@
 //
 //     reel-pretrained gpt2|resnet18 DEVICE WEIGHTS INPUTS RESULTS
 //
-// It loads the published weights, and saves the logits of the inputs and the loss's gradients.
+// It loads the published weights, and saves the logits of the inputs, the loss's gradients, and the
+// model as ONNX.
 #include <iostream>
+#include <reel/onnx/onnx.hpp>
 #include <reel/reel.hpp>
 
 using namespace reel;
@@ -125,6 +127,9 @@ void run(char** argv) {
     results.push_back({name, gradients[weight]});
   nn::save_safetensors(results, argv[5]);
   nn::save(model, message(argv[5], ".weights"));
+  nn::move_to(model, Device::cpu());
+  onnx::save(message(argv[5], ".onnx"), model, {inputs.to(Device::cpu())},
+             {{{"inputs", {"batch", "length"}}}});
 }
 
 }  // namespace
