@@ -15,7 +15,7 @@ from collections.abc import Iterator
 import reel_losses.torch as reel
 import torch
 import torch.nn.functional as F
-from torch_bench import Unit, measure
+from torch_bench import Unit, captured, measure
 from workloads import CTC_SHAPES, TRANSDUCER_SHAPES, Joiner, target_lengths
 
 Units = Iterator[tuple[str, Unit]]
@@ -26,9 +26,20 @@ def ctc(name: str) -> Units:
     x, targets = torch.randn(frames, batch, classes, requires_grad=True), torch.randint(1, classes, (batch, longest))
     lengths = torch.full((batch,), frames), target_lengths(batch, longest)
     on_host = [each.cpu() for each in lengths]  # where PyTorch reads them
-    yield "torch", lambda: torch.autograd.grad(F.ctc_loss(x.log_softmax(-1), targets, *on_host, reduction="sum"), x)
-    yield "reel", lambda: torch.autograd.grad(reel.ctc_loss(x.log_softmax(-1), targets, *lengths, reduction="sum"), x)
-    yield "from_logits", lambda: torch.autograd.grad(reel.ctc_loss(x, targets, *lengths, reduction="sum", from_logits=True), x)
+    losses = {
+        "no loss": lambda: x.log_softmax(-1).sum(),
+        "torch": lambda: F.ctc_loss(x.log_softmax(-1), targets, *on_host, reduction="sum"),
+        "reel": lambda: reel.ctc_loss(x.log_softmax(-1), targets, *lengths, reduction="sum"),
+        "from_logits": lambda: reel.ctc_loss(x, targets, *lengths, reduction="sum", from_logits=True),
+    }
+
+    def unit(by: str) -> Unit:
+        return lambda: torch.autograd.grad(losses[by](), x)
+
+    yield from ((by, unit(by)) for by in losses)
+    with torch.autograd.set_multithreading_enabled(False):  # a whole model wakes the backward's thread only once
+        yield from ((f"{by}, one thread", unit(by)) for by in losses)
+    yield from ((f"{by}, graph", captured(unit(by))) for by in ("reel", "from_logits"))
 
 
 def rnnt(name: str) -> Units:
@@ -85,7 +96,7 @@ def main() -> None:
             first = next(units)
         for by, unit in itertools.chain([first], units):
             torch.cuda.reset_peak_memory_stats()
-            print(json.dumps({"workload": name, "by": by} | measure(unit, "cuda", 0.5)), flush=True)
+            print(json.dumps({"workload": name, "by": by} | measure(unit, "cuda", 0.2)), flush=True)
         del first, unit
 
 

@@ -16,6 +16,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -28,6 +29,7 @@ import transformers
 
 transformers.logging.set_verbosity_error()
 transformers.logging.disable_progress_bar()
+warnings.filterwarnings("ignore", module="transformers")
 reel_asr, work = Path(sys.argv[1], "reel-asr"), Path(tempfile.mkdtemp())
 corpus, texts = Path(sys.argv[2]), {}
 if (corpus / "train.jsonl").exists():
@@ -41,8 +43,10 @@ def samples_of(path, rate=16000):
     return soxr.resample(*soundfile.read(path, dtype="float32"), rate)
 
 
+# With Parakeet, `pipeline` would read a frame of padding after a whole number of 80 ms.
 for source, path in zip(sources, paths, strict=True):
-    soundfile.write(path, samples_of(source), 16000)
+    samples = samples_of(source)
+    soundfile.write(path, samples[: len(samples) - (len(samples) - 640) % 1280], 16000)
 
 
 def trained(settings, *flags):
@@ -72,7 +76,7 @@ def tiny(name):
     transformers.AutoProcessor.from_pretrained(name).save_pretrained(folder)
     if config.model_type == "parakeet_tdt":
         transformers.GenerationConfig.from_pretrained(name).save_pretrained(folder)
-    return trained({}, "--from", folder)
+    return trained({"lr": 0.001, "epochs": 1000} if config.model_type == "wav2vec2" else {}, "--from", folder)
 
 
 def by_transformers(folder):
@@ -181,9 +185,8 @@ for name in sys.argv[3:]:
         heard = [" ".join(transcribe(path).split()) for path in paths[:count]]
         gap = 1 - difflib.SequenceMatcher(None, " ".join(heard), " ".join(wanted[:count]), autojunk=False).ratio()
         print(f"{name}, {runtime.__name__[3:]}: {sum(map(str.__eq__, heard, wanted))} of {count} the same; {gap:.1%} differs")
-        if gap > allowed:
-            failed = True
-            print(*(f"  {a}\n  {b}" for a, b in zip(heard, wanted) if a != b), sep="\n")
+        print(*(f"  {a}\n  {b}\n" for a, b in zip(heard, wanted) if a != b), sep="", end="")
+        failed = failed or gap > allowed
         del transcribe
         shutil.rmtree(work / "out")
 shutil.rmtree(work)

@@ -1,5 +1,6 @@
 """The C interface of native/reel_losses.h, through ctypes."""
 
+import array
 import ctypes
 import functools
 import struct
@@ -13,11 +14,12 @@ TYPES = {"int32": 1, "int64": 2, "float16": 3, "bfloat16": 4, "float32": 5, "flo
 MOST_DURATIONS = 10
 NOTHING_KEPT = -1  # as a spacing
 
-_ARRAYS = [struct.Struct(f"3q{rank}q{32 - 8 * rank}x{rank}q{32 - 8 * rank}x") for rank in range(5)]
+_MOST_AXES = 4
+_LAYOUT = struct.Struct(f"{2 + 2 * _MOST_AXES}q")
 _PLACE = struct.Struct("qQQq")
 _OPTIONS = struct.Struct(f"8q3dq{MOST_DURATIONS}q")
 _FUNCTIONS = ("ctc", "ctc_gradient", "ctc_align", "transducer", "transducer_gradient", "joiner", "joiner_gradient", "check")
-ABSENT = bytes(_ARRAYS[0].size)
+ABSENT = bytes(_LAYOUT.size)
 
 _gpus_in_use: set[int] = set()
 
@@ -45,10 +47,12 @@ class Options(NamedTuple):
         return _OPTIONS.pack(*self[:-1], len(self.durations), *durations)
 
 
-def array(address: int, type_: int, shape: Sequence[int], strides: Sequence[int]) -> bytes:
-    if len(shape) >= len(_ARRAYS):
-        raise Error(f"an array is {list(shape)}, but none may have more than {len(_ARRAYS) - 1} axes")
-    return _ARRAYS[len(shape)].pack(address, type_, len(shape), *shape, *strides)
+def layout(type_: int, shape: Sequence[int], strides: Sequence[int]) -> bytes:
+    """All of a `ReelArray` but its address."""
+    if len(shape) > _MOST_AXES:
+        raise Error(f"an array is {list(shape)}, but none may have more than {_MOST_AXES} axes")
+    unused = (0,) * (_MOST_AXES - len(shape))
+    return _LAYOUT.pack(type_, len(shape), *shape, *unused, *strides, *unused)
 
 
 def _load_nvrtc_from_wheels() -> None:
@@ -78,24 +82,26 @@ def _library(is_cuda: bool) -> ctypes.CDLL:
 
 
 class Call:
-    """One of the C functions, with its arguments."""
+    """One of the C functions, with all its arguments but their addresses. Making it checks them."""
 
-    def __init__(self, name: str, gpu: int, options: Options, arrays: Sequence[bytes]) -> None:
+    def __init__(self, name: str, gpu: int, options: Options, layouts: Sequence[bytes]) -> None:
         self._gpu = gpu
         self._library = _library(gpu != CPU)
         self._function = getattr(self._library, "reel_losses_" + name)
-        self._arguments = options.packed(), b"".join(arrays)
+        self._options = options.packed()
+        self._arrays = array.array("Q", b"".join(bytes(8) + each for each in layouts))
+        self.workspace_bytes = 0
+        self.workspace_bytes = max(self.run([0] * len(layouts), 0, 0), 1)  # so that a workspace has an address
+        if gpu != CPU:
+            _gpus_in_use.add(gpu)
 
-    def workspace_bytes(self) -> int:
-        """It is never 0, so that a workspace has an address."""
-        return max(self.run(0, 0, 0), 1)
-
-    def run(self, stream: int, workspace: int, workspace_bytes: int) -> int:
-        result: int = self._function(_PLACE.pack(self._gpu, stream, workspace, workspace_bytes), *self._arguments)
+    def run(self, addresses: list[int], stream: int, workspace: int) -> int:
+        arrays = self._arrays[:]
+        arrays[:: 1 + _LAYOUT.size // 8] = array.array("Q", addresses)
+        place = _PLACE.pack(self._gpu, stream, workspace, self.workspace_bytes)
+        result: int = self._function(place, self._options, arrays.tobytes())
         if result < 0:
             raise Error(self._library.reel_losses_error().decode())
-        if self._gpu != CPU:
-            _gpus_in_use.add(self._gpu)
         return result
 
 
@@ -106,7 +112,7 @@ def check() -> None:
     """
     unused = ctypes.c_char()
     for gpu in sorted(_gpus_in_use):
-        Call("check", gpu, Options(), ()).run(0, ctypes.addressof(unused), 1)
+        Call("check", gpu, Options(), ()).run([], 0, ctypes.addressof(unused))
 
 
 def _row_cells(labels: int) -> int:

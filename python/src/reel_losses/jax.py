@@ -31,7 +31,7 @@ def _address(buffer: Any) -> int:
     return ctypes.c_uint64.from_address(_capsule_pointer(capsule, b"dltensor")).value
 
 
-def _array(x: Any, address: int, swaps_axes: bool) -> bytes:
+def _layout(x: Any, swaps_axes: bool) -> bytes:
     if x is None:
         return _native.ABSENT
     if x.dtype.name not in _native.TYPES:
@@ -40,7 +40,7 @@ def _array(x: Any, address: int, swaps_axes: bool) -> bytes:
     strides = [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
     if swaps_axes and len(shape) == 3:
         shape[:2], strides[:2] = shape[1::-1], strides[1::-1]
-    return _native.array(address, _native.TYPES[x.dtype.name], shape, strides)
+    return _native.layout(_native.TYPES[x.dtype.name], shape, strides)
 
 
 def _on_gpu() -> bool:
@@ -52,23 +52,23 @@ def _launch(name: str, options: Options, *operands: Operand) -> list[Array]:
     is_result = [isinstance(x, ShapeDtypeStruct) for x in operands]
     is_absent = [x is None for x in operands]
 
-    def call(gpu: int, arrays: Sequence[Any], addresses: Sequence[int]) -> _native.Call:
-        return _native.Call(name, gpu, options, [_array(*pair, name.startswith("ctc")) for pair in zip(arrays, addresses)])
+    def call(gpu: int, arrays: Sequence[Any]) -> _native.Call:
+        return _native.Call(name, gpu, options, [_layout(x, name.startswith("ctc")) for x in arrays])
 
     def run(context: Any, outputs: Sequence[Any], *inputs: Any) -> None:
         given, results = iter(inputs), iter(outputs)
         buffers = [None if absent else next(results if result else given) for result, absent in zip(is_result, is_absent)]
         kind, gpu = outputs[0].__dlpack_device__()
-        work = call(CPU if kind == _DLPACK_CPU else gpu, buffers, [0 if x is None else _address(x) for x in buffers])
+        work = call(CPU if kind == _DLPACK_CPU else gpu, buffers)
+        addresses = [0 if x is None else _address(x) for x in buffers]
         if kind == _DLPACK_CPU:
-            size = work.workspace_bytes()
-            memory = np.empty(size + 64, np.uint8)
-            work.run(0, -(-memory.ctypes.data // 64) * 64, size)
+            memory = np.empty(work.workspace_bytes + 64, np.uint8)
+            work.run(addresses, 0, -(-memory.ctypes.data // 64) * 64)
         else:
-            work.run(context.stream, _address(outputs[-1]), math.prod(outputs[-1].shape))
+            work.run(addresses, context.stream, _address(outputs[-1]))
 
     # Measuring also checks the arguments, while an error can still be raised as it is.
-    size = call(jax.local_devices()[0].local_hardware_id if _on_gpu() else CPU, operands, [0] * len(operands)).workspace_bytes()
+    size = call(jax.local_devices()[0].local_hardware_id if _on_gpu() else CPU, operands).workspace_bytes
     workspace = ShapeDtypeStruct((-(-size // 256) if _on_gpu() else 0, 256), jnp.uint8)
     shapes = [x for x in operands if isinstance(x, ShapeDtypeStruct)]
     inputs = [x for x in operands if not (x is None or isinstance(x, ShapeDtypeStruct))]

@@ -4,6 +4,7 @@ As in ATen, a loss is a composite operator. It is made of two private ones, for 
 which passes memory that is only partly written.
 """
 
+import functools
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -14,6 +15,7 @@ from .. import _native
 from .._native import Error, Options
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+Layout = tuple[torch.device, torch.dtype, torch.Size, tuple[int, ...]]
 
 _LIBRARY = torch.library.Library("reel", "DEF")
 _TYPES = {getattr(torch, name): code for name, code in _native.TYPES.items()}
@@ -44,14 +46,23 @@ def has_data(x: Tensor) -> bool:
     return not (x.is_meta or isinstance(x, torch._subclasses.FakeTensor))
 
 
-def _array(x: Tensor | None, device: torch.device) -> bytes:
+def _layout(x: Layout | None, device: torch.device) -> bytes:
     if x is None:
         return _native.ABSENT
-    if x.device != device:
-        raise Error(f"one tensor is on {device} and another on {x.device}")
-    if x.dtype not in _TYPES:
-        raise Error(f"a tensor of {list(x.shape)} is {x.dtype}, but the types are {', '.join(_native.TYPES)}")
-    return _native.array(x.data_ptr(), _TYPES[x.dtype], x.shape, x.stride())
+    place, dtype, shape, strides = x
+    if place != device:
+        raise Error(f"one tensor is on {device} and another on {place}")
+    if dtype not in _TYPES:
+        raise Error(f"a tensor of {list(shape)} is {dtype}, but the types are {', '.join(_native.TYPES)}")
+    return _native.layout(_TYPES[dtype], shape, strides)
+
+
+@functools.lru_cache(4096)
+def _call(name: str, options: Options, device: torch.device, *layouts: Layout | None) -> _native.Call:
+    if device.type not in ("cpu", "cuda"):
+        raise Error(f"the losses run on the CPU and on CUDA, not on {device}")
+    return _native.Call(name, _native.CPU if device.type == "cpu" else device.index, options,
+                        [_layout(x, device) for x in layouts])
 
 
 def launch(name: str, options: Options, *tensors: Tensor | None) -> None:
@@ -60,17 +71,18 @@ def launch(name: str, options: Options, *tensors: Tensor | None) -> None:
     assert result is not None
     if not has_data(result):
         return
+    if options.durations != ():
+        options = options._replace(durations=tuple(options.durations))
     device, gpu = result.device, result.get_device()
-    if not (result.is_cuda or result.is_cpu):
-        raise Error(f"the losses run on the CPU and on CUDA, not on {device}")
     # Inductor's code calls these private functions too, since the public ones are slow. Unlike CUDA's own, they make
     # no context on the previous GPU when they go back to it.
-    previous = torch.cuda._exchange_device(gpu) if gpu >= 0 else -1
+    previous = torch.cuda._exchange_device(gpu) if result.is_cuda else gpu
     try:
-        call = _native.Call(name, gpu, options, [_array(x, device) for x in tensors])
-        size = call.workspace_bytes()
-        workspace = torch.empty(size, dtype=torch.uint8, device=device)
-        call.run(torch._C._cuda_getCurrentRawStream(gpu) if gpu >= 0 else 0, workspace.data_ptr(), size)
+        make = _call if result.is_cuda else _call.__wrapped__  # the CPU's workspace changes with the number of threads
+        call = make(name, options, device, *[x if x is None else (x.device, x.dtype, x.shape, x.stride()) for x in tensors])
+        workspace = torch.empty(call.workspace_bytes, dtype=torch.uint8, device=device)
+        call.run([0 if x is None else x.data_ptr() for x in tensors], torch._C._cuda_getCurrentRawStream(gpu) if gpu >= 0 else 0,
+                 workspace.data_ptr())
     finally:
         if previous != gpu:
             torch.cuda._maybe_exchange_device(previous)
