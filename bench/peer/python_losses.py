@@ -44,7 +44,8 @@ def ctc(name: str) -> Units:
 
 def rnnt(name: str) -> Units:
     batch, frames, longest, width, classes = TRANSDUCER_SHAPES[name]["cuda"]
-    inputs = list(Joiner(batch, frames, longest, width, classes).parameters())
+    joiner = Joiner(batch, frames, longest, width, classes)
+    inputs = joiner.encoded, joiner.predicted, joiner.out.weight, joiner.out.bias
     labels = torch.randint(1, classes, (batch, longest)), target_lengths(batch, frames), target_lengths(batch, longest)
 
     def unit() -> None:

@@ -16,8 +16,8 @@ class Buffers {
  public:
   Buffers(Graph& graph, Irregularities& irregular) : graph_(graph), irregular_(irregular) {}
 
-  /// An axis along which x only repeats itself has size 1.
-  Value read_distinct(const Array& x);
+  /// An axis along which it only repeats itself has size 1.
+  Value read_distinct(const Array& given);
   Value read(const Array& x) { return graph_.expand(read_distinct(x), x.shape()); }
   /// The value is broadcast and cast.
   void write(const Array& x, Value value);

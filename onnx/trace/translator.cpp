@@ -152,10 +152,10 @@ void Translator::softmax(const Array& x, int axis, bool logarithm, const Array& 
   const Value scores = graph_.cast(buffers_.read(x), type);
   const Value peak =
       graph_.shaped("ReduceMax", {scores, graph_.list(Integers{axis})}, x.shape().with(axis, 1));
-  const Value is_empty = graph_.test("Equal", {peak, graph_.real(-INFINITY, type)});
+  const Value is_empty = graph_.test("Equal", {peak, graph_.real(-HUGE_VAL, type)});
   const Value y =
       graph_.apply(logarithm ? "LogSoftmax" : "Softmax", {scores}, {{"axis", int64_t{axis}}});
-  buffers_.write(out, choose(graph_, is_empty, graph_.real(logarithm ? -INFINITY : 0, type), y));
+  buffers_.write(out, choose(graph_, is_empty, graph_.real(logarithm ? -HUGE_VAL : 0, type), y));
 }
 
 }  // namespace reel::onnx

@@ -29,6 +29,7 @@ void write(const std::string& name, const onnx::Function& function, const Inputs
     std::vector<nn::NamedTensor> all;
     const Tensors x = inputs(batch, time);
     const Tensors y = function(x);
+    all.reserve(x.size() + y.size());
     for (size_t i = 0; i < x.size(); ++i) all.push_back({message("input", i), x[i]});
     for (size_t i = 0; i < y.size(); ++i) all.push_back({message("output", i), y[i]});
     nn::save_safetensors(all, message(folder, "/", name, ".", time, ".safetensors"));

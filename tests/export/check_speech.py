@@ -33,7 +33,8 @@ warnings.filterwarnings("ignore", module="transformers")
 reel_asr, work = Path(sys.argv[1], "reel-asr"), Path(tempfile.mkdtemp())
 corpus, texts = Path(sys.argv[2]), {}
 if (corpus / "train.jsonl").exists():
-    texts = {corpus / row["audio_filepath"]: row["text"] for row in map(json.loads, (corpus / "train.jsonl").read_text().splitlines())}
+    rows = map(json.loads, (corpus / "train.jsonl").read_text().splitlines())
+    texts = {corpus / row["audio_filepath"]: row["text"] for row in rows}
 sources = list(texts) or [path for path in sorted(corpus.rglob("*")) if path.suffix in (".wav", ".flac")]
 sources = [path for path in sources if 2 < soundfile.info(path).duration < (4 if texts else 20)]
 sources, paths = sources[:: max(len(sources) // 6, 1)][:6], [work / f"{i}.wav" for i in range(6)]
@@ -91,7 +92,8 @@ def by_faster_whisper(folder):
     import ctranslate2
     import faster_whisper
 
-    converter = ctranslate2.converters.TransformersConverter(str(folder), copy_files=["tokenizer.json", "preprocessor_config.json"])
+    copied = ["tokenizer.json", "preprocessor_config.json"]
+    converter = ctranslate2.converters.TransformersConverter(str(folder), copy_files=copied)
     model = faster_whisper.WhisperModel(converter.convert(str(work / "ct2"), force=True), compute_type="float32")
     options = {"language": "en", "beam_size": 1, "temperature": 0, "without_timestamps": True}
     return lambda path: "".join(each.text for each in model.transcribe(samples_of(path), **options)[0])

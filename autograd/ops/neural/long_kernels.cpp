@@ -19,6 +19,7 @@ Tensor convolve_long_kernel(const Tensor& x, const Tensor& weight,
 
   // The kernel of each output frame in a step begins one frame later.
   std::vector<Tensor> phases;
+  phases.reserve(fold);
   for (int64_t phase = 0; phase < fold; ++phase)
     phases.push_back(
         pad(weight, 2, phase, taps * fold - length - phase).unflatten(0, {groups, -1}));

@@ -71,6 +71,7 @@ RecurrentResult exported(Cell cell, const Tensor& x,
   const auto array = [](const Tensor& t) { return t.defined() ? t.array() : Array(); };
   const auto stacked = [&](Tensor RecurrentWeights::* member) {
     std::vector<Tensor> each;
+    each.reserve(directions.size());
     for (const RecurrentWeights& w : directions)
       each.push_back((w.*member).defined() ? w.*member
                                            : zeros({w.weight_hh.size(0)}, options_of(x)));

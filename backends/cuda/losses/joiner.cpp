@@ -128,7 +128,7 @@ class Plan {
   // About 320 MiB of them, in whole rounds of the matmuls if there is room for one.
   int64_t rows_in_chunk() const {
     const int64_t bytes = (is_narrow_ ? 0 : 2 * j_.width + 64) +
-                          (is_gradient_ ? 2 * j_.pitch : 8 * tiles_across(j_.pitch));
+                          (is_gradient_ ? int64_t{2} * j_.pitch : 8 * tiles_across(j_.pitch));
     const int64_t pairs = std::max<int64_t>((320 << 20) / bytes / pair_rows, 1);
     return pair_rows * (pairs < pairs_at_once(gpu_) ? pairs : pairs - pairs % pairs_at_once(gpu_));
   }

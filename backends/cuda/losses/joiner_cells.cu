@@ -41,11 +41,11 @@ constexpr int scan_threads = 1024;
 __global__ void __launch_bounds__(scan_threads) number_cells(const __grid_constant__ Work work) {
   await_turn();
   __shared__ int64_t totals[scan_threads / warp_size];
-  const int each = (work.frames - 1) / scan_threads + 1;
+  const int64_t each = (work.frames - 1) / scan_threads + 1;
   int64_t* own = work.starts + 1 + Warp::slot() * each * warp_size + Warp::rank();
   const int64_t* end = work.starts + 1 + work.frames;
   int64_t total = 0;
-  for (int i = 0; i < each; ++i) total += own + i * warp_size < end ? own[i * warp_size] : 0;
+  for (int64_t i = 0; i < each; ++i) total += own + i * warp_size < end ? own[i * warp_size] : 0;
   totals[Warp::slot()] = Warp::sum(total);
   __syncthreads();
   total = Warp::sum(Warp::rank() < Warp::slot() ? totals[Warp::rank()] : 0);
@@ -114,10 +114,11 @@ __global__ void normalise(const __grid_constant__ Work work, double* all_arcs) {
   };
   const double of_classes = norm_of((work.classes - 1) / MatmulArguments::tile_columns + 1,
                                     [&](int64_t i) { return work.partial[i * work.rows + row]; });
-  const double of_durations = norm_of(
-      work.arcs - 2, [&](int i) { return PartialNorm{work.chosen[(2 + i) * work.rows + row], 1}; });
+  const double of_durations = norm_of(work.arcs - 2, [&](int64_t i) {
+    return PartialNorm{work.chosen[(2 + i) * work.rows + row], 1};
+  });
   const int64_t cell = work.cells[row].cell;
-  for (int arc = 0; arc < work.arcs; ++arc)
+  for (int64_t arc = 0; arc < work.arcs; ++arc)
     all_arcs[cell * work.arcs + arc] =
         work.chosen[arc * work.rows + row] - (arc < 2 ? of_classes : of_durations);
   work.norms[2 * cell] = static_cast<float>(of_classes);
@@ -171,7 +172,7 @@ __global__ void spread(const __grid_constant__ Work work, float* d_encoded, floa
   const int64_t positions = ((end - 1) / work.time + 1 - first / work.time) * work.positions;
   const int strips = (work.width - 1) / 256 + 1;
   for (int64_t job = Warp::index(); job < (positions + end - first) * strips;
-       job += gridDim.x * Warp::per_block) {
+       job += int64_t{gridDim.x} * Warp::per_block) {
     const int64_t item = job / strips;
     const auto pack = static_cast<int>(job % strips * warp_size + Warp::rank());
     if (item >= positions) {

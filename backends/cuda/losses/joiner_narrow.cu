@@ -101,9 +101,10 @@ __device__ void find_logits(float (&logits)[4][8 * Groups], const Work& work, co
       typename Eight::Raw w{};
       if (output < in.outputs && column == first + 8 * quad()) w = eight(in.weight, output);
       REEL_EACH(m, 2) REEL_EACH(s, 2) {
-        const unsigned *upper = hidden[2 * m] + 2 * s, *lower = hidden[2 * m + 1] + 2 * s;
-        Mma<T>::add(sums[m][j], {upper[0], lower[0], upper[1], lower[1]},
-                    {w.at[2 * s], w.at[2 * s + 1]});
+        const int r = 2 * m, k = 2 * s;
+        Mma<T>::add(sums[m][j],
+                    {hidden[r][k], hidden[r + 1][k], hidden[r][k + 1], hidden[r + 1][k + 1]},
+                    {w.at[k], w.at[k + 1]});
       }
     }
   }
@@ -226,7 +227,7 @@ struct Strip {
     typename Pack<T, 8>::Raw slopes[2][Groups] = {};
     REEL_EACH(n, 2) REEL_EACH(g, Groups) {
       if (const int i = 8 * n + octet(); i >= low && i < high)
-        slopes[n][g] = load<T, 8>(static_cast<const T*>(work.slopes) + (row + i) * (32 * Groups) +
+        slopes[n][g] = load<T, 8>(static_cast<const T*>(work.slopes) + (row + i) * 32 * Groups +
                                   output_of(8 * g));
     }
     const Four encoded =

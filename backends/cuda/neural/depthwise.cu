@@ -202,12 +202,12 @@ constexpr int64_t most_groups = 128;
 int groups_of(const call::Convolution& call) {
   const int64_t channels = call.weight.size(0);
   const int64_t width = call.weight.size(-1);
-  const int64_t blocks = ceil_div(channels, widest_pack * warp_size) *
+  const int64_t blocks = ceil_div(channels, int64_t{widest_pack} * warp_size) *
                          (call.weight.numel() / channels / width) * ceil_div(width, taps);
   const int64_t runs =
       call.y.shape().part(0, call.y.rank() - 2).product() * ceil_div(call.y.size(-2), run_for(1));
-  return static_cast<int>(
-      std::min({most_groups, ceil_div(1024, blocks), ceil_div(runs, 4 * Warp::per_block)}));
+  return static_cast<int>(std::min(
+      {most_groups, ceil_div(1024, blocks), ceil_div(runs, int64_t{4} * Warp::per_block)}));
 }
 
 template <class T, int Size>
