@@ -19,7 +19,7 @@ endfunction()
 
 # Makes the headers at the top of those folders public: they are installed, and all others are not.
 function(reel_public_headers target)
-  list(TRANSFORM ARGN APPEND "/*.hpp" OUTPUT_VARIABLE patterns)
+  list(TRANSFORM ARGN REPLACE ".+" "${PROJECT_SOURCE_DIR}/\\0/*.hpp" OUTPUT_VARIABLE patterns)
   file(GLOB headers CONFIGURE_DEPENDS RELATIVE "${PROJECT_SOURCE_DIR}" ${patterns})
   list(TRANSFORM headers PREPEND "${PROJECT_BINARY_DIR}/include/reel/")
   target_sources(${target} PUBLIC FILE_SET HEADERS BASE_DIRS "${PROJECT_BINARY_DIR}/include" FILES ${headers})

@@ -188,6 +188,7 @@ class GraphWriter {
 
   std::string operation(const Node& node) {
     auto* made = new_node(node.op, node.inputs);
+    if (!node.name.empty()) made->name = arena_.text(node.name);
     for (const auto& [name, value] : node.attributes) {
       auto* attribute = arena_.append(made->n_attribute, made->attribute,
                                       arena_.make(onnx__attribute_proto__init));

@@ -40,6 +40,7 @@ struct Node {
   double real = 0;
   Array weight{};
   const char* origin = "";  // the operation, for errors
+  std::string name{};       // for a runtime's errors
 };
 
 struct Graph {

@@ -12,6 +12,11 @@ bool is_same_weight(const Array& a, const Array& b) {
          (a.data() == b.data() || std::memcmp(a.data(), b.data(), a.bytes()) == 0);
 }
 
+bool is_alike(const Node& a, const Node& b) {
+  return a.op == b.op && a.inputs == b.inputs && a.attributes == b.attributes && a.type == b.type &&
+         a.shape.size() == b.shape.size() && a.integers.size() == b.integers.size();
+}
+
 class Merger {
  public:
   Merger(const std::vector<Graph>& traces, const std::vector<FreeAxis>& axes)
@@ -25,8 +30,10 @@ class Merger {
     for (size_t k = 1; k < traces_.size(); ++k) check_alike(k);
     for (Value i = 0; i < std::ssize(nodes_); ++i) same_as_.push_back(simplified(i));
     for (const Value input : inputs_) places_[input] = copy(input);
-    for (const auto& [name, input, axis] : axes_)
-      sizes_.add_axis(sizes_of(inputs_[input], axis), input, axis, true);
+    for (const FreeAxis& each : axes_) {
+      sizes_.add_axis(sizes_of(inputs_[each.input], each.axis), each.input, each.axis, true);
+      if (each.least > 1 || each.most < INT64_MAX) guard(each);
+    }
     const std::vector<bool> live = live_nodes();
     for (Value i = 0; i < std::ssize(nodes_); ++i) {
       if (live[i] && places_[i] == absent && nodes_[i].op != kind::number) places_[i] = copy(i);
@@ -55,21 +62,31 @@ class Merger {
 
   std::string sizes_text(size_t k) const {
     std::string text;
-    for (const auto& [name, input, axis] : axes_)
-      text += message(text.empty() ? "" : ", ", name, " = ", sizes_of(inputs_[input], axis)[k]);
+    for (const FreeAxis& each : axes_)
+      text += message(text.empty() ? "" : ", ", each.name, " = ",
+                      sizes_of(inputs_[each.input], each.axis)[k]);
     return text;
   }
 
+  // ONNX has no assertion. So the input is repeated once along each axis, by a count that is looked
+  // up past the end of its list if the size is wrong.
+  void guard(const FreeAxis& axis) {
+    Graph& g = result_;
+    Value& x = places_[inputs_[axis.input]];
+    const Shape shape = g[x].shape;
+    const auto number = [&](int64_t value) { return g.list(Integers{value}); };
+    const Value size = sizes_.find(sizes_of(inputs_[axis.input], axis.axis));
+    const Value is_wrong = g.apply("Or", {g.test("Less", {size, number(axis.least)}),
+                                          g.test("Less", {number(axis.most), size})});
+    const Value one = g.shaped("Gather", {number(1), g.cast(is_wrong, DType::int64)}, {1});
+    g.nodes[one].name = message("the axis '", axis.name, "' must have a size from ", axis.least,
+                                axis.most < INT64_MAX ? message(" to ", axis.most) : "");
+    x = g.shaped("Tile", {x, g.expand(one, {shape.size()})}, shape);
+  }
+
   void check_alike(size_t k) const {
-    const auto is_alike = [](const Node& a, const Node& b) {
-      return a.op == b.op && a.inputs == b.inputs && a.attributes == b.attributes &&
-             a.type == b.type && a.shape.size() == b.shape.size() &&
-             a.integers.size() == b.integers.size();
-    };
-    const auto [a, b] = std::ranges::mismatch(nodes_, traces_[k].nodes, is_alike);
-    if (a == nodes_.end() && b == traces_[k].nodes.end() &&
-        traces_[0].outputs == traces_[k].outputs)
-      return;
+    if (are_alike(traces_[0], traces_[k])) return;
+    const auto a = std::ranges::mismatch(nodes_, traces_[k].nodes, is_alike).in1;
     fail(who, ": the function does other work at ", sizes_text(0), " than at ", sizes_text(k),
          ", from ", (a != nodes_.end() ? *a : nodes_.back()).origin,
          " on. It must not loop or branch by a free size. If an example is so small that some axis "
@@ -205,6 +222,10 @@ class Merger {
 };
 
 }  // namespace
+
+bool are_alike(const Graph& a, const Graph& b) {
+  return a.outputs == b.outputs && std::ranges::equal(a.nodes, b.nodes, is_alike);
+}
 
 Graph merged(const std::vector<Graph>& traces, const std::vector<FreeAxis>& axes) {
   return Merger(traces, axes).run();

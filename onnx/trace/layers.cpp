@@ -119,11 +119,17 @@ void Translator::translate(const call::Resample& call) {
   } else {
     const bool is_nearest = call.kind == Kind::nearest;
     const char* placing = call.align_corners ? "align_corners" : "half_pixel";
+    // Otherwise onnxruntime moves the channels last, where it has no cubic kernel.
+    const auto as_one = [&](const Shape& s) {
+      return call.kind == Kind::cubic ? s.with(0, s[0] * s[1]).with(1, 1) : s;
+    };
+    x = graph_.reshape(x, as_one(graph_[x].shape));
     x = graph_.shaped(
-        "Resize", {x, absent, absent, graph_.list(shape)}, shape,
+        "Resize", {x, absent, absent, graph_.list(as_one(shape))}, as_one(shape),
         {{"mode", is_nearest ? "nearest" : (call.kind == Kind::linear ? "linear" : "cubic")},
          {"coordinate_transformation_mode", is_nearest ? "asymmetric" : placing},
          {"nearest_mode", "floor"}});
+    x = graph_.reshape(x, shape);
   }
   write_channels_last(y, x);
 }

@@ -77,12 +77,19 @@ Value compute(Graph& g, Scalar op, Value a, Value b) {
     case log2:
     case log10:
       return f(mul, f(log, a), real(op == log2 ? std::numbers::log2e : std::numbers::log10e));
-    case log1p:
-      return f(log, f(add, a, real(1)));
+    case log1p: {
+      const Value sum = f(add, a, real(1));
+      const Value lost = f(div, f(sub, a, f(sub, sum, real(1))), sum);  // by rounding the sum
+      return f(add, f(log, sum), choose(g, f(isnan, lost), real(0), lost));
+    }
     case rsqrt:
       return g.apply("Reciprocal", {f(sqrt, a)});
-    case erfc:
-      return f(sub, real(1), f(erf, a));
+    case erfc: {  // the tail is Laplace's continued fraction
+      Value rest = a;
+      for (int k = 16; k > 0; --k) rest = f(add, a, f(div, real(k / 2.0), rest));
+      const Value bell = f(mul, f(exp, f(neg, f(mul, a, a))), real(std::numbers::inv_sqrtpi));
+      return choose(g, f(less, a, real(1.75)), f(sub, real(1), f(erf, a)), f(div, bell, rest));
+    }
     case normal_cdf:
       return f(mul, f(add, f(erf, f(div, a, real(std::numbers::sqrt2))), real(1)), real(0.5));
     case silu:

@@ -9,8 +9,18 @@
 namespace reel::onnx {
 namespace {
 
-constexpr size_t usual_traces = 17, most_traces = 100;
+constexpr size_t usual_traces = 17, most_traces = 200;
 constexpr int most_attempts = 4000;
+
+// Copies are left out, since they depend on the layout.
+std::vector<std::string_view> operations_of(const Graph& graph) {
+  std::vector<std::string_view> names;
+  for (const Node& node : graph.nodes) {
+    const std::string_view name = node.origin;
+    if (name != "copy" && (names.empty() || names.back() != name)) names.push_back(name);
+  }
+  return names;
+}
 
 class Traces {
  public:
@@ -36,7 +46,18 @@ class Traces {
 
   Graph generalised() {
     add(given_);
-    if (!axes_.empty()) add_others();
+    if (axes_.empty()) return settled();
+    add_others();
+    settled();
+    for (size_t i = 0; i < axes_.size(); ++i) {
+      axes_[i].least = limit(i, 2, 1);
+      axes_[i].most = limit(i, std::max<int64_t>(64 * given_[i], 4096), INT64_MAX);
+    }
+    return settled();
+  }
+
+ private:
+  Graph settled() {
     for (;;) {
       try {
         return merged(graphs_, axes_);
@@ -51,14 +72,51 @@ class Traces {
     }
   }
 
- private:
+  // Whether one graph can serve that size of an axis too. Where a tensor shrinks to one position
+  // its views are simpler, so there it is enough that the operations are the same.
+  bool serves(size_t axis, int64_t size) {
+    Integers sizes = given_;
+    sizes[axis] = size;
+    const size_t count = graphs_.size();
+    try {
+      Irregularities irregular = irregular_;
+      Graph graph = trace(sizes, irregular);
+      if (!are_alike(graph, graphs_[0])) return operations_of(graph) == operations_of(graphs_[0]);
+      graphs_.push_back(std::move(graph));
+      sizes_.push_back(sizes);
+      settled();
+      return true;
+    } catch (const Error&) {
+      graphs_.resize(count);
+      sizes_.resize(count);
+      return false;
+    }
+  }
+
+  // The last size that the graph serves on the way from the example's to `end`, or else `none`.
+  int64_t limit(size_t axis, int64_t end, int64_t none) {
+    for (int64_t good = given_[axis]; good != end;) {
+      int64_t bad = end < good ? std::max(good / 2, end) : std::min(good * 8, end);
+      if (serves(axis, bad)) {
+        good = bad;
+        continue;
+      }
+      while (std::abs(bad - good) > 1) {
+        const int64_t middle = (good + bad) / 2;
+        (serves(axis, middle) ? good : bad) = middle;
+      }
+      return good;
+    }
+    return none;
+  }
+
   size_t number_of(const std::string& name) const {
     return std::ranges::find(axes_, name, &FreeAxis::name) - axes_.begin();
   }
 
-  Graph trace(const Integers& sizes) {
+  Graph trace(const Integers& sizes, Irregularities& irregular) {
     Graph graph;
-    Translator translator(graph, irregular_);
+    Translator translator(graph, irregular);
     std::vector<Tensor> inputs;
     for (size_t i = 0; i < examples_.size(); ++i) {
       Shape shape = examples_[i].shape();
@@ -74,10 +132,10 @@ class Traces {
 
   void add(const Integers& sizes) {
     const size_t known = irregular_.size();
-    graphs_.push_back(trace(sizes));
+    graphs_.push_back(trace(sizes, irregular_));
     sizes_.push_back(sizes);
     if (irregular_.size() == known) return;
-    for (size_t k = 0; k + 1 < graphs_.size(); ++k) graphs_[k] = trace(sizes_[k]);
+    for (size_t k = 0; k + 1 < graphs_.size(); ++k) graphs_[k] = trace(sizes_[k], irregular_);
   }
 
   // Larger sizes with every remainder by 16, and if the function refuses those, smaller ones too.
@@ -98,6 +156,7 @@ class Traces {
         if (std::ranges::count(sizes_, sizes) == 0) add(sizes);
       } catch (const Error& error) {
         refusal = error.what();
+        if (refusal.starts_with(who)) throw;
       }
     }
   }

@@ -94,8 +94,6 @@ void export_to_transformers(const Recognizer& recognizer, const std::filesystem:
   const PublishedSettings* described = published(recognizer.settings());
   if (described == nullptr && (wav2vec2 == nullptr || recognizer.settings().head.is_transducer()))
     fail("transformers has only wav2vec2 with CTC, Whisper and Parakeet; for this model, use onnx");
-  if (Recognizer::is_saved_in(folder))
-    fail(folder, ": it has a model already, which would be lost; choose another folder");
   make_folder(folder);
   if (described != nullptr) return save_published(recognizer, *described, folder);
   write_wav2vec2(recognizer, *wav2vec2, folder);

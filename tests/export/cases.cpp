@@ -178,6 +178,15 @@ void write_operations() {
                        scaled_dot_product_attention(q, q, q, {.window = {3, 1}})};
       },
       frames);
+  write(
+      "tails",
+      [](const Tensors& x) {
+        return Tensors{log(softplus(x[0] - 20)), log(erfc(abs(x[0]) + 1)), log1p(x[0] * 1e-8)};
+      },
+      only_frames);
+  onnx::save(folder + "/limited.onnx",
+             [](const Tensor& x) { return mean(x.slice(1, -10), 1) + sum(x.slice(1, 0, 900), 1); },
+             {zeros({4, 100, 8})}, {{{"x", {"batch", "time"}}}});
   const Tensor kernel = randn({3, 2, 3, 4});
   write("images",
         [&](const Tensors& in) {
@@ -191,6 +200,7 @@ void write_operations() {
               avg_pool(x.select(2, 0), 2, {.ceil_mode = true}),
               adaptive_avg_pool(x, 1),
               interpolate(x, twice),
+              interpolate(x, {7, 9}, {.mode = Interpolation::cubic}),
               interpolate(x, twice, {.mode = Interpolation::linear}),
               interpolate(x, {31, 200}, {.mode = Interpolation::cubic, .align_corners = true})};
         },

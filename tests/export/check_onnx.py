@@ -11,12 +11,28 @@ from pathlib import Path
 import numpy as np
 import onnx
 import onnxruntime
+import pytest
 from safetensors.numpy import load_file
 
+
+def check_limits(path):
+    """Its slices are whole only from 10 frames to 900."""
+    session = onnxruntime.InferenceSession(path)
+    for frames in (10, 900):
+        x = np.random.rand(1, frames, 8).astype(np.float32)
+        np.testing.assert_allclose(session.run(None, {"x": x})[0], x[:, -10:].mean(1) + x.sum(1), rtol=1e-4)
+    for frames in (5, 9, 901):
+        with pytest.raises(Exception, match="'time' must have a size from 10 to 900"):
+            session.run(None, {"x": np.zeros((4, frames, 8), np.float32)})
+    path.unlink()
+
+
+onnxruntime.set_default_logger_severity(4)
 problems = []
 with tempfile.TemporaryDirectory() as folder:
     subprocess.run([Path(sys.argv[1], "reel-export-cases"), folder], check=True)
     assert Path(folder, "mlp.onnx.data").exists()
+    check_limits(Path(folder, "limited.onnx"))
     for path in sorted(Path(folder).glob("*.onnx")):
         onnx.checker.check_model(path, full_check=True)
         session, errors = onnxruntime.InferenceSession(path), []

@@ -16,6 +16,7 @@ mv first moved
 [ -e /proc/self ] || export LD_ORIGIN_PATH=$work/moved/bin
 if [ -e moved/bin/reel-asr ]; then
   moved/bin/reel-asr --version
+  test -e moved/include/reel/onnx/onnx.hpp
   echo "The FFmpeg plug-in, and its absence"
   ffmpeg -nostdin -v error -f lavfi -i sine=duration=1 tone.m4a
   ffmpeg -nostdin -v error -i tone.m4a tone.wav

@@ -29,6 +29,7 @@ TEST_CASE("onnx::save refuses by name what it cannot export, and leaves the old 
   CHECK(refuses([](const Tensor& x) { return x.slice(1, 0, 50); }, "depends on the free sizes"));
   CHECK(refuses([](const Tensor& x) { return x * tensor({x.size(1)}); }, "made on the host"));
   CHECK(refuses([](const Tensor& x) { return x + zeros({2, 30, 1}); }, "too few sizes"));
+  CHECK(refuses([](const Tensor& x) { return adaptive_avg_pool(x, 5); }, "windows of one size"));
   CHECK(read_file(path) == "old");
 }
 

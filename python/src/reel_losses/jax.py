@@ -124,6 +124,11 @@ def _checked_logits(who: str, given: ArrayLike, *axes: str) -> Array:
     return logits.astype(jnp.float32) if logits.dtype == jnp.float64 else logits
 
 
+def _indices(given: ArrayLike) -> Array:
+    x = jnp.asarray(given)
+    return x.astype(jnp.int32) if jnp.issubdtype(x.dtype, jnp.integer) and x.dtype != jnp.int64 else x
+
+
 def _lengths(name: str, paddings: ArrayLike, shape: tuple[int, ...]) -> Array:
     """-1, which the kernel reports, if the padding is not all at the end."""
     is_live = jnp.asarray(paddings) == 0
@@ -138,7 +143,7 @@ def ctc_loss(logits: ArrayLike, logit_paddings: ArrayLike, labels: ArrayLike, la
 
     A sample with no alignment has a loss of `-log_epsilon`, and a gradient of 0.
     """
-    logits, labels = _checked_logits("ctc", logits, "N", "T", "C"), jnp.asarray(labels)
+    logits, labels = _checked_logits("ctc", logits, "N", "T", "C"), _indices(labels)
     samples, frames, _ = logits.shape
     batch = (labels, _lengths("logit_paddings", logit_paddings, (samples, frames)),
              _lengths("label_paddings", label_paddings, labels.shape))
@@ -152,5 +157,5 @@ def transducer_loss(logits: ArrayLike, labels: ArrayLike, logit_lengths: ArrayLi
     """RNN-T, for `logits` [N, T, S + 1, C] and `labels` [N, S]. With `durations` it is TDT, and their logits come last."""
     logits = _checked_logits("transducer", logits, "N", "T", "S + 1", "C")
     options = Options(blank_id, True, zero_infinity, sigma=sigma, fast_emit=fast_emit, durations=tuple(durations))
-    batch = jnp.asarray(labels), jnp.asarray(logit_lengths), jnp.asarray(label_lengths)
+    batch = _indices(labels), _indices(logit_lengths), _indices(label_lengths)
     return _transducer(options, logits if _on_gpu() else logits.astype(jnp.float32), batch)

@@ -20,7 +20,7 @@ def indices(x: Lengths, device: torch.device) -> Tensor:
     """Labels or lengths on that device. Copying them to a GPU does not wait for it."""
     if not isinstance(x, Tensor):
         x = torch.tensor(x, dtype=torch.int64)
-    if x.dtype in (torch.uint8, torch.int8, torch.int16):
+    if x.dtype in (torch.uint8, torch.int8, torch.int16) or x.numel() == 0:
         x = x.int()
     return x if x.device == device else x.to(device, non_blocking=x.is_cpu)
 
