@@ -34,5 +34,7 @@ REEL_API Tensor glu(const Tensor& x, int axis = -1);
 
 /// Zeroes each element with that probability, and scales the others so that the mean is kept.
 REEL_API Tensor dropout(Tensor x, double probability);
+/// The same for whole channels of each sample of [batch, sizes..., channels].
+REEL_API Tensor dropout2d(const Tensor& x, double probability);
 
 }  // namespace reel

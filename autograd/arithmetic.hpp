@@ -40,6 +40,9 @@ REEL_API Tensor fmod(Operand a, Operand b);
 /// NaN if either is. At a tie each gets half of the gradient.
 REEL_API Tensor maximum(Operand a, Operand b);
 REEL_API Tensor minimum(Operand a, Operand b);
+/// These pass over a NaN. At a tie, `a` gets the gradient.
+REEL_API Tensor fmax(const Operand& a, const Operand& b);
+REEL_API Tensor fmin(const Operand& a, const Operand& b);
 /// x gets the whole gradient at a bound too.
 REEL_API Tensor clamp(Tensor x, Operand low, Operand high);
 REEL_API Tensor clamp_min(Tensor x, Operand low);

@@ -46,6 +46,10 @@ REEL_API Tensor repeat_interleave(const Tensor& x, int64_t count, int axis);
 /// With a count for each position. Waits for the device.
 REEL_API Tensor repeat_interleave(const Tensor& x, const Tensor& counts, int axis);
 
+/// The adjoint of `Tensor::unfold`: adds each window into its place along `axis`, which gets that
+/// `size`. The last axis, which runs in a window, is removed.
+REEL_API Tensor overlap_add(const Tensor& windows, int axis, int64_t size, int64_t step);
+
 /// Zeroes the last two axes above the main diagonal, or above the one `diagonal` places over it.
 REEL_API Tensor tril(Tensor x, int64_t diagonal = 0);
 /// Likewise below.

@@ -7,9 +7,12 @@
 
 namespace reel {
 
+/// As a padding, it keeps the input's sizes, at a stride of 1. An odd zero goes at the end.
+inline constexpr int64_t same = INT64_MIN;
+
 struct ConvOptions {
   PerAxis stride = 1;
-  PerAxis padding = 0;  // zeros, on both sides
+  PerAxis padding = 0;  // zeros, on both sides; or `same`
   PerAxis dilation = 1;
   int64_t groups = 1;
 };

@@ -47,8 +47,27 @@ REEL_API Tensor index_select(const Tensor& x, int axis, const Tensor& index);
 REEL_API Tensor one_hot(const Tensor& index, int64_t classes);
 /// How often each of 0 to size - 1 occurs, as int64 [size].
 REEL_API Tensor bincount(const Tensor& index, int64_t size);
+/// The sum of the `weights`, which have the index's shape, in place of each count.
+REEL_API Tensor bincount(const Tensor& index, int64_t size, const Tensor& weights);
+
+struct BagOptions {
+  Combine combine = Combine::mean;
+  /// [bags]: where each begins in a flat list of ids. They ascend from 0.
+  Tensor offsets{};
+  /// A factor for each id's row, in a sum.
+  Tensor weights{};
+  /// As for `nn::Embedding`.
+  bool sparse = false;
+};
+
+/// Combines the rows of `table` [count, width] for each bag of `ids` [bags, size], and gives [bags,
+/// width]. An empty bag gives zeros.
+REEL_API Tensor embedding_bag(const Tensor& ids, const Tensor& table,
+                              const BagOptions& options = {});
 
 namespace detail {
+/// Rows of a table, whose gradient is given as rows if the table is a `Parameter`.
+REEL_API Tensor sparse_rows(const char* who, const Tensor& table, const Tensor& ids);
 // For operations that are built on these and have a name of their own, which must be a literal.
 REEL_API Tensor gather_for(const char* who, const Tensor& x, int axis, const Tensor& index);
 REEL_API Tensor index_select_for(const char* who, const Tensor& x, int axis, const Tensor& index);

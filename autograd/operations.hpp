@@ -1,4 +1,4 @@
-// Every operation on tensors.
+// The operations on real tensors.
 #pragma once
 
 #include <reel/autograd/arrangement.hpp>
@@ -11,6 +11,7 @@
 #include <reel/autograd/indexing.hpp>
 #include <reel/autograd/matmul.hpp>
 #include <reel/autograd/normalization.hpp>
+#include <reel/autograd/patches.hpp>
 #include <reel/autograd/pooling.hpp>
 #include <reel/autograd/recurrent.hpp>
 #include <reel/autograd/reductions.hpp>
@@ -18,3 +19,4 @@
 #include <reel/autograd/selection.hpp>
 #include <reel/autograd/softmax.hpp>
 #include <reel/autograd/sorting.hpp>
+#include <reel/autograd/warping.hpp>

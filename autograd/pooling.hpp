@@ -3,7 +3,7 @@
 #pragma once
 
 #include <reel/autograd/per_axis.hpp>
-#include <reel/autograd/tensor.hpp>
+#include <reel/autograd/reductions.hpp>
 
 namespace reel {
 
@@ -20,6 +20,9 @@ struct MaxPoolOptions {
 /// NaN if a window has one. The first of tied elements gets the gradient.
 REEL_API Tensor max_pool(const Tensor& x, const PerAxis& kernel,
                          const MaxPoolOptions& options = {});
+/// With the row-major position of each in its sample, not counting the channels.
+REEL_API ValuesAndIndices max_pool_with_indices(const Tensor& x, const PerAxis& kernel,
+                                                const MaxPoolOptions& options = {});
 
 struct AvgPoolOptions {
   PerAxis stride{};
@@ -47,11 +50,16 @@ struct InterpolateOptions {
   Interpolation mode = Interpolation::nearest;
   /// Whether the centres of the first and last elements line up, and not their outer edges.
   bool align_corners = false;
+  /// Widens the kernel where an axis shrinks, as Pillow does. A cubic one then has a = -0.5.
+  bool antialias = false;
 };
 
-/// Resizes to the given sizes, without smoothing first.
+/// Resizes to the given sizes.
 REEL_API Tensor interpolate(const Tensor& x, const PerAxis& sizes,
                             const InterpolateOptions& options = {});
+/// By one factor, or one for each spatial axis. The sizes are rounded down.
+REEL_API Tensor interpolate_by(const Tensor& x, const std::vector<double>& factors,
+                               const InterpolateOptions& options = {});
 
 namespace detail {
 /// The number of sizes between the batch and the channels. Throws, naming `who`, for a bad input.

@@ -4,7 +4,7 @@
 #include <functional>
 #include <initializer_list>
 #include <memory>
-#include <reel/autograd/tensor.hpp>
+#include <reel/autograd/sparse_rows.hpp>
 #include <span>
 #include <vector>
 
@@ -46,6 +46,8 @@ class REEL_API Backward {
   /// and cast to the input's type. Ignored if it is not wanted. Unless it is computed from
   /// `upstream` with tensor operations, taking a second derivative through it throws.
   void give(int input, Tensor gradient);
+  /// Adds to some rows of it. A parameter that gets nothing else keeps its gradient in this form.
+  void give_rows(int input, SparseRows rows);
   /// Takes back what a wanted input has been given so far, if anything. A backward that changes few
   /// elements adds to that, and gives the sum.
   Tensor take_given(int input);

@@ -95,11 +95,18 @@ struct VarianceOptions {
 REEL_API Tensor var(const Tensor& x, const Axes& axes = {}, const VarianceOptions& options = {});
 /// The square root of `var`. Where it is 0, so is the gradient.
 REEL_API Tensor stddev(const Tensor& x, const Axes& axes = {}, const VarianceOptions& options = {});
+struct VarianceAndMean {
+  Tensor var, mean;
+};
+REEL_API VarianceAndMean var_mean(const Tensor& x, const Axes& axes = {},
+                                  const VarianceOptions& options = {});
 // Write `{.keepdim = true}`: `{true}` would be the correction.
 template <std::same_as<bool> T>
 void var(const Tensor& x, const Axes& axes, std::initializer_list<T> keepdim) = delete;
 template <std::same_as<bool> T>
 void stddev(const Tensor& x, const Axes& axes, std::initializer_list<T> keepdim) = delete;
+template <std::same_as<bool> T>
+void var_mean(const Tensor& x, const Axes& axes, std::initializer_list<T> keepdim) = delete;
 
 struct NormOptions {
   /// Above 0, and perhaps infinite.

@@ -3,6 +3,7 @@
 #include <functional>
 #include <memory>
 #include <reel/autograd/operand.hpp>
+#include <reel/autograd/sparse_rows.hpp>
 #include <utility>
 #include <vector>
 
@@ -21,6 +22,8 @@ class REEL_API Gradients {
   Tensor operator[](const Tensor& x) const;
   /// Null if there is no gradient for `x`.
   const Tensor* find(const Tensor& x) const;
+  /// Null unless x's gradient is sparse. The two above then make it dense.
+  const SparseRows* find_rows(const Tensor& x) const;
 
   /// Gives x that gradient, which has its shape. x is a parameter or a watched tensor.
   ///
@@ -43,7 +46,13 @@ class REEL_API Gradients {
   friend struct detail::Leaves;
   struct Item {
     detail::Link link;
-    Tensor gradient, presence;
+    mutable Tensor gradient;  // made from the rows when it is asked for, if they are defined
+    Tensor presence{};
+    SparseRows rows{};
+
+    bool exists() const { return gradient.defined() || rows.defined(); }
+    const Tensor& dense() const;
+    void add(const SparseRows& more);
   };
   const Item* find_item(const Tensor& x) const;
   Item& item_for(detail::Link link);

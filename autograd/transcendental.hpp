@@ -36,6 +36,20 @@ REEL_API Tensor atanh(Tensor x);
 REEL_API Tensor erf(Tensor x);
 /// 1 - erf(x), exact for large x.
 REEL_API Tensor erfc(Tensor x);
+/// The inverse of `erf`.
+REEL_API Tensor erfinv(Tensor x);
+/// The logarithm of the size of the gamma function.
+REEL_API Tensor lgamma(Tensor x);
+/// The derivative of `lgamma`.
+REEL_API Tensor digamma(Tensor x);
+/// The modified Bessel functions of the first kind.
+REEL_API Tensor i0(Tensor x);
+REEL_API Tensor i1(Tensor x);
+
+/// sqrt(a^2 + b^2), without overflow. Its gradient at the origin is 0.
+REEL_API Tensor hypot(Operand a, Operand b);
+/// The size of the first with the sign of the second, which may be -0.
+REEL_API Tensor copysign(Operand size, Operand sign);
 
 /// log(exp(a) + exp(b)), without overflow. At a tie, -inf too, each gets half of the gradient.
 REEL_API Tensor logaddexp(Operand a, Operand b);

@@ -39,6 +39,9 @@ REEL_API std::vector<Tensor> apply_together(const std::vector<const Linear*>& la
 struct EmbeddingOptions {
   /// An entry that starts as zeros, and gets no gradient.
   std::optional<int64_t> padding_idx{};
+  /// The gradient is kept as the rows that were used, and an optimizer steps only those. So the
+  /// others get no momentum and no weight decay. Under `DataParallel` it is dense.
+  bool sparse = false;
 };
 
 /// Integers [...] to their rows of a table, [..., width].
@@ -49,6 +52,7 @@ struct REEL_API Embedding {
 
   Parameter weight;
   std::optional<int64_t> padding_idx;
+  bool sparse;
 };
 
 /// `prelu` with one slope, or one for each channel.
@@ -79,6 +83,10 @@ struct REEL_API Dropout {
 
   Tensor operator()(Tensor x) const;
   void visit(Visitor& v) { v.mode(training); }
+};
+
+struct Dropout2d : Dropout {
+  Tensor operator()(const Tensor& x) const { return training ? dropout2d(x, probability) : x; }
 };
 
 /// [batch, ...] to [batch, all else].

@@ -79,6 +79,8 @@ struct REEL_API Rule {
   std::function<std::vector<Expr>(const Expr& lr, const Expr& weight_decay, const Expr& count)>
       factors;
   std::function<void(const Update&)> update;
+  /// Whether `update` may be given some rows of a weight, as after `set_pass`.
+  bool takes_rows = false;
 };
 
 }  // namespace reel::optim

@@ -2,7 +2,7 @@
 # reported as skipped.
 set(folders core compiler autograd state nn optim losses training bench)
 if(TARGET reel-asr)
-  list(APPEND folders onnx speech tools examples)
+  list(APPEND folders data onnx speech tools examples)
 endif()
 
 # The tests take longer to optimise than to run, apart from their references.
@@ -30,7 +30,7 @@ reel_precompile_headers(reel-tests)
 target_precompile_headers(reel-tests PRIVATE support/test.hpp)
 if(TARGET reel-asr)
   add_subdirectory(fuzz)
-  target_link_libraries(reel-tests PRIVATE reel::onnx reel_readers reel_prompts PkgConfig::reel_audio)
+  target_link_libraries(reel-tests PRIVATE reel::data reel::onnx reel_readers reel_prompts PkgConfig::reel_audio)
   add_dependencies(reel-tests reel-asr reel-example-gpt reel-example-mlp reel-example-custom-op reel-example-pinn
                    reel-example-ctc)
 endif()
@@ -120,6 +120,13 @@ if(TARGET reel_onnx)
   add_executable(reel-export-cases export/cases.cpp ../bench/models.cpp)
   target_link_libraries(reel-export-cases PRIVATE reel::onnx)
   reel_set_up_tests(reel-export-cases)
+endif()
+
+# For op_db/check.py, which calls Reel's operations from PyTorch.
+if(TARGET reel_data)
+  add_library(reel_op_db MODULE op_db/operations.cpp)
+  target_link_libraries(reel_op_db PRIVATE reel::data nlohmann_json::nlohmann_json)
+  reel_set_up_tests(reel_op_db)
 endif()
 
 # NVRTC needs no GPU, so generated kernels are compiled wherever the backend is built.

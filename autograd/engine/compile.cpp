@@ -60,9 +60,8 @@ std::exception_ptr trace_call(compiler::Trace& trace, const Leaves& arguments, L
 }  // namespace
 
 void Leaves::add(Gradients& gradients) {
-  for (auto& [link, gradient, presence] : gradients.items_) {
-    add(gradient);
-    add(presence);
+  for (auto& [link, gradient, presence, rows] : gradients.items_) {
+    for (Tensor* x : {&gradient, &presence, &rows.ids, &rows.values}) add(*x);
   }
 }
 

@@ -6,6 +6,20 @@
 
 namespace reel {
 
+const Tensor& Gradients::Item::dense() const {
+  if (!gradient.defined() && rows.defined()) gradient = rows.dense();
+  return gradient;
+}
+
+void Gradients::Item::add(const SparseRows& more) {
+  if (gradient.defined() && !rows.defined()) {
+    gradient = more.dense(std::move(gradient));
+  } else {
+    gradient = {};
+    rows += more;
+  }
+}
+
 const Gradients::Item* Gradients::find_item(const Tensor& x) const {
   const auto item = std::ranges::lower_bound(items_, x.link(), {}, &Item::link);
   return item != items_.end() && item->link == x.link() ? &*item : nullptr;
@@ -13,7 +27,12 @@ const Gradients::Item* Gradients::find_item(const Tensor& x) const {
 
 const Tensor* Gradients::find(const Tensor& x) const {
   const Item* item = find_item(x);
-  return item != nullptr && item->gradient.defined() ? &item->gradient : nullptr;
+  return item != nullptr && item->exists() ? &item->dense() : nullptr;
+}
+
+const SparseRows* Gradients::find_rows(const Tensor& x) const {
+  const Item* item = find_item(x);
+  return item != nullptr && item->rows.defined() ? &item->rows : nullptr;
 }
 
 Tensor Gradients::operator[](const Tensor& x) const {
@@ -50,10 +69,15 @@ Gradients& Gradients::operator+=(const Gradients& more) {
   Gradients merged = *this;
   for (const Item& added : more.items_) {
     Item& item = merged.item_for(added.link);
-    if (!item.gradient.defined()) {
+    if (!item.exists()) {
       item = added;
-    } else if (added.gradient.defined()) {
-      item.gradient = item.gradient + added.gradient;
+    } else if (added.exists()) {
+      if (added.rows.defined()) {
+        item.add(added.rows);
+      } else {
+        item.gradient = item.dense() + added.gradient;
+        item.rows = {};
+      }
       item.presence = item.presence.defined() && added.presence.defined()
                           ? abs(item.presence) + abs(added.presence)
                           : Tensor();
@@ -65,11 +89,12 @@ Gradients& Gradients::operator+=(const Gradients& more) {
 Gradients& Gradients::operator*=(const Operand& factor) {
   if (factor.tensor.rank() != 0)
     fail("gradients: the factor is ", factor.tensor.shape(), ", not a scalar");
-  transform([&](Tensor gradient) {
-    const DType type = gradient.dtype();
-    if (factor.is_number) return std::move(gradient) * factor;
-    return (std::move(gradient) * factor.tensor.to(lane_of(type))).to(type);
-  });
+  for (Item& item : items_) {
+    if (item.rows.defined()) item.gradient = {};
+    Tensor& x = item.rows.defined() ? item.rows.values : item.gradient;
+    if (!x.defined()) continue;
+    x = factor.is_number ? x * factor : (x * factor.tensor.to(lane_of(x.dtype()))).to(x.dtype());
+  }
   return *this;
 }
 
@@ -78,8 +103,9 @@ Gradients& Gradients::operator/=(const Operand& divisor) {
 }
 
 void Gradients::transform(const std::function<Tensor(Tensor)>& change) {
-  for (auto& [link, gradient, presence] : items_) {
-    if (gradient.defined()) gradient = change(gradient);
+  for (Item& item : items_) {
+    if (item.exists()) item.gradient = change(item.dense());
+    item.rows = {};
   }
 }
 

@@ -101,6 +101,16 @@ void Backward::give(int input, Tensor gradient) {
   }
 }
 
+void Backward::give_rows(int input, SparseRows rows) {
+  if (!wants(input)) return;
+  const Node::Edge& edge = node_.edges[input];
+  if (edge.link.source != Link::parameter || is_recording() || observers.checks_gradients)
+    return give(input, rows.dense(take_given(input)));
+  rows.values = rows.values.to(edge.type);
+  sums_.rows()[edge.link.slot] += rows;
+  sums_.total_of(edge.link);
+}
+
 Operation::Operation(const char* name, std::span<const Input> inputs, Save save)
     : name_(name), save_(save) {
   if (observers.checks_results || observers.evidence != nullptr) observe(inputs);

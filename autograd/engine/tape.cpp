@@ -66,7 +66,10 @@ class Hooks {
   void reach(int64_t node) {
     for (; !waiting_.empty() && waiting_.back().first >= node; waiting_.pop_back()) {
       const size_t i = waiting_.back().second;
-      auto sum = sums_.parameters().extract(options_.hooked[i].link().slot);
+      const int64_t identity = options_.hooked[i].link().slot;
+      auto sum = sums_.parameters().extract(identity);
+      if (const auto rows = sums_.rows().extract(identity))
+        sum.mapped() = rows.mapped().dense(std::move(sum.mapped()));
       options_.hook(i, sum.empty() ? Tensor() : std::move(sum.mapped()));
     }
   }
@@ -190,8 +193,11 @@ Gradients Tape::backward(const Tensor& output, const BackwardOptions& options) {
   for (auto& [link, gradient] : walk.watched)
     gradients.items_.push_back({link, std::move(gradient)});
   detail::Usage::note_gradients(sums.parameters());
-  for (auto& [identity, gradient] : sums.parameters())
-    gradients.items_.push_back({{Link::parameter, identity}, std::move(gradient)});
+  for (auto& [identity, gradient] : sums.parameters()) {
+    Gradients::Item item{{Link::parameter, identity}, std::move(gradient)};
+    if (const auto rows = sums.rows().extract(identity)) item.add(rows.mapped());
+    gradients.items_.push_back(std::move(item));
+  }
   std::ranges::sort(gradients.items_, {}, &Gradients::Item::link);
   return gradients;
 }

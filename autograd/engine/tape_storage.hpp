@@ -125,11 +125,14 @@ class detail::GradientSums {
   /// Not defined if nothing was added.
   Tensor take(int64_t slot);
   std::map<int64_t, Tensor>& parameters() { return parameters_; }
+  /// What has been given as rows, to be added to those.
+  std::map<int64_t, SparseRows>& rows() { return rows_; }
 
  private:
   int64_t first_slot_;
   std::vector<std::unique_ptr<Tensor>> slots_;
   std::map<int64_t, Tensor> parameters_;
+  std::map<int64_t, SparseRows> rows_;
 };
 
 }  // namespace reel

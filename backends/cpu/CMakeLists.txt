@@ -1,6 +1,7 @@
 reel_sources(sources .)
 add_library(reel_cpu OBJECT ${sources})
 target_link_libraries(reel_cpu PUBLIC reel_onednn PkgConfig::reel_highway OpenMP::OpenMP_CXX)
+target_include_directories(reel_cpu SYSTEM PRIVATE "${REEL_POCKETFFT_INCLUDE}")
 reel_set_up(reel_cpu)
 reel_precompile_headers(reel_cpu)
 include(options.cmake)

@@ -16,7 +16,8 @@ class ResampledAxis {
  public:
   using Kind = call::Resample::Kind;
 
-  /// The inputs of one output. The last weight serves all from the fourth on.
+  /// The inputs of one output. The last weight serves all from the fourth on. With
+  /// antialiasing they are instead the filter's centre, the inverse of its width, and its scale.
   struct Taps {
     Span span;
     float weights[4];
@@ -27,11 +28,13 @@ class ResampledAxis {
       : kind_(call.kind),
         align_corners_(call.align_corners),
         adjoint_(call.adjoint),
+        smooths_(call.antialias && call.x.size(i + 1) != call.y.size(i + 1)),
         in_(static_cast<int>(call.x.size(i + 1))),
         out_(static_cast<int>(call.y.size(i + 1))),
         kernel_(static_cast<int>(call.kernel[i])),
         stride_(static_cast<int>(call.stride[i])),
         padding_(static_cast<int>(call.padding[i])),
+        step_(call.steps[i]),
         taps_(reinterpret_cast<Taps*>(table)),
         readers_(reinterpret_cast<Span*>(taps_ + out_)) {}
 
@@ -56,7 +59,8 @@ class ResampledAxis {
   }
   REEL_SHARED float weight(int target, int source) const {
     const Taps& taps = taps_[adjoint_ ? source : target];
-    return taps.weights[std::min((adjoint_ ? target : source) - taps.span.first, 3)];
+    const int tap = (adjoint_ ? target : source) - taps.span.first;
+    return smooths_ ? smoothing(taps, tap) : taps.weights[std::min(tap, 3)];
   }
 
  private:
@@ -72,27 +76,58 @@ class ResampledAxis {
       return mean_of(std::max(start, 0), std::min(start + kernel_, in_),
                      std::min(start + kernel_, in_ + margin) - std::max(start, -margin));
     }
-    const int64_t first = int64_t{output} * in_ / out_;
+    if (smooths_) return smoothed(output);
+    const int64_t first = step_ > 0 && in_ != out_
+                              ? std::min(static_cast<int>(output * step_ + 1e-9), in_ - 1)
+                              : int64_t{output} * in_ / out_;
     if (kind_ == Kind::nearest || in_ == out_) return mean_of(first, first + 1, 1);
     if (kind_ != Kind::adaptive_pool) return interpolated(output);
     const int64_t end = ((int64_t{output} + 1) * in_ + out_ - 1) / out_;
     return mean_of(first, end, end - first);
   }
 
+  template <class T>
+  REEL_SHARED static T cubic(T d, T a) {
+    return d <= 1 ? ((a + 2) * d - (a + 3)) * d * d + 1 : a * (((d - 5) * d + 8) * d - 4);
+  }
+
+  REEL_SHARED double step() const {
+    if (align_corners_) return out_ > 1 ? (in_ - 1.0) / (out_ - 1) : 0;
+    return step_ > 0 ? step_ : 1.0 * in_ / out_;
+  }
+
+  REEL_SHARED float smoothing(const Taps& taps, int tap) const {
+    const float gap = (static_cast<float>(tap) - taps.weights[0]) * taps.weights[1];
+    const float d = gap < 0 ? -gap : gap;
+    return taps.weights[2] *
+           (kind_ == Kind::cubic ? cubic(std::min(d, 2.F), -0.5F) : std::max(1 - d, 0.F));
+  }
+
+  // Taps beyond an edge are left out.
+  REEL_SHARED Taps smoothed(int output) const {
+    const double width = std::max(step(), 1.0), centre = (output + 0.5) * step();
+    const double reach = kind_ == Kind::cubic ? 2 * width : width;
+    const Span span{std::max(static_cast<int>(centre - reach + 0.5), 0),
+                    std::min(static_cast<int>(centre + reach + 0.5), in_)};
+    Taps taps{span,
+              {static_cast<float>(centre - 0.5 - span.first), static_cast<float>(1 / width), 1}};
+    float total = 0;
+    for (int tap = 0; tap < span.end - span.first; ++tap) total += smoothing(taps, tap);
+    taps.weights[2] = 1 / total;
+    return taps;
+  }
+
   // A tap beyond an edge adds its weight to that of the edge.
   REEL_SHARED Taps interpolated(int output) const {
-    const double centre = align_corners_ ? output * (out_ > 1 ? (in_ - 1.0) / (out_ - 1) : 0)
-                                         : (output + 0.5) * (1.0 * in_ / out_) - 0.5;
+    const double centre = align_corners_ ? output * step() : (output + 0.5) * step() - 0.5;
     const int reach = kind_ == Kind::cubic ? 2 : 1;
     const auto below = static_cast<int>(scalar::math::floor(centre));
     const auto inside = [&](int i) { return std::min(std::max(i, 0), in_ - 1); };
     Taps taps{{inside(below + 1 - reach), inside(below + reach) + 1}};
     for (int i = below + 1 - reach; i <= below + reach; ++i) {
-      constexpr double a = -0.75;
       const double d = i > below ? i - centre : centre - i;
-      const double cubic =
-          d <= 1 ? ((a + 2) * d - (a + 3)) * d * d + 1 : a * (((d - 5) * d + 8) * d - 4);
-      taps.weights[inside(i) - taps.span.first] += static_cast<float>(reach == 2 ? cubic : 1 - d);
+      taps.weights[inside(i) - taps.span.first] +=
+          static_cast<float>(reach == 2 ? cubic(d, -0.75) : 1 - d);
     }
     return taps;
   }
@@ -113,8 +148,9 @@ class ResampledAxis {
   }
 
   Kind kind_;
-  bool align_corners_, adjoint_;
+  bool align_corners_, adjoint_, smooths_;
   int in_, out_, kernel_, stride_, padding_;
+  double step_;
   Taps* taps_;
   Span* readers_;
 };

@@ -17,8 +17,8 @@ class Remainder {
 
   // Borrowed memory may be gone, if the guess is wrong.
   bool may_be_passed_by(Task& task) const {
-    if (task.live || task.as<call::Collective>() != nullptr ||
-        task.as<call::RaiseFault>() != nullptr || kept_bytes_ > most_kept_bytes)
+    if (task.stands_alone() || task.as<call::RaiseFault>() != nullptr ||
+        kept_bytes_ > most_kept_bytes)
       return false;
     return std::ranges::all_of(task.uses(), [&](const Use& use) {
       const Buffer* buffer = &use.array->buffer();

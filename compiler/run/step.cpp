@@ -50,9 +50,6 @@ Device device_of(Tasks& tasks, const std::vector<Input>& inputs,
   return device.value_or(Device::cpu());
 }
 
-// Whether it stays out of a graph.
-bool stands_alone(Task& task) { return task.live || task.as<call::Collective>() != nullptr; }
-
 }  // namespace
 
 std::byte* Arena::reserve(Device device, int64_t bytes) {
@@ -230,14 +227,14 @@ void Step::capture() {
   const std::vector<std::vector<size_t>> order = order_of(tasks_, fault_flag(device_));
   std::vector<std::function<void()>> pieces;
   for (size_t next = 0; next < tasks_.size();) {
-    if (stands_alone(*tasks_[next])) {
+    if (tasks_[next]->stands_alone()) {
       pieces.emplace_back([this, task = tasks_[next++].get()] { task->run(device_); });
       continue;
     }
     const size_t first = next;
     GraphRequest request{[&](size_t i) { tasks_[first + i]->run(device_); }};
     const size_t end = first < head_start_ ? head_start_ : tasks_.size();
-    for (; next < end && !stands_alone(*tasks_[next]); ++next) {
+    for (; next < end && !tasks_[next]->stands_alone(); ++next) {
       std::vector<size_t>& after = request.after.emplace_back();
       for (const size_t earlier : order[next]) {
         if (earlier >= first) after.push_back(earlier - first);

@@ -4,6 +4,7 @@
 
 #include <reel/core/detail/element.hpp>
 #include <reel/core/detail/scalar_math.hpp>
+#include <reel/core/detail/scalar_special.hpp>
 
 namespace reel {
 
@@ -41,6 +42,11 @@ namespace reel {
   X(atanh, 1, real, math::atanh(a))                                              \
   X(erf, 1, real, math::erf(a))                                                  \
   X(erfc, 1, real, math::erfc(a))                                                \
+  X(erfinv, 1, real, math::erfinv(a))                                            \
+  X(lgamma, 1, real, math::lgamma(a))                                            \
+  X(digamma, 1, real, math::digamma(a))                                          \
+  X(i0, 1, real, math::bessel_i<0>(a))                                           \
+  X(i1, 1, real, math::bessel_i<1>(a))                                           \
   X(normal_cdf, 1, real, T(0.5) + T(0.5) * math::erf(a * T(0.7071067811865476))) \
   X(normal_pdf, 1, real, math::exp(T(-0.5) * a * a) * T(0.3989422804014327))     \
   X(sigmoid, 1, real, T(1) / (T(1) + math::exp(-a)))                             \
@@ -56,6 +62,9 @@ namespace reel {
   X(fmod, 2, number, math::fmod(a, b))                                           \
   X(pow, 2, number, math::pow(a, b))                                             \
   X(atan2, 2, real, math::atan2(a, b))                                           \
+  X(hypot, 2, real, math::hypot(a, b))                                           \
+  X(copysign, 2, real, math::copysign(a, b))                                     \
+  X(gamma_slope, 2, real, math::gamma_slope(a, b))                               \
   X(maximum, 2, any, ((a > b) | math::is_nan(a)) ? a : b)                        \
   X(minimum, 2, any, ((a < b) | math::is_nan(a)) ? a : b)                        \
   X(logaddexp, 2, real, math::logaddexp(a, b))                                   \

@@ -6,6 +6,7 @@
 #include <reel/core/dispatch/calls/ctc.hpp>
 #include <reel/core/dispatch/calls/general.hpp>
 #include <reel/core/dispatch/calls/neural.hpp>
+#include <reel/core/dispatch/calls/numeric.hpp>
 #include <reel/core/dispatch/calls/sequence.hpp>
 #include <reel/core/dispatch/calls/transducer.hpp>
 #include <reel/core/dispatch/fault.hpp>
@@ -56,6 +57,9 @@ constexpr const char* unless(bool can, const char* reason) { return can ? nullpt
   X(MaxPool, "max_pool")                   \
   X(Resample, "resample")                  \
   X(Differences, "cdist")                  \
+  X(Fourier, "fft")                        \
+  X(Factorisation, "factorisation")        \
+  X(Substitution, "solve")                 \
   X(CrossEntropy, "cross_entropy")         \
   X(CrossEntropyGradient, "cross_entropy") \
   X(Attention, "attention")                \

@@ -64,6 +64,12 @@ class Task {
     return static_cast<Call*>(call_if(typeid(Call)));
   }
 
+  /// Whether it stays out of a GPU's graph.
+  bool stands_alone() {
+    return live || as<call::Collective>() != nullptr || as<call::Factorisation>() != nullptr ||
+           as<call::Substitution>() != nullptr;
+  }
+
   std::string name;
   /// For a call whose fields change from one trace to the next: its place in them. It is read
   /// again for each run, and runs as an uncompiled call does.

@@ -65,7 +65,7 @@ std::vector<Tensor> apply_together(const std::vector<const Linear*>& layers, con
 }
 
 Embedding::Embedding(int64_t count, int64_t width, const EmbeddingOptions& options)
-    : padding_idx(options.padding_idx) {
+    : padding_idx(options.padding_idx), sparse(options.sparse) {
   checked_count("Embedding", {count, width});
   Tensor table = init::Skip::is_active() ? zeros({}).expand({count, width}) : randn({count, width});
   if (padding_idx) {
@@ -78,7 +78,8 @@ Embedding::Embedding(int64_t count, int64_t width, const EmbeddingOptions& optio
 }
 
 Tensor Embedding::operator()(const Tensor& ids) const {
-  Tensor rows = detail::index_select_for("Embedding", weight, 0, ids);
+  Tensor rows = sparse ? detail::sparse_rows("Embedding", weight, ids)
+                       : detail::index_select_for("Embedding", weight, 0, ids);
   return padding_idx ? where((ids == *padding_idx).unsqueeze(-1), rows.detach(), rows) : rows;
 }
 

@@ -98,6 +98,9 @@ void Translator::translate(const call::MaxPool& call) {
 void Translator::translate(const call::Resample& call) {
   using Kind = call::Resample::Kind;
   if (call.adjoint) fail(who, ": the gradient of ", graph_.origin, " cannot be exported");
+  if (call.antialias || std::ranges::max(call.steps) > 0)
+    fail(who,
+         ": interpolate cannot be exported with antialias, or by a factor that leaves a fraction");
   const int axes =
       std::max(spatial_axes(call.x, call.y, call.kernel), call.kind > Kind::adaptive_pool ? 2 : 1);
   const Array y = with_axes(call.y, axes);

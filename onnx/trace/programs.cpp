@@ -108,6 +108,8 @@ Value compute(Graph& g, Scalar op, Value a, Value b) {
       const Value quotient = f(div, f(sub, a, f(remainder, a, b)), b);
       return is_floating(type) ? f(round, quotient) : quotient;
     }
+    case hypot:
+      return f(sqrt, f(add, f(mul, a, a), f(mul, b, b)));
     case logaddexp: {
       const Value gap = choose(g, f(equal, a, b), real(0), f(neg, f(abs, f(sub, a, b))));
       return f(add, f(maximum, a, b), f(log1p, f(exp, gap)));

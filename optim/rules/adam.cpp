@@ -40,6 +40,7 @@ Rule adam_rule(const char* name, const Options& options, bool decoupled) {
     return {decoupled ? Expr(0) : decay, decoupled ? 1 - lr * decay : Expr(1),
             lr / (1 - pow(settings.beta1, count)), 1 / (1 - pow(settings.beta2, count))};
   };
+  rule.takes_rows = true;
   rule.update = [settings](const Update& update) {
     Call call = settings;
     call.factors = update.factors;

@@ -36,6 +36,7 @@ void Rule::check(const char* option, double value, double limit) const {
 }
 
 void Rule::set_pass(const std::function<void(Pass&)>& pass) {
+  takes_rows = true;
   update = [pass](const Update& work) {
     for (const Update::Item& item : work.items) {
       Pass each(work, item);

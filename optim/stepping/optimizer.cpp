@@ -6,13 +6,12 @@
 #include <reel/core/dispatch/table.hpp>
 #include <reel/optim/rule.hpp>
 #include <reel/optim/stepping/support.hpp>
+#include <reel/optim/stepping/used_rows.hpp>
 
 namespace reel::optim {
 namespace {
 
-Array sum_squares(const Update& update, Device device) {
-  call::SumSquares call;
-  for (const Update::Item& item : update.items) call.arrays.push_back(item.gradient);
+Array sum_squares(call::SumSquares call, Device device) {
   if (accepts(device, call)) {
     call.out = Array::empty({}, DType::float64, device);
     dispatch(device, call);
@@ -69,11 +68,19 @@ class Optimizer::State {
     check_progress(device);
     Update update{.limit = rule.max_grad_value > 0 ? rule.max_grad_value : INFINITY};
     std::vector<bool> present(weights_.size());
-    for (size_t i = 0; i < weights_.size(); ++i) {
+    std::vector<UsedRows> tables;
+    call::SumSquares squares;
+    for (int i = 0; i < std::ssize(weights_); ++i) {
       const Tensor weight = weights_[i];
-      const Tensor* gradient = gradients.find(weight);
-      present[i] = gradient != nullptr;
-      if (gradient != nullptr) update.items.push_back(item_for(static_cast<int>(i), *gradient));
+      const SparseRows* rows = rule.takes_rows ? gradients.find_rows(weight) : nullptr;
+      const Tensor* gradient = rows == nullptr ? gradients.find(weight) : nullptr;
+      present[i] = rows != nullptr || gradient != nullptr;
+      if (rows != nullptr) {
+        update.items.push_back(tables.emplace_back(*rows).take(item_for(i, {})));
+        squares.arrays.push_back(tables.back().totals());
+      } else if (gradient != nullptr) {
+        squares.arrays.push_back(update.items.emplace_back(item_for(i, *gradient)).gradient);
+      }
     }
     if (update.items.empty())
       fail(rule.name,
@@ -82,9 +89,11 @@ class Optimizer::State {
       present_on_device_ = tensor(present, device).array();
       present_ = present;
     }
-    update.factors = advance(sum_squares(update, device), loss_scale, presence_in(gradients));
+    update.factors =
+        advance(sum_squares(std::move(squares), device), loss_scale, presence_in(gradients));
     for (const Update::Item& item : update.items) weights_[item.column].begin_update();
     rule.update(update);
+    for (const UsedRows& table : tables) table.put_back();
   }
 
   void visit(nn::Visitor& v) {
@@ -131,15 +140,16 @@ class Optimizer::State {
   Update::Item item_for(int column, const Tensor& gradient) {
     const Array& weight = weights_[column].array();
     check_same_device(rule.name, settings_, weight);
-    check_same_device(rule.name, weight, gradient.array());
-    if (gradient.shape() != weight.shape())
-      fail(rule.name, ": a parameter of ", weight.shape(), " has a gradient of ", gradient.shape());
     prepare(column);
-    Update::Item item{weight,
-                      gradient.array().to(weight.dtype()).contiguous(),
-                      {},
-                      column,
-                      lowered_for_update(weight)};
+    Update::Item item{.weight = weight, .column = column};
+    if (gradient.defined()) {
+      check_same_device(rule.name, weight, gradient.array());
+      if (gradient.shape() != weight.shape())
+        fail(rule.name, ": a parameter of ", weight.shape(), " has a gradient of ",
+             gradient.shape());
+      item.gradient = gradient.array().to(weight.dtype()).contiguous();
+      item.lowered = lowered_for_update(weight);
+    }
     for (Parameter& state : states_[column]) item.state.push_back(state.begin_update());
     return item;
   }

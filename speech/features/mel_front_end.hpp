@@ -23,7 +23,8 @@ class MelFrontEnd {
   const Tensor& filters() const { return filters_; }
 
  private:
-  Tensor waves_, filters_;
+  Tensor window_, filters_;
+  int64_t fft_size_;
 };
 
 /// Features [batch, frames, bands] with two runs of bands, and some runs of frames, set to 0.

@@ -18,9 +18,10 @@ MAY_USE = {
     "optim": {"state", "autograd", "core"},
     "training": {"state", "autograd", "core"},
     "reel.hpp": FRAMEWORK,
+    "data": {"training", "state", "autograd", "core"},
     "onnx": {"autograd", "core"},
     "speech": FRAMEWORK | {"reel.hpp", "onnx"},
-    "examples": FRAMEWORK | {"reel.hpp", "onnx", "speech"},
+    "examples": FRAMEWORK | {"reel.hpp", "data", "onnx", "speech"},
     "tools": FRAMEWORK | {"reel.hpp", "speech"},
     "backends/shared": {"core"},
     "backends/cpu": {"core", "backends/shared"},
@@ -28,9 +29,10 @@ MAY_USE = {
     "python": {"core", "backends/shared", "backends/cpu", "backends/cuda"},
 }
 VENDORS = {"dnnl": "backends/cpu", "hwy/": "backends/cpu", "cuda": "backends/cuda", "cudnn": "backends/cuda",
-           "cublas": "backends/cuda", "nvrtc": "backends/cuda", "nccl": "backends/cuda",
+           "cublas": "backends/cuda", "cufft": "backends/cuda", "cusolver": "backends/cuda", "pocketfft": "backends/cpu",
+           "nvrtc": "backends/cuda", "nccl": "backends/cuda",
            "mpi.h": "training/distributed/mpi", "libav": "speech/audio/ffmpeg",
-           "onnx/": "onnx/file", "curl/": "speech/hub", "openssl/": "speech/hub"}
+           "onnx.pb": "onnx/file", "curl/": "speech/hub", "openssl/": "speech/hub"}
 
 
 def layer_of(path: Path) -> str:

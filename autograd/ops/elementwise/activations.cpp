@@ -178,4 +178,11 @@ Tensor dropout(Tensor x, double probability) {
   return scale_kept(std::move(x), kept, probability < 1 ? 1 / (1 - probability) : 0);
 }
 
+Tensor dropout2d(const Tensor& x, double probability) {
+  if (x.rank() < 3)
+    fail("dropout2d: the input is ", x.shape(), ", not [batch, sizes..., channels]");
+  const Shape each = Dims::filled(x.rank(), 1).with(0, x.size(0)).with(-1, x.size(-1));
+  return x * dropout(Tensor(filled(each, 1, x.dtype(), x.device())), probability);
+}
+
 }  // namespace reel

@@ -1,3 +1,4 @@
+#include <cmath>
 #include <optional>
 #include <reel/autograd/autocast.hpp>
 #include <reel/autograd/creation.hpp>
@@ -55,11 +56,22 @@ Tensor ceil(Tensor x) { return rounded(Scalar::ceil, std::move(x)); }
 Tensor round(Tensor x) { return rounded(Scalar::round, std::move(x)); }
 Tensor trunc(Tensor x) { return rounded(Scalar::trunc, std::move(x)); }
 
+namespace {
+
+Operand is_missing(const Operand& x) {
+  return x.is_number ? Operand(std::isnan(x.number.value())) : Operand(isnan(x.tensor));
+}
+
+}  // namespace
+
 Tensor square(const Tensor& x) {
   return unary(
       "square", Autocast::raised(x), [](const Expr& x) { return x * x; },
       [](const auto& g, const auto& x) { return g * (2 * x); });
 }
+
+Tensor fmax(const Operand& a, const Operand& b) { return where((a < b) | is_missing(a), b, a); }
+Tensor fmin(const Operand& a, const Operand& b) { return where((a > b) | is_missing(a), b, a); }
 
 Tensor reciprocal(Tensor x) { return 1 / std::move(x); }
 

@@ -192,4 +192,13 @@ Tensor bincount(const Tensor& index, int64_t size) {
              1);
 }
 
+Tensor bincount(const Tensor& index, int64_t size, const Tensor& weights) {
+  checked_count("bincount", {size});
+  if (weights.shape() != index.shape())
+    fail("bincount: the index is ", index.shape(), " and the weights ", weights.shape());
+  const DType type = is_floating(weights.dtype()) ? weights.dtype() : DType::float64;
+  return put("bincount", true, zeros({size}, {type, index.device()}), 0, index.flatten(),
+             weights.flatten());
+}
+
 }  // namespace reel

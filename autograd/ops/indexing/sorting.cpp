@@ -1,6 +1,10 @@
 #include <bit>
+#include <cmath>
 #include <reel/autograd/operations.hpp>
 #include <reel/core/algorithms/indexed.hpp>
+#include <reel/core/algorithms/reduce.hpp>
+#include <reel/core/dispatch/fault.hpp>
+#include <reel/core/map.hpp>
 
 namespace reel {
 namespace {
@@ -8,6 +12,24 @@ namespace {
 ValuesAndIndices first_in_order(const Tensor& x, int axis, bool descending, int64_t count) {
   const Tensor indices(sorted_order(x.array(), axis, descending, count));
   return {gather(x, axis, indices), indices};
+}
+
+ValuesAndIndices taken(const Tensor& x, int axis, const Tensor& indices, bool keepdim) {
+  const Tensor values = gather(x, axis, indices);
+  if (keepdim) return {values, indices};
+  return {values.squeeze(axis), indices.squeeze(axis)};
+}
+
+int filled_axis(const char* who, const Tensor& x, int axis) {
+  axis = check_axis(who, x.shape(), axis);
+  if (x.size(axis) == 0) fail(who, ": axis ", axis, " of ", x.shape(), " is empty");
+  return axis;
+}
+
+// Whether each element differs from the one before it.
+Tensor begins_run(const Tensor& x, int axis) {
+  if (x.size(axis) == 0) return x.to(DType::boolean);
+  return pad(x.slice(axis, 1) != x.slice(axis, 0, -1), axis, 1, 0, true);
 }
 
 }  // namespace
@@ -30,21 +52,73 @@ ValuesAndIndices topk(const Tensor& x, int64_t k, int axis, const TopkOptions& o
 }
 
 ValuesAndIndices median(const Tensor& x, int axis, bool keepdim) {
-  axis = check_axis("median", x.shape(), axis);
-  if (x.size(axis) == 0) fail("median: axis ", axis, " of ", x.shape(), " is empty");
+  axis = filled_axis("median", x, axis);
   const Tensor order = argsort(x, axis);
   const int64_t middle = (x.size(axis) - 1) / 2;
   const Tensor indices = where(any(isnan(x), axis, true), order.slice(axis, -1),
                                order.slice(axis, middle, middle + 1));
-  const Tensor values = gather(x, axis, indices);
-  if (keepdim) return {values, indices};
-  return {values.squeeze(axis), indices.squeeze(axis)};
+  return taken(x, axis, indices, keepdim);
+}
+
+ValuesAndIndices kthvalue(const Tensor& x, int64_t k, int axis, bool keepdim) {
+  axis = check_axis("kthvalue", x.shape(), axis);
+  if (k < 1 || k > x.size(axis))
+    fail("kthvalue: k is ", k, ", but axis ", axis, " of ", x.shape(), " has 1 to ", x.size(axis));
+  return taken(x, axis, Tensor(sorted_order(x.array(), axis, false, k)).slice(axis, -1), keepdim);
+}
+
+ValuesAndIndices mode(const Tensor& x, int axis, bool keepdim) {
+  axis = filled_axis("mode", x, axis);
+  const auto [sorted, order] = sort(x.detach(), axis);
+  const Tensor places(coordinates(x.shape(), axis, x.device()));
+  const Tensor starts(
+      scan(Scalar::maximum, where(begins_run(sorted, axis), places, 0).array(), axis));
+  return taken(x, axis, gather(order, axis, argmax(places - starts, axis, true)), keepdim);
+}
+
+Tensor quantile(const Tensor& x, const Operand& q, int axis, const QuantileOptions& options) {
+  using Method = QuantileOptions::Method;
+  axis = filled_axis("quantile", x, axis);
+  if (q.tensor.rank() > 1) fail("quantile: q is ", q.tensor.shape(), ", not a number or a list");
+  const Tensor shares = q.like(zeros({}, {DType::float64, x.device()})).flatten();
+  fail_if((~((shares >= 0) & (shares <= 1))).array(), "quantile: q is not in [0, 1]");
+  const DType type = is_floating(x.dtype()) ? x.dtype() : DType::float32;
+  const Tensor rows = x.movedim(axis, -1).to(lane_of(type));
+  const Tensor order = argsort(rows), place = shares * (x.size(axis) - 1);
+  const auto at = [&](const Tensor& whole) {
+    return gather(rows, -1, index_select(order, -1, whole.to(DType::int64)));
+  };
+  Tensor y = at(options.method == Method::higher
+                    ? ceil(place)
+                    : (options.method == Method::nearest ? round(place) : floor(place)));
+  if (options.method == Method::linear || options.method == Method::midpoint) {
+    const Tensor above = at(ceil(place));
+    const Tensor part = (place - floor(place)).to(y.dtype());
+    y = where((part == 0) | (isinf(y) & (y == above)), y,
+              lerp(y, above, options.method == Method::linear ? Operand(part) : Operand(0.5)));
+  }
+  y = where(isnan(gather(rows, -1, order.slice(-1, -1))), NAN, y).to(type).movedim(-1, 0);
+  if (options.keepdim) y = y.unsqueeze(axis + 1);
+  return q.tensor.rank() == 1 ? y : y[0];
 }
 
 Tensor unique(const Tensor& x) {
-  Tensor sorted = sort(x.flatten()).values;
-  if (sorted.numel() == 0) return sorted;
-  return masked_select(sorted, pad(sorted.slice(0, 1) != sorted.slice(0, 0, -1), 0, 1, 0, true));
+  const Tensor sorted = sort(x.flatten()).values;
+  return masked_select(sorted, begins_run(sorted, 0));
+}
+
+Unique unique_all(const Tensor& x) {
+  const auto [sorted, order] = sort(x.flatten());
+  Unique all = unique_consecutive(sorted);
+  all.inverse = scatter(empty_like(order), 0, order, all.inverse).reshape(x.shape());
+  return all;
+}
+
+Unique unique_consecutive(const Tensor& x) {
+  const Tensor flat = x.flatten(), begins = begins_run(flat, 0);
+  const Tensor starts = argwhere(begins).flatten();
+  return {index_select(flat, 0, starts), (cumsum(begins, 0) - 1).reshape(x.shape()),
+          diff(pad(starts, 0, 0, 1, x.numel()))};
 }
 
 Tensor isin(const Tensor& x, const Tensor& members) {

@@ -1,4 +1,5 @@
 #include <reel/autograd/arithmetic.hpp>
+#include <reel/autograd/arrangement.hpp>
 #include <reel/autograd/autocast.hpp>
 #include <reel/autograd/matmul.hpp>
 #include <reel/autograd/ops/linalg/array_matmul.hpp>
@@ -84,6 +85,30 @@ Tensor dot(const Tensor& a, const Tensor& b) {
     fail("dot: ", a.shape(), " and ", b.shape(), " are not vectors of one size");
   }
   return matmul(a, b);
+}
+
+Tensor cross(const Tensor& a, const Tensor& b, int axis) {
+  axis = check_axis("cross", a.shape(), axis);
+  if (a.rank() != b.rank() || a.size(axis) != 3 || b.size(axis) != 3)
+    fail("cross: ", a.shape(), " and ", b.shape(), " need one rank, and a size of 3 on axis ",
+         axis);
+  const std::vector<Tensor> x = unbind(a, axis), y = unbind(b, axis);
+  const auto part = [&](int i, int j) { return x[i] * y[j] - x[j] * y[i]; };
+  return stack({part(1, 2), part(2, 0), part(0, 1)}, axis);
+}
+
+Tensor kron(const Tensor& a, const Tensor& b) {
+  Shape outside, inside, joined;
+  for (int axis = -std::max(a.rank(), b.rank()); axis < 0; ++axis) {
+    const auto size = [&](const Tensor& x) { return -axis <= x.rank() ? x.size(axis) : 1; };
+    joined.push_back(size(a) * size(b));
+    for (const Shape& pair : {Shape{size(a), 1}, Shape{1, size(b)}}) {
+      if (pair.product() == 1) continue;
+      outside.push_back(pair[0]);
+      inside.push_back(pair[1]);
+    }
+  }
+  return (a.reshape(outside) * b.reshape(inside)).reshape(joined);
 }
 
 Tensor outer(const Tensor& a, const Tensor& b) {

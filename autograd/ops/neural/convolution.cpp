@@ -105,9 +105,26 @@ bool is_pointwise(const Tensor& weight, const call::Convolution& settings) {
          settings.stride.product() == 1 && settings.padding == Dims::filled(weight.rank() - 2, 0);
 }
 
+Tensor convolve(Inputs in, const ConvOptions& options);
+
+Tensor convolve_same(Inputs in, ConvOptions options) {
+  options.padding = 0;
+  call::Convolution settings = settings_of(in.who, in.x.rank() - 2, options);
+  if (settings.stride.product() != 1)
+    fail(in.who, ": the padding `same` needs a stride of 1, not ", settings.stride);
+  for (int i = 0; i < settings.padding.size(); ++i) {
+    const int64_t total = std::max<int64_t>(in.weight.size(i + 2) - 1, 0) * settings.dilation[i];
+    settings.padding[i] = total / 2;
+    if (total % 2 == 1) in.x = pad(in.x, i + 1, 0, 1);
+  }
+  options.padding = settings.padding;
+  return convolve(std::move(in), options);
+}
+
 Tensor convolve(Inputs in, const ConvOptions& options) {
   const char* who = in.who;
   const int axes = in.x.rank() - 2;
+  if (options.padding == Dims{same}) return convolve_same(std::move(in), options);
   const call::Convolution settings = settings_of(who, axes, options);
   const Shape shape = output_shape(who, in.x.shape(), in.weight.shape(), settings);
   in.check_bias(shape.back());

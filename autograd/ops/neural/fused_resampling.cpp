@@ -16,6 +16,7 @@ int64_t terms_along(const call::Resample& call, int i, bool adjoint) {
   if (call.kind == Kind::adaptive_pool) terms = ceil_div(in, out);
   if (call.kind == Kind::linear && in != out) terms = 2;
   if (call.kind == Kind::cubic && in != out) terms = 4;
+  if (call.antialias) terms *= ceil_div(in, out);
   return adjoint ? ceil_div(terms * out, in) : terms;
 }
 
@@ -41,6 +42,8 @@ Array run(const char* who, call::Resample call, const Array& from, const Shape& 
 call::Resample along_one_axis(const call::Resample& settings, int i) {
   call::Resample one{settings.kind, settings.align_corners};
   one.adjoint = settings.adjoint;
+  one.antialias = settings.antialias;
+  one.steps[i] = settings.steps[i];
   one.kernel[i] = settings.kernel[i];
   one.stride[i] = settings.stride[i];
   one.padding[i] = settings.padding[i];

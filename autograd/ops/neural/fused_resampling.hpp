@@ -16,4 +16,7 @@ Array with_three_sizes(Array x);
 Tensor fused_resample(const char* who, const Tensor& x, const Shape& shape,
                       call::Resample settings);
 
+/// Keys's kernel, for distances up to 2.
+Tensor cubic_weights(const Tensor& distance, double a);
+
 }  // namespace reel::detail

@@ -3,7 +3,7 @@
 #include <reel/autograd/operations.hpp>
 #include <reel/autograd/ops/neural/fused_resampling.hpp>
 #include <reel/autograd/record.hpp>
-#include <reel/core/dispatch/table.hpp>
+#include <reel/core/dispatch/exporter.hpp>
 
 namespace reel {
 namespace {
@@ -49,6 +49,44 @@ struct Windows {
   }
 };
 
+// With each window's choice among its taps, in row-major order.
+ValuesAndIndices largest(const Tensor& x, const Windows& windows, bool wants_choices) {
+  call::MaxPool call{.x = with_three_sizes(x.array()),
+                     .kernel = in_three(windows.kernel, 1),
+                     .stride = in_three(windows.stride, 1),
+                     .padding = in_three(windows.padding, 0),
+                     .dilation = in_three(windows.dilation, 1)};
+  bool small = x.numel() > 0 && checked_count("max_pool", call.kernel) <= call::MaxPool::most_taps;
+  for (int i = 0; i < windows.axes; ++i)
+    small = small && x.size(i + 1) + windows.reach(i) + windows.stride[i] < INT32_MAX / 2;
+  if (!small || needs_second_derivative() || !accepts(x.device(), call)) {
+    Tensor y = x;
+    if (wants_choices) {
+      for (int i = 0; i < windows.axes; ++i) y = windows.along(y, i + 1, i, -INFINITY);
+      return max(y.flatten(x.rank()), -1);
+    }
+    for (int i = windows.axes - 1; i >= 0; --i)
+      y = max(windows.along(y, i + 1, i, -INFINITY), -1).values;
+    return {y, {}};
+  }
+  const Array y = Array::empty(windows.shape, x.dtype(), x.device());
+  call.x = call.x.contiguous();
+  call.y = with_three_sizes(y);
+  call.choices = Array::empty(call.y.shape(), DType::uint8, x.device());
+  dispatch(x.device(), call);
+  call.x = call.y = Array();
+  call.gradient = true;
+  const auto backward = [settings = call](Backward& b) {
+    const Array dx = Array::empty(b.shape(0), b.upstream().dtype(), b.upstream().device());
+    call::MaxPool back = settings;
+    back.x = with_three_sizes(dx);
+    back.y = with_three_sizes(b.upstream().array().contiguous());
+    dispatch(dx.device(), back);
+    b.give(0, Tensor(dx));
+  };
+  return {record("max_pool", y, {x}, backward), Tensor(call.choices.reshape(windows.shape))};
+}
+
 }  // namespace
 
 int detail::spatial_axes(const char* who, const Tensor& x) {
@@ -61,36 +99,28 @@ int detail::spatial_axes(const char* who, const Tensor& x) {
 }
 
 Tensor max_pool(const Tensor& x, const PerAxis& kernel, const MaxPoolOptions& options) {
+  return largest(x, Windows("max_pool", x, kernel, options), false).values;
+}
+
+ValuesAndIndices max_pool_with_indices(const Tensor& x, const PerAxis& kernel,
+                                       const MaxPoolOptions& options) {
   const Windows windows("max_pool", x, kernel, options);
-  call::MaxPool call{.x = with_three_sizes(x.array()),
-                     .kernel = in_three(windows.kernel, 1),
-                     .stride = in_three(windows.stride, 1),
-                     .padding = in_three(windows.padding, 0),
-                     .dilation = in_three(windows.dilation, 1)};
-  bool small = x.numel() > 0 && checked_count("max_pool", call.kernel) <= call::MaxPool::most_taps;
-  for (int i = 0; i < windows.axes; ++i)
-    small = small && x.size(i + 1) + windows.reach(i) + windows.stride[i] < INT32_MAX / 2;
-  if (!small || needs_second_derivative() || !accepts(x.device(), call)) {
-    Tensor y = x;
-    for (int i = windows.axes - 1; i >= 0; --i)
-      y = max(windows.along(y, i + 1, i, -INFINITY), -1).values;
-    return y;
+  if (exporter() != nullptr) fail("onnx::save: max_pool's indices cannot be exported");
+  const auto [values, choices] = largest(x, windows, true);
+  // Each tap's place along each axis is looked up, which spares a division for each element.
+  Tensor indices;
+  for (int i = 0; i < windows.axes; ++i) {
+    const int64_t later = windows.kernel.part(i + 1, windows.axes).product();
+    const Tensor taps =
+        floor_divide(arange(windows.kernel.product(), x.device()), later) % windows.kernel[i];
+    const Tensor starts =
+        arange(windows.shape[i + 1], x.device()) * windows.stride[i] - windows.padding[i];
+    const Tensor places = clamp(index_select(taps * windows.dilation[i], 0, choices) +
+                                    starts.reshape(Dims::filled(x.rank(), 1).with(i + 1, -1)),
+                                0, x.size(i + 1) - 1);
+    indices = i == 0 ? places : std::move(indices) * x.size(i + 1) + places;
   }
-  const Array y = Array::empty(windows.shape, x.dtype(), x.device());
-  call.x = call.x.contiguous();
-  call.y = with_three_sizes(y);
-  call.choices = Array::empty(call.y.shape(), DType::uint8, x.device());
-  dispatch(x.device(), call);
-  call.x = call.y = Array();
-  call.gradient = true;
-  return record("max_pool", y, {x}, [settings = call](Backward& b) {
-    const Array dx = Array::empty(b.shape(0), b.upstream().dtype(), b.upstream().device());
-    call::MaxPool back = settings;
-    back.x = with_three_sizes(dx);
-    back.y = with_three_sizes(b.upstream().array().contiguous());
-    dispatch(dx.device(), back);
-    b.give(0, Tensor(dx));
-  });
+  return {values, indices};
 }
 
 Tensor avg_pool(const Tensor& x, const PerAxis& kernel, const AvgPoolOptions& options) {

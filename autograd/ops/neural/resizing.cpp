@@ -1,5 +1,6 @@
 // Adaptive pooling and interpolation. In the composed forms, along each axis in turn, an output
 // takes a few inputs, whose positions and weights are computed on the device.
+#include <cmath>
 #include <reel/autograd/operations.hpp>
 #include <reel/autograd/ops/neural/fused_resampling.hpp>
 #include <reel/core/algorithms/rounding.hpp>
@@ -35,27 +36,33 @@ struct AdaptiveWindows {
   }
 };
 
-Tensor cubic_weights(const Tensor& d) {
-  constexpr double a = -0.75;
-  return where(d <= 1, ((a + 2) * d - (a + 3)) * d * d + 1, a * (((d - 5) * d + 8) * d - 4));
-}
-
-Tensor interpolate_axis(const Tensor& x, int axis, int64_t size,
+// `given_step` is as in `call::Resample`.
+Tensor interpolate_axis(const Tensor& x, int axis, int64_t size, double given_step,
                         const InterpolateOptions& options) {
   const Tensor i = arange(size, x.device());
+  const Tensor place = i.to(DType::float64).unsqueeze(1);
   if (options.mode == Interpolation::nearest)
-    return index_select(x, axis, floor_divide(i * x.size(axis), size));
+    return taps_of(x, axis,
+                   given_step > 0 ? (place * given_step + 1e-9).to(DType::int64).squeeze(1)
+                                  : floor_divide(i * x.size(axis), size));
   const auto inputs = static_cast<double>(x.size(axis));
   const auto outputs = static_cast<double>(size);
-  const Tensor place = i.to(DType::float64).unsqueeze(1);
-  const Tensor centre = options.align_corners
-                            ? place * (size > 1 ? (inputs - 1) / (outputs - 1) : 0)
-                            : (place + 0.5) * (inputs / outputs) - 0.5;
-  const int reach = options.mode == Interpolation::cubic ? 2 : 1;
+  double step = given_step > 0 ? given_step : inputs / outputs;
+  if (options.align_corners) step = size > 1 ? (inputs - 1) / (outputs - 1) : 0;
+  const Tensor centre =
+      options.align_corners && !options.antialias ? place * step : (place + 0.5) * step - 0.5;
+  const double width = options.antialias ? std::max(step, 1.0) : 1;
+  const bool is_cubic = options.mode == Interpolation::cubic;
+  const auto reach = static_cast<int64_t>(std::ceil((is_cubic ? 2 : 1) * width));
   const Tensor positions = floor(centre) + arange(1 - reach, 1 + reach, x.device());
-  const Tensor distance = abs(positions - centre);
-  return weighted(x, axis, positions.to(DType::int64),
-                  reach == 2 ? cubic_weights(distance) : 1 - distance);
+  const Tensor distance = minimum(abs(positions - centre) / width, is_cubic ? 2 : 1);
+  Tensor weights =
+      is_cubic ? detail::cubic_weights(distance, options.antialias ? -0.5 : -0.75) : 1 - distance;
+  if (options.antialias) {
+    weights = where((positions >= 0) & (positions < inputs), weights, 0);
+    weights /= sum(weights, 1, true);
+  }
+  return weighted(x, axis, positions.to(DType::int64), weights);
 }
 
 // Applies `resize(y, axis, size)` from the last spatial axis to the first, where the size changes.
@@ -79,7 +86,32 @@ Tensor fused_resize(const char* who, const Tensor& x, const PerAxis& wanted,
   return shape == x.shape() ? x : detail::fused_resample(who, x, shape, settings);
 }
 
+// The steps are those of `call::Resample`.
+Tensor resized(const Tensor& x, const PerAxis& sizes, const std::array<double, 3>& steps,
+               const InterpolateOptions& options) {
+  const bool nearest = options.mode == Interpolation::nearest;
+  if (nearest && (options.align_corners || options.antialias))
+    fail("interpolate: ", options.antialias ? "antialias" : "align_corners",
+         " needs a linear or cubic mode");
+  const Kind kind =
+      nearest ? Kind::nearest : (options.mode == Interpolation::cubic ? Kind::cubic : Kind::linear);
+  const call::Resample settings{.kind = kind,
+                                .align_corners = options.align_corners,
+                                .antialias = options.antialias,
+                                .steps = {steps[0], steps[1], steps[2]}};
+  if (Tensor y = fused_resize("interpolate", x, sizes, settings); y.defined()) return y;
+  return resize_each("interpolate", x, sizes, !nearest,
+                     [&](const Tensor& y, int axis, int64_t size) {
+                       return interpolate_axis(y, axis, size, steps[axis + 4 - x.rank()], options);
+                     });
+}
+
 }  // namespace
+
+Tensor detail::cubic_weights(const Tensor& distance, double a) {
+  const Tensor& d = distance;
+  return where(d <= 1, ((a + 2) * d - (a + 3)) * d * d + 1, a * (((d - 5) * d + 8) * d - 4));
+}
 
 Tensor adaptive_max_pool(const Tensor& x, const PerAxis& sizes) {
   return resize_each(
@@ -106,17 +138,26 @@ Tensor adaptive_avg_pool(const Tensor& x, const PerAxis& sizes) {
 }
 
 Tensor interpolate(const Tensor& x, const PerAxis& sizes, const InterpolateOptions& options) {
-  const bool nearest = options.mode == Interpolation::nearest;
-  if (nearest && options.align_corners)
-    fail("interpolate: align_corners needs a linear or cubic mode");
-  const Kind kind =
-      nearest ? Kind::nearest : (options.mode == Interpolation::cubic ? Kind::cubic : Kind::linear);
-  if (Tensor y = fused_resize("interpolate", x, sizes, {kind, options.align_corners}); y.defined())
-    return y;
-  return resize_each("interpolate", x, sizes, !nearest,
-                     [&](const Tensor& y, int axis, int64_t size) {
-                       return interpolate_axis(y, axis, size, options);
-                     });
+  return resized(x, sizes, {}, options);
+}
+
+Tensor interpolate_by(const Tensor& x, const std::vector<double>& factors,
+                      const InterpolateOptions& options) {
+  const int axes = detail::spatial_axes("interpolate", x);
+  if (factors.size() != 1 && std::ssize(factors) != axes)
+    fail("interpolate: there are ", factors.size(), " factors for ", x.shape());
+  Dims sizes;
+  std::array<double, 3> steps{};
+  for (int i = 0; i < axes; ++i) {
+    const double factor = factors[i % factors.size()],
+                 size = factor * static_cast<double>(x.size(i + 1));
+    if (!(size >= 1 && size <= INT32_MAX))
+      fail("interpolate: a factor of ", factor, " gives axis ", i + 1, " of ", x.shape(),
+           " a size of ", size);
+    sizes.push_back(static_cast<int64_t>(size));
+    if (size != std::floor(size)) steps[3 - axes + i] = 1 / factor;
+  }
+  return resized(x, sizes, steps, options);
 }
 
 }  // namespace reel

@@ -75,6 +75,10 @@ Tensor var(const Tensor& x, const Axes& axes, const VarianceOptions& options) {
   return wide_variance("var", x, axes, options).to(result_type(x));
 }
 
+VarianceAndMean var_mean(const Tensor& x, const Axes& axes, const VarianceOptions& options) {
+  return {var(x, axes, options), mean(x, axes, options.keepdim)};
+}
+
 Tensor stddev(const Tensor& x, const Axes& axes, const VarianceOptions& options) {
   const Composite composite("stddev");
   return flat_at_zero(wide_variance("stddev", x, axes, options), 0.5).to(result_type(x));

@@ -211,6 +211,15 @@ Tensor Tensor::unfold(int axis, int64_t size, int64_t step) const {
                 [=](Backward& b) { b.give(0, fold(b.upstream(), b.shape(0), axis, step)); });
 }
 
+Tensor overlap_add(const Tensor& windows, int axis, int64_t size, int64_t step) {
+  const Shape shape = windows.shape().part(0, std::max(windows.rank() - 1, 0));
+  axis = check_axis("overlap_add", shape, axis);
+  if (step < 1 || size < windows.size(-1) || (size - windows.size(-1)) / step + 1 != shape[axis])
+    fail("overlap_add: a size of ", size, " does not have ", shape[axis], " windows of ",
+         windows.size(-1), " at steps of ", step);
+  return fold(windows, shape.with(axis, size), axis, step);
+}
+
 Tensor slice_scatter(Tensor x, const Operand& source, const std::vector<Slice>& slices) {
   return write_part("slice_scatter", std::move(x), slicing(slices), source);
 }

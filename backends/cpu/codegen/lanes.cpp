@@ -58,6 +58,8 @@ void load(void* to, const void* from, Tile tile) {
       for (int64_t i = 0; i < tile.columns; ++i) target[i] = static_cast<Lane>(source[i]);
     } else if (tile.column_stride == -1) {
       for (int64_t i = 0; i < tile.columns; ++i) target[i] = static_cast<Lane>(source[-i]);
+    } else if (tile.column_stride == 2) {  // a part of complex numbers
+      for (int64_t i = 0; i < tile.columns; ++i) target[i] = static_cast<Lane>(source[2 * i]);
     } else if (tile.column_stride == 0) {
       const auto value = static_cast<Lane>(*source);
       for (int64_t i = 0; i < tile.columns; ++i) target[i] = value;

@@ -58,7 +58,7 @@ class Plans {
 /// For a call that `has_plan` has let through. Its plan may have left the cache since.
 template <class Plan>
 const Plan& planned(const Plan* plan) {
-  if (plan == nullptr) fail("cuDNN has failed to make a plan that it made before");
+  if (plan == nullptr) fail("a vendor's library has failed to make a plan that it made before");
   return *plan;
 }
 

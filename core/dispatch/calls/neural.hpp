@@ -114,11 +114,16 @@ struct Resample {
   bool align_corners = false;
   Dims kernel{1, 1, 1}, stride{1, 1, 1}, padding{0, 0, 0};  // for the first two kinds
   bool adjoint = false;
+  // For the last three kinds: whether to widen the filter where an axis shrinks, and the inputs
+  // between two outputs, or 0 if that follows from the sizes.
+  bool antialias = false;
+  double steps[3] = {};
   Array x, y;  // [batch, depth, height, width, channels]
   Array workspace;
 
   void list(auto& v) {
-    v.fixed(kind, align_corners, kernel, stride, padding, adjoint);
+    v.fixed(kind, align_corners, kernel, stride, padding, adjoint, antialias);
+    for (double& step : steps) v.fixed(step);
     v.write_if(adjoint, x).write_if(!adjoint, y);
   }
 };

@@ -1,0 +1,8 @@
+reel_sources(sources .)
+add_library(reel_data SHARED ${sources})
+add_library(reel::data ALIAS reel_data)
+target_include_directories(reel_data SYSTEM PRIVATE "${REEL_DLPACK_INCLUDE}")
+target_link_libraries(reel_data PUBLIC reel::reel PRIVATE PkgConfig::reel_formats)
+reel_set_up_library(reel_data)
+reel_public_headers(reel_data data)
+set_target_properties(reel_data PROPERTIES EXPORT_NAME data)

@@ -1,0 +1,70 @@
+#include <zip.h>
+
+#include <list>
+#include <reel/core/files.hpp>
+#include <reel/core/printable.hpp>
+#include <reel/data/arrays/npy.hpp>
+#include <reel/data/numpy.hpp>
+
+namespace reel {
+namespace {
+
+constexpr std::string_view suffix = ".npy";
+
+using Archive = std::unique_ptr<zip_t, decltype(&zip_discard)>;
+
+Archive open_archive(const std::string& path, int flags) {
+  int code = 0;
+  Archive archive(zip_open(path.c_str(), flags, &code), zip_discard);
+  if (archive) return archive;
+  zip_error_t error;
+  zip_error_init_with_code(&error, code);
+  const std::string reason = zip_error_strerror(&error);
+  zip_error_fini(&error);
+  fail(path, ": cannot open it as a .npz file: ", reason);
+}
+
+}  // namespace
+
+std::vector<nn::NamedTensor> load_npz(const std::string& path) {
+  const Archive archive = open_archive(path, ZIP_RDONLY);
+  std::vector<nn::NamedTensor> tensors;
+  for (int64_t i = 0; i < zip_get_num_entries(archive.get(), 0); ++i) {
+    zip_stat_t entry;
+    const std::unique_ptr<zip_file_t, int (*)(zip_file_t*)> file(
+        zip_fopen_index(archive.get(), i, 0), zip_fclose);
+    if (!file || zip_stat_index(archive.get(), i, 0, &entry) != 0)
+      fail(path, ": ", zip_strerror(archive.get()));
+    const std::string name = entry.name;
+    tensors.push_back(naming_errors(message(path, ": ", printable(name)), [&] {
+      const auto read = [&](void* to, int64_t count) { return zip_fread(file.get(), to, count); };
+      const Tensor x = detail::read_npy(read, static_cast<int64_t>(entry.size));
+      if (char more = 0; read(&more, 1) != 0) fail("it is damaged");  // by its checksum or its size
+      return nn::NamedTensor{
+          name.substr(0, name.size() - (name.ends_with(suffix) ? suffix.size() : 0)), x};
+    }));
+  }
+  return tensors;
+}
+
+// libzip writes under a temporary name too, but it would write no file for no arrays.
+void save_npz(const std::vector<nn::NamedTensor>& tensors, const std::string& path,
+              bool compresses) {
+  if (tensors.empty()) fail(path, ": there are no tensors to save");
+  std::list<std::string> contents;
+  Archive archive = open_archive(path, ZIP_CREATE | ZIP_TRUNCATE);
+  for (const auto& [name, x] : tensors) {
+    const std::string& bytes = contents.emplace_back(detail::npy_bytes(x));
+    zip_source_t* source = zip_source_buffer(archive.get(), bytes.data(), bytes.size(), 0);
+    const int64_t i =
+        zip_file_add(archive.get(), (name + std::string(suffix)).c_str(), source, ZIP_FL_ENC_UTF_8);
+    if (i < 0) zip_source_free(source);
+    if (i < 0 || zip_set_file_compression(archive.get(), i,
+                                          compresses ? ZIP_CM_DEFLATE : ZIP_CM_STORE, 6) != 0)
+      fail(path, ": cannot add '", printable(name), "': ", zip_strerror(archive.get()));
+  }
+  if (zip_close(archive.get()) != 0) fail(path, ": cannot write: ", zip_strerror(archive.get()));
+  std::ignore = archive.release();
+}
+
+}  // namespace reel
