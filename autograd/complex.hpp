@@ -25,6 +25,8 @@ struct REEL_API Complex {
   friend Complex operator+(const Operand& x, const Complex& z) { return z + x; }
   friend Complex operator-(const Operand& x, const Complex& z) { return -z + x; }
   friend Complex operator*(const Operand& x, const Complex& z) { return z * x; }
+  // A friend, so that the name `matmul` can still be passed as one function.
+  friend REEL_API Complex matmul(const Complex& left, const Complex& right);
 };
 
 // Their gradients at 0 are 0.
@@ -34,7 +36,6 @@ REEL_API Tensor angle(const Complex& z);
 REEL_API Tensor squared_abs(const Complex& z);
 REEL_API Complex conj(const Complex& z);
 REEL_API Complex polar(const Tensor& size, const Tensor& angle);
-REEL_API Complex matmul(const Complex& left, const Complex& right);
 
 /// With the two parts along a new last axis, as they lie in C and NumPy.
 REEL_API Tensor view_as_real(const Complex& z);

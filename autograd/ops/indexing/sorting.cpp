@@ -108,6 +108,17 @@ Tensor unique(const Tensor& x) {
 }
 
 Unique unique_all(const Tensor& x) {
+  if (is_integer(x.dtype()) && x.dtype() != DType::uint64 && x.numel() > 0) {
+    const auto least = amin(x).item<int64_t>();
+    const uint64_t span = amax(x).item<uint64_t>() - static_cast<uint64_t>(least);
+    if (span < static_cast<uint64_t>(x.numel())) {  // then counting beats sorting
+      const Tensor offsets = x.to(DType::int64) - least;
+      const Tensor counts = bincount(offsets, static_cast<int64_t>(span) + 1);
+      const Tensor present = argwhere(counts).flatten();
+      return {(present + least).to(x.dtype()), index_select(cumsum(counts > 0, 0) - 1, 0, offsets),
+              index_select(counts, 0, present)};
+    }
+  }
   const auto [sorted, order] = sort(x.flatten());
   Unique all = unique_consecutive(sorted);
   all.inverse = scatter(empty_like(order), 0, order, all.inverse).reshape(x.shape());

@@ -1,4 +1,7 @@
 #include <reel/autograd/operations.hpp>
+#include <reel/autograd/record.hpp>
+#include <reel/core/dispatch/exporter.hpp>
+#include <reel/core/map.hpp>
 
 namespace reel {
 namespace {
@@ -7,6 +10,21 @@ int axes_of(const char* who, const Tensor& x) {
   if (x.rank() < 3 || x.rank() > 5)
     fail(who, ": the input is ", x.shape(), ", not [batch, sizes..., channels] with 1 to 3 sizes");
   return x.rank() - 2;
+}
+
+// [batch, sizes / factor..., channels, factor...]
+Array blocks_of(Array x, int64_t factor) {
+  const int axes = x.rank() - 2;
+  for (int axis = 1; axis <= axes; ++axis) x = x.unfold(axis, factor, factor);
+  return x;
+}
+
+// The CPU's loops are slow along the short axes from `first` on, so it takes each place apart.
+void copy_blocks(const Array& to, const Array& from, int first) {
+  if (to.rank() == first || to.device().is_cuda() || to.size(-1) > 4 || exporter() != nullptr)
+    return copy_into(to, from);
+  for (int64_t i = 0; i < to.size(-1); ++i)
+    copy_blocks(to.select(-1, i), from.select(-1, i), first);
 }
 
 struct Patches {
@@ -30,29 +48,28 @@ struct Patches {
 }  // namespace
 
 Tensor pixel_shuffle(const Tensor& x, int64_t factor) {
-  const int axes = axes_of("pixel_shuffle", x);
-  Shape block = Dims::filled(axes, factor);
+  const Shape block = Dims::filled(axes_of("pixel_shuffle", x), factor);
   if (factor < 1 || x.size(-1) % checked_count("pixel_shuffle", block) != 0)
     fail("pixel_shuffle: the channels of ", x.shape(), " do not split into blocks of ", block);
-  block.insert(0, x.size(-1) / block.product());
-  Shape shape = x.shape().with(-1, block[0]);
-  Tensor y = x.unflatten(-1, block);
-  for (int i = 0; i < axes; ++i) {
-    y = y.movedim(axes + 2 + i, 2 * i + 2);
-    shape[i + 1] *= factor;
-  }
-  return y.reshape(shape);
+  Shape shape = x.shape().with(-1, x.size(-1) / block.product());
+  for (int axis = 1; axis <= block.size(); ++axis) shape[axis] *= factor;
+  const Array y = Array::empty(shape, x.dtype(), x.device());
+  const Array blocks = blocks_of(y, factor);
+  copy_blocks(blocks, x.array().reshape(blocks.shape()), x.rank());
+  return record("pixel_shuffle", y, {x},
+                [factor](Backward& b) { b.give(0, pixel_unshuffle(b.upstream(), factor)); });
 }
 
 Tensor pixel_unshuffle(const Tensor& x, int64_t factor) {
-  const int axes = axes_of("pixel_unshuffle", x);
-  Tensor y = x;
-  for (int axis = 1; axis <= axes; ++axis) {
-    if (factor < 1 || x.size(axis) % factor != 0)
+  for (int axis = axes_of("pixel_unshuffle", x); axis > 0; --axis) {
+    if (factor < 1 || x.size(axis) < factor || x.size(axis) % factor != 0)
       fail("pixel_unshuffle: the sizes of ", x.shape(), " are not multiples of ", factor);
-    y = y.unflatten(axis, {x.size(axis) / factor, factor}).movedim(axis + 1, -1);
   }
-  return y.flatten(axes + 1);
+  const Array blocks = blocks_of(x.array(), factor);
+  const Array y = Array::empty(blocks.shape(), x.dtype(), x.device());
+  copy_blocks(y, blocks, x.rank());
+  return record("pixel_unshuffle", Tensor(y).flatten(x.rank() - 1).release(), {x},
+                [factor](Backward& b) { b.give(0, pixel_shuffle(b.upstream(), factor)); });
 }
 
 Tensor unfold_patches(const Tensor& x, const PerAxis& kernel, const PatchOptions& options) {

@@ -1,5 +1,7 @@
 #include <reel/autograd/complex.hpp>
 #include <reel/autograd/operations.hpp>
+#include <reel/autograd/record.hpp>
+#include <reel/core/map.hpp>
 
 namespace reel {
 
@@ -41,13 +43,35 @@ Complex matmul(const Complex& left, const Complex& right) {
 Tensor view_as_real(const Complex& z) {
   if (z.real.shape() != z.imag.shape())
     fail("the parts of a complex tensor are ", z.real.shape(), " and ", z.imag.shape());
-  return stack({z.real, z.imag}, -1);
+  check_same_device("view_as_real", z.real.array(), z.imag.array());
+  Shape shape = z.shape();
+  shape.push_back(2);
+  const Array pairs = Array::empty(shape, promote(z.real.dtype(), z.imag.dtype()), z.real.device());
+  Map map("view_as_real");
+  map.write(pairs.select(-1, 0), map.read(z.real.array()));
+  map.write(pairs.select(-1, 1), map.read(z.imag.array()));
+  map.run();
+  return record("view_as_real", pairs, {z.real, z.imag}, [](Backward& b) {
+    const Complex parts = view_as_complex(b.upstream());
+    b.give(0, parts.real);
+    b.give(1, parts.imag);
+  });
 }
 
 Complex view_as_complex(const Tensor& pairs) {
   if (pairs.rank() == 0 || pairs.size(-1) != 2)
     fail("view_as_complex: the last axis of ", pairs.shape(), " must have a size of 2");
-  const std::vector<Tensor> parts = unbind(pairs, -1);
+  const auto backward = [](Backward& b) {
+    const Tensor& given = b.upstream(b.upstream(0).defined() ? 0 : 1);
+    const auto part = [&](int i) {
+      return b.upstream(i).defined() ? b.upstream(i)
+                                     : zeros({}, options_of(given)).expand(given.shape());
+    };
+    b.give(0, view_as_real({part(0), part(1)}));
+  };
+  const std::vector<Tensor> parts =
+      Operation("view_as_complex", {pairs})
+          .finish({pairs.array().select(-1, 0), pairs.array().select(-1, 1)}, backward);
   return {parts[0], parts[1]};
 }
 

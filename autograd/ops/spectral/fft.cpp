@@ -33,34 +33,46 @@ Tensor composed(Kind kind, const Tensor& x, int64_t n) {
   return view_as_real(matmul(view_as_complex(x), view_as_complex(waves)));
 }
 
-// Along the last axis, without scaling. For `to_real`, x has been weighed by `bin_weights`.
-Tensor transform(Kind kind, Tensor x, int64_t n) {
+// Along the last axis, without scaling. `to_real` may overwrite x.
+Array run(Kind kind, Array x, int64_t n) {
   const Shape batch = x.shape().part(0, x.rank() - (kind == Kind::from_real ? 1 : 2));
   Shape shape = batch;
   shape.push_back(kind == Kind::from_real ? n / 2 + 1 : n);
   if (kind != Kind::to_real) shape.push_back(2);
+  Array y = Array::empty(shape, x.dtype(), x.device());
+  if (y.numel() == 0) return y;
+  const bool is_aligned = x.offset() % (2 * size_of(x.dtype())) == 0 && x.buffer().bytes() > 0;
+  if (!x.is_contiguous() || (x.device().is_cuda() && !is_aligned)) x = x.clone();
   const auto rows = [&](const Array& all) {
     Shape sizes = all.shape().part(batch.size(), all.rank());
     sizes.insert(0, batch.product());
     return all.reshape(sizes);
   };
-  const Device device = x.device();
-  const Array y = Array::empty(shape, x.dtype(), device);
-  const bool is_usable = kind == Kind::to_real ? x.array().is_reusable() : x.is_contiguous();
-  const bool is_aligned =
-      x.array().offset() % (2 * size_of(x.dtype())) == 0 && x.array().buffer().bytes() > 0;
-  call::Fourier call{kind, rows(is_usable && is_aligned ? x.array() : x.array().clone()), rows(y)};
-  if (y.numel() > 0) {
-    if (!accepts(device, call) || !has_plan(device, call)) return composed(kind, x, n);
-    dispatch(device, call);
-  }
-  return record("fft", y, {x}, [kind, n](Backward& b) {
+  call::Fourier call{kind, rows(x), rows(y)};
+  if (!accepts(x.device(), call) || !has_plan(x.device(), call))
+    return composed(kind, Tensor(x), n).release();
+  dispatch(x.device(), call);
+  return y;
+}
+
+Tensor transform(Kind kind, const Tensor& x, int64_t n);
+
+// The bins are first weighed, as by `bin_weights`.
+Tensor to_real(Tensor x, int64_t n, double inner, double outer) {
+  Operation operation("fft", {x});
+  const Tensor weights = bin_weights(n, inner, outer, options_of(x));
+  Array weighed = (Tensor(std::move(x).release()) * weights).release();
+  return operation.finish(run(Kind::to_real, std::move(weighed), n), [=](Backward& b) {
     const Tensor& g = b.upstream();
-    if (kind == Kind::from_real)
-      return b.give(0, transform(Kind::to_real, g * bin_weights(n, 0.5, 1, options_of(g)), n));
-    if (kind == Kind::to_real)
-      return b.give(0, transform(Kind::from_real, g, n) * bin_weights(n, 2, 1, options_of(g)));
-    b.give(0, transform(kind == Kind::forward ? Kind::backward : Kind::forward, g, n));
+    b.give(0, transform(Kind::from_real, g, n) * bin_weights(n, 2 * inner, outer, options_of(g)));
+  });
+}
+
+Tensor transform(Kind kind, const Tensor& x, int64_t n) {
+  return record("fft", run(kind, x.array(), n), {x}, [kind, n](Backward& b) {
+    const Kind back = kind == Kind::forward ? Kind::backward : Kind::forward;
+    b.give(0, kind == Kind::from_real ? to_real(std::move(b.upstream()), n, 0.5, 1)
+                                      : transform(back, b.upstream(), n));
   });
 }
 
@@ -94,9 +106,7 @@ class Signal {
   }
 
   Tensor real(const Complex& z) const {
-    Tensor x = rows(z);
-    const Tensor weights = bin_weights(n_, scale_, scale_, options_of(x));
-    return transform(kind_, std::move(x) * weights, n_).movedim(-1, axis_);
+    return to_real(rows(z), n_, scale_, scale_).movedim(-1, axis_);
   }
 
  private:

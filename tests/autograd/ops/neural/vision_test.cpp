@@ -1,0 +1,143 @@
+#include <algorithm>
+
+#include "support/check_op.hpp"
+#include "support/entries.hpp"
+
+using namespace test;
+
+namespace {
+
+void check_row(const TensorFunction& op, const Reference& reference,
+               const std::vector<Shape>& shapes, double reach = 2) {
+  check_op({op, reference, {shapes}, -reach, reach, Takes::floats});
+}
+
+double inside(const Host& x, const Index& i) {
+  return i[1] >= 0 && i[1] < x.shape[1] && i[2] >= 0 && i[2] < x.shape[2] ? x(i) : 0;
+}
+
+}  // namespace
+
+TEST_CASE("pixel_shuffle and its inverse") {
+  const Reference shuffled = [](const Hosts& x) {
+    return Host::generate({1, 4, 6, 2}, [&](Index i) {
+      return x[0]({0, i[1] / 2, i[2] / 2, i[3] * 4 + i[1] % 2 * 2 + i[2] % 2});
+    });
+  };
+  check_op({[](const Tensor& x) { return pixel_shuffle(x, 2); }, shuffled, {{{1, 2, 3, 8}}}});
+  check_op({[](const Tensor& x) { return pixel_shuffle(pixel_unshuffle(x, 5), 5); },
+            each([](double x) { return x; }),
+            {{{2, 10, 2}}}});
+  CHECK(
+      throws([] { pixel_shuffle(zeros({1, 2, 2, 6}), 2); }, "do not split into blocks of [2, 2]"));
+}
+
+TEST_CASE("unfolding and folding patches") {
+  const PatchOptions options{.stride = {2, 1}, .padding = 1, .dilation = {1, 2}};
+  const auto source = [](Index i) {
+    return Index{0, i[1] / 3 * 2 - 1 + i[2] / 2 % 2, i[1] % 3 - 1 + i[2] % 2 * 2, i[2] / 4};
+  };
+  check_row([&](const Tensor& x) { return unfold_patches(x, 2, options); },
+            [&](const Hosts& x) {
+              return Host::generate({1, 9, 8}, [&](Index i) { return inside(x[0], source(i)); });
+            },
+            {{1, 4, 3, 2}});
+  check_row([&](const Tensor& x) { return fold_patches(x, {4, 3}, 2, options); },
+            [&](const Hosts& x) {
+              return Host::generate({1, 4, 3, 2}, [&](Index at) {
+                double total = 0;
+                Host::generate(x[0].shape,
+                               [&](Index i) { return total += source(i) == at ? x[0](i) : 0; });
+                return total;
+              });
+            },
+            {{1, 9, 8}});
+}
+
+TEST_CASE("grid_sample") {
+  const Reference tents = [](const Hosts& x) {
+    return Host::generate({2, 2, 3, 2}, [&](Index i) {
+      const double across = (x[1](i.with(3, 0)) + 1) * 2 - 0.5,
+                   down = (x[1](i.with(3, 1)) + 1) * 1.5 - 0.5;
+      const auto tent = [](double place, int64_t at) {
+        return std::max(1 - std::abs(place - static_cast<double>(at)), 0.0);
+      };
+      double total = 0;
+      Host::generate({3, 4}, [&](Index at) {
+        return total += tent(down, at[0]) * tent(across, at[1]) * x[0]({i[0], at[0], at[1], i[3]});
+      });
+      return total;
+    });
+  };
+  check_row([](const Tensor& x, const Tensor& grid) { return grid_sample(x, grid); }, tents,
+            {{2, 3, 4, 2}, {2, 2, 3, 2}}, 1.3);
+  using Outside = GridOptions::Outside;
+  const Tensor line = make({10, 20, 40}, {1, 3, 1}), places = make({-1.5, 0.25, 2}, {1, 3, 1});
+  CHECK(close(grid_sample(line, places, {.outside = Outside::border, .align_corners = true}),
+              {10, 25, 40}));
+  CHECK(close(grid_sample(line, places, {.outside = Outside::reflection, .align_corners = true}),
+              {15, 25, 20}));
+  CHECK(close(grid_sample(line, places, {.mode = Interpolation::nearest}), {0, 20, 0}));
+  CHECK(close(grid_sample(line, places * not_a_number), Values(3, not_a_number)));
+}
+
+TEST_CASE("an affine grid that is the identity resizes, and one that swaps its axes transposes") {
+  const Tensor x = make(random_values(24, 1), {1, 3, 4, 2}),
+               swap = make({0, 1, 0, 1, 0, 0}, {1, 2, 3});
+  CHECK(close(grid_sample(x, affine_grid(swap, {4, 3})), values_of(x.transpose(1, 2)), 1e-5));
+  const GridOptions cubic{Interpolation::cubic, GridOptions::Outside::border, true};
+  CHECK(close(grid_sample(x, affine_grid(swap.flip(1), {5, 9}, true), cubic),
+              values_of(interpolate(x, {5, 9}, {Interpolation::cubic, true})), 1e-5));
+  CHECK(gradcheck([](const Tensor& theta) { return affine_grid(theta, {2, 1, 2}); },
+                  {ones({2, 3, 4}, {DType::float64, device()})}));
+}
+
+TEST_CASE("interpolate by a factor, and with antialiasing") {
+  const Reference smoothed = [](const Hosts& x) {
+    return Host::generate({1, 3, 2}, [&](Index i) {
+      double total = 0, weights = 0;
+      for (int t = 0; t < 9; ++t) {
+        const double weight =
+            std::max(1 - std::abs(t + 0.5 - (static_cast<double>(i[1]) + 0.5) * 2.5) / 2.5, 0.0);
+        total += weight * x[0]({0, t, i[2]});
+        weights += weight;
+      }
+      return total / weights;
+    });
+  };
+  check_row(
+      [](const Tensor& x) {
+        return interpolate_by(x, {0.4}, {.mode = Interpolation::linear, .antialias = true});
+      },
+      smoothed, {{1, 9, 2}});
+  const Tensor ramp = arange(3, device()).reshape({1, 3, 1}).to(DType::float32);
+  CHECK(close(interpolate_by(ramp, {1.9}), {0, 0, 1, 1, 2}));
+  CHECK(close(interpolate_by(ramp, {1.6}, {Interpolation::linear}), {0, 0.4375, 1.0625, 1.6875},
+              1e-6));
+  const Tensor image = make(random_values(3150, 1), {1, 70, 15, 3});
+  const auto small = [](const Tensor& x) {
+    return square(interpolate(x, {4, 21}, {.mode = Interpolation::cubic, .antialias = true}));
+  };
+  CHECK(close(gradient_of(small, image), values_of(gradient_of(small, image.to(DType::float64))),
+              1e-5));
+}
+
+TEST_CASE("max_pool's indices") {
+  const Tensor x = make({1, 9, 2, 7, 3, 8, 4, 6, 5, 0, 9, 2}, {1, 3, 4, 1});
+  for (const bool removed : {false, true}) {
+    const Without<call::MaxPool> without(removed);
+    const auto [values, indices] = max_pool_with_indices(x, 2, {.stride = 2, .padding = {1, 0}});
+    CHECK(close(values, {9, 7, 8, 9}));
+    CHECK(close(indices, {1, 3, 5, 10}));
+  }
+}
+
+TEST_CASE("a convolution with the padding `same`") {
+  const Tensor x = make({1, 2, 3, 4}, {1, 4, 1}), weight = make({1, 10}, {1, 1, 2});
+  CHECK(close(conv1d(x, weight, {}, {.padding = same}), {21, 32, 43, 4}));
+  CHECK(close(conv1d(x, weight, {}, {.padding = same, .dilation = 2}), {20, 31, 42, 3}));
+  CHECK(nn::Conv2d(1, 2, {4, 3}, {.padding = same})(zeros({1, 5, 6, 1})).shape() ==
+        Shape{1, 5, 6, 2});
+  CHECK(throws([&] { conv1d(x, weight, {}, {.stride = 2, .padding = same}); },
+               "needs a stride of 1"));
+}
