@@ -13,7 +13,7 @@ from typing import Any
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor, linalg, rand, randint, randn
+from torch import Tensor, fft, linalg, rand, randint, randn, view_as_complex, view_as_real
 
 sys.path.append(str(Path(__file__).parents[2] / "tests/op_db"))
 adapters = importlib.import_module("adapters")
@@ -60,21 +60,18 @@ def numbers() -> Tensor:
     return rand(128 * batch, 1024) * 0.98 + 0.01
 
 
-def spectrum(*shape: int) -> Tensor:
-    return randn(*shape, dtype=torch.complex64)
-
-
 ROWS: dict[str, Row] = {
     "stft_loss": (stft_loss, lambda: [randn(batch, 32000), randn(batch, 32000)]),
     "solve_by_cholesky": (lambda a, b: torch.cholesky_solve(b, linalg.cholesky(a)), lambda: [definite(), columns()]),
     "sparse_step": (sparse_step(), lambda: [randint(500_000, (4096,))]),
     **{name: (getattr(torch, name), lambda: [numbers()]) for name in ("lgamma", "digamma", "erfinv", "i0")},
     **{name: (getattr(torch, name), lambda: [numbers(), numbers()]) for name in ("hypot", "copysign", "fmax")},
-    "fft.fft": (torch.fft.fft, lambda: [spectrum(64 * batch, 1000)]),
-    "fft.rfft": (torch.fft.rfft, lambda: [numbers()]),
-    "fft.irfft": (torch.fft.irfft, lambda: [spectrum(128 * batch, 513)]),
-    "fft.rfft2": (torch.fft.rfft2, lambda: [images()]),
-    "istft": (torch.istft, lambda: [spectrum(batch, 257, 250), 512, 128, 512, torch.hann_window(512)]),
+    # Both sides take and give complex values as they lie in memory.
+    "fft_of_pairs": (lambda x: view_as_real(fft.fft(view_as_complex(x))), lambda: [randn(64 * batch, 1000, 2)]),
+    "irfft_of_pairs": (lambda x: fft.irfft(view_as_complex(x)), lambda: [randn(128 * batch, 513, 2)]),
+    "rfft_to_pairs": (lambda x: view_as_real(fft.rfft(x)), lambda: [numbers()]),
+    "rfft2_to_pairs": (lambda x: view_as_real(fft.rfft2(x)), lambda: [images()]),
+    "istft": (torch.istft, lambda: [view_as_complex(randn(batch, 257, 250, 2)), 512, 128, 512, torch.hann_window(512)]),
     "linalg.solve": (linalg.solve, lambda: [definite(), columns()]),
     "linalg.solve_triangular": (lambda a, b, upper: linalg.solve_triangular(a, b, upper=upper),
                                 lambda: [definite(), columns(), False]),

@@ -1,16 +1,18 @@
 #include <reel/autograd/autocast.hpp>
 #include <reel/autograd/debugging.hpp>
 #include <reel/autograd/operations.hpp>
+#include <reel/autograd/ops/indexing/weighted_rows.hpp>
 #include <reel/autograd/ops/neural/fused_resampling.hpp>
+#include <reel/core/map.hpp>
 
 namespace reel {
 namespace {
 
 using Outside = GridOptions::Outside;
 
-// One of the inputs that each output reads. `row` counts the input's positions.
-struct Tap {
-  Tensor row, weight;
+// The inputs that each output reads, as [taps, outputs]. `rows` count the input's positions.
+struct Taps {
+  Tensor rows, weights;
 };
 
 Tensor brought_inside(Tensor place, int64_t size, const GridOptions& options) {
@@ -22,27 +24,24 @@ Tensor brought_inside(Tensor place, int64_t size, const GridOptions& options) {
   return clamp(std::move(place), 0, size - 1);
 }
 
-std::vector<Tap> taps_along(const Tensor& unit, int64_t size, const GridOptions& options) {
+Taps taps_along(const Tensor& unit, int64_t size, const GridOptions& options) {
   const auto last = static_cast<double>(size - 1);
   Tensor place = unit * ((options.align_corners ? last : last + 1) / 2) + last / 2;
   const bool is_cubic = options.mode == Interpolation::cubic;
   if (!is_cubic) place = brought_inside(std::move(place), size, options);
-  std::vector<Tap> taps;
-  const auto add = [&](Tensor whole, const Tensor& weight) {
+  const auto taps_at = [&](Tensor whole, const Tensor& weights) -> Taps {
     if (is_cubic) whole = brought_inside(std::move(whole), size, options);
     const Tensor inside = clamp(whole, 0, last);
-    taps.push_back({inside.to(DType::int64), where(abs(inside - whole) > 0, 0, weight)});
+    return {inside.to(DType::int64), where(abs(inside - whole) > 0, 0, weights)};
   };
-  if (options.mode == Interpolation::nearest) {
-    add(round(place.detach()), 1 + 0 * place);  // which keeps a NaN
-    return taps;
-  }
-  const Tensor below = floor(place.detach()), part = place - below;
-  for (int k = is_cubic ? -1 : 0; k <= (is_cubic ? 2 : 1); ++k) {
-    const Tensor distance = k > 0 ? k - part : part - k;
-    add(below + k, is_cubic ? detail::cubic_weights(distance, -0.75) : 1 - distance);
-  }
-  return taps;
+  place = place.unsqueeze(0);
+  if (options.mode == Interpolation::nearest)
+    return taps_at(round(place.detach()), 1 + 0 * place);  // which keeps a NaN
+  const Tensor steps =
+      (arange(is_cubic ? 4 : 2, unit.device()) - (is_cubic ? 1 : 0)).to(unit.dtype()).unsqueeze(1);
+  const Tensor below = floor(place.detach());
+  const Tensor distances = (place - below - steps) * where(steps > 0, -1, 1);
+  return taps_at(below + steps, is_cubic ? detail::cubic_weights(distances, -0.75) : 1 - distances);
 }
 
 }  // namespace
@@ -56,24 +55,16 @@ Tensor grid_sample(const Tensor& x, const Tensor& grid, const GridOptions& optio
     fail(who, ": the grid is ", grid.dtype(), " ", grid.shape(), ", but for ", x.shape(),
          " it must be floating [", x.size(0), ", ", axes, " sizes, ", axes, "]");
   const DType type = lane_of(promote(x.dtype(), grid.dtype()));
-  const std::vector<Tensor> units = unbind(grid.to(type), -1);
-  const Shape each = Dims::filled(axes + 1, 1).with(0, x.size(0));
-  std::vector<Tap> corners{{arange(x.size(0), x.device()).reshape(each), {}}};
+  const Shape places = grid.shape().part(0, axes + 1);
+  const std::vector<Tensor> units = unbind(grid.to(type).flatten(0, axes), 1);
+  Taps all{Tensor(coordinates(places, 0, x.device())).flatten().unsqueeze(0), {}};
   for (int i = 0; i < axes; ++i) {
-    const std::vector<Tap> taps = taps_along(units[axes - 1 - i], x.size(i + 1), options);
-    for (const Tap& before : std::exchange(corners, {})) {
-      const Tensor first = before.row * x.size(i + 1);
-      for (const Tap& tap : taps)
-        corners.push_back({first + tap.row, i == 0 ? tap.weight : before.weight * tap.weight});
-    }
+    const Taps own = taps_along(units[axes - 1 - i], x.size(i + 1), options);
+    all.rows = (all.rows.unsqueeze(1) * x.size(i + 1) + own.rows).flatten(0, 1);
+    all.weights = i == 0 ? own.weights : (all.weights.unsqueeze(1) * own.weights).flatten(0, 1);
   }
-  const Tensor rows = x.flatten(0, axes).to(type);
-  Tensor y;
-  for (const auto& [row, weight] : corners) {
-    Tensor term = index_select(rows, 0, row) * weight.unsqueeze(-1);
-    y = y.defined() ? std::move(y) + std::move(term) : std::move(term);
-  }
-  return y.to(x.dtype());
+  const Tensor rows = index_select(x.flatten(0, axes).to(type), 0, all.rows);
+  return detail::weighted_rows(rows, all.weights).unflatten(0, places).to(x.dtype());
 }
 
 Tensor affine_grid(const Tensor& theta, const Dims& sizes, bool align_corners) {

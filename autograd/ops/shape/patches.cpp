@@ -15,7 +15,10 @@ int axes_of(const char* who, const Tensor& x) {
 // [batch, sizes / factor..., channels, factor...]
 Array blocks_of(Array x, int64_t factor) {
   const int axes = x.rank() - 2;
-  for (int axis = 1; axis <= axes; ++axis) x = x.unfold(axis, factor, factor);
+  for (int axis = 1; axis <= axes; ++axis) {
+    const Tensor split = Tensor(x).unflatten(axis, {x.size(axis) / factor, factor});
+    x = split.movedim(axis + 1, -1).release();
+  }
   return x;
 }
 
@@ -62,7 +65,7 @@ Tensor pixel_shuffle(const Tensor& x, int64_t factor) {
 
 Tensor pixel_unshuffle(const Tensor& x, int64_t factor) {
   for (int axis = axes_of("pixel_unshuffle", x); axis > 0; --axis) {
-    if (factor < 1 || x.size(axis) < factor || x.size(axis) % factor != 0)
+    if (factor < 1 || x.size(axis) % factor != 0)
       fail("pixel_unshuffle: the sizes of ", x.shape(), " are not multiples of ", factor);
   }
   const Array blocks = blocks_of(x.array(), factor);

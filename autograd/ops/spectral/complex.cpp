@@ -4,6 +4,27 @@
 #include <reel/core/map.hpp>
 
 namespace reel {
+namespace {
+
+// A view, if the parts lie side by side already, as an FFT's do.
+Array paired(const Array& real, const Array& imag) {
+  Shape shape = real.shape();
+  shape.push_back(2);
+  if (real.shared_buffer() == imag.shared_buffer() && real.dtype() == imag.dtype() &&
+      real.strides() == imag.strides() && imag.offset() - real.offset() == size_of(real.dtype())) {
+    Dims strides = real.strides();
+    strides.push_back(1);
+    return Array::view(real.shared_buffer(), real.offset(), shape, strides, real.dtype());
+  }
+  Array pairs = Array::empty(shape, promote(real.dtype(), imag.dtype()), real.device());
+  Map map("view_as_real");
+  map.write(pairs.select(-1, 0), map.read(real));
+  map.write(pairs.select(-1, 1), map.read(imag));
+  map.run();
+  return pairs;
+}
+
+}  // namespace
 
 Complex Complex::operator-() const { return {-real, -imag}; }
 Complex Complex::operator+(const Complex& z) const { return {real + z.real, imag + z.imag}; }
@@ -44,18 +65,12 @@ Tensor view_as_real(const Complex& z) {
   if (z.real.shape() != z.imag.shape())
     fail("the parts of a complex tensor are ", z.real.shape(), " and ", z.imag.shape());
   check_same_device("view_as_real", z.real.array(), z.imag.array());
-  Shape shape = z.shape();
-  shape.push_back(2);
-  const Array pairs = Array::empty(shape, promote(z.real.dtype(), z.imag.dtype()), z.real.device());
-  Map map("view_as_real");
-  map.write(pairs.select(-1, 0), map.read(z.real.array()));
-  map.write(pairs.select(-1, 1), map.read(z.imag.array()));
-  map.run();
-  return record("view_as_real", pairs, {z.real, z.imag}, [](Backward& b) {
-    const Complex parts = view_as_complex(b.upstream());
-    b.give(0, parts.real);
-    b.give(1, parts.imag);
-  });
+  return record("view_as_real", paired(z.real.array(), z.imag.array()), {z.real, z.imag},
+                [](Backward& b) {
+                  const Complex parts = view_as_complex(b.upstream());
+                  b.give(0, parts.real);
+                  b.give(1, parts.imag);
+                });
 }
 
 Complex view_as_complex(const Tensor& pairs) {

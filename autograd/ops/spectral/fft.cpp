@@ -33,8 +33,28 @@ Tensor composed(Kind kind, const Tensor& x, int64_t n) {
   return view_as_real(matmul(view_as_complex(x), view_as_complex(waves)));
 }
 
+// Transforms complex values where they lie, if their last axis is an inner one of a contiguous
+// array.
+Array run_on_columns(Kind kind, const Array& x) {
+  const int last = x.rank() - 2;
+  for (int axis = 0; axis < last && x.numel() > 0; ++axis) {
+    const Array own = Tensor(x).movedim(last, axis).release();
+    if (!own.is_contiguous()) continue;
+    const Shape shape{own.shape().part(0, axis).product(), x.size(last), -1, 2};
+    call::Fourier call{kind, own.reshape(shape)};
+    if (refusal(x.device(), call) != nullptr) break;
+    call.y = Array::empty(call.x.shape(), x.dtype(), x.device());
+    dispatch(x.device(), call);
+    return Tensor(call.y.reshape(own.shape())).movedim(axis, last).release();
+  }
+  return {};
+}
+
 // Along the last axis, without scaling. `to_real` may overwrite x.
 Array run(Kind kind, Array x, int64_t n) {
+  if ((kind == Kind::forward || kind == Kind::backward) && !x.is_contiguous()) {
+    if (Array y = run_on_columns(kind, x); y.defined()) return y;
+  }
   const Shape batch = x.shape().part(0, x.rank() - (kind == Kind::from_real ? 1 : 2));
   Shape shape = batch;
   shape.push_back(kind == Kind::from_real ? n / 2 + 1 : n);

@@ -89,6 +89,10 @@ const Installer installer([](Table& table) {
               planned(plan).run(handle, call);
             });
           },
+      .declines =
+          [](const call::Fourier& call) {
+            return unless(call.x.rank() < 4, "cuFFT needs a copy in which the signals are rows");
+          },
       .workspace =
           [](const call::Fourier& call) {
             return with_plan(call, [](const Handle&, const Plan* plan) {

@@ -7,7 +7,8 @@
 namespace reel::call {
 
 /// The discrete Fourier transform of each row, without any scaling. Complex rows are [rows, length,
-/// 2]. A real row of n has a spectrum of n / 2 + 1.
+/// 2]. A real row of n has a spectrum of n / 2 + 1. From complex to complex, the signals may also
+/// be the columns of [matrices, length, columns, 2].
 struct Fourier {
   enum class Kind {
     forward,

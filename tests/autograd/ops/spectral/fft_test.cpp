@@ -101,6 +101,17 @@ TEST_CASE("FFTs over two axes, of nothing, and with bad options") {
   CHECK(throws([&] { fft::fft2(x, {.axes = {1, -3}}); }, "two different axes"));
 }
 
+TEST_CASE("FFTs along an inner axis equal those along the last, for any number of columns") {
+  for (const DType type : {DType::float32, DType::float64}) {
+    for (const int64_t columns : {2, 5, 16, 37}) {
+      const Tensor pairs = noise({3, 6, columns, 2}).to(type);
+      const Tensor rows = pairs.transpose(1, 2).contiguous();
+      CHECK(close(view_as_real(fft::fft(view_as_complex(pairs), {.axis = 1})).transpose(1, 2),
+                  values_of(view_as_real(fft::fft(view_as_complex(rows)))), 1e-5));
+    }
+  }
+}
+
 TEST_CASE("complex arithmetic") {
   const std::complex<double> a(1.5, -2), b(-0.5, 3);
   const auto on_device = [](std::complex<double> z) {
