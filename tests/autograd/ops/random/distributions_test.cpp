@@ -1,4 +1,5 @@
 #include <numbers>
+#include <reel/core/map.hpp>
 
 #include "support/test.hpp"
 
@@ -80,4 +81,13 @@ TEST_CASE("the beta and Dirichlet distributions, also where gamma samples underf
     return gradient_of([](const Tensor& at) { return mean(Beta(at, 3).sample({draws})); }, a);
   });
   for (const double a : {1.0, 2.0}) CHECK(close(step(make({a})), {3 / (a + 3) / (a + 3)}, 0.003));
+}
+
+// For a shape of 1 it is exp(z) E1(z) + log(z) + Euler's constant.
+TEST_CASE("the slope of a gamma sample, in both types") {
+  for (const DType type : {DType::float32, DType::float64}) {
+    Map map("slope");
+    const Expr one = map.read(make({1}, {1}, type).array());
+    CHECK(close(Tensor(map.result(gamma_slope(one, one))), {0.596347362 + 0.577215665}, 1e-6));
+  }
 }
