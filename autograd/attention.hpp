@@ -62,6 +62,9 @@ struct RotaryOptions {
   double base = 10000;
   /// Whether a pair is two neighbours, and not one element from each half.
   bool interleaved = false;
+  /// Slows the pairs whose wavelength is over `long_wave` positions by this factor, as Llama 3.1
+  /// does. Those under `short_wave` keep their speed, and the others lie between.
+  double stretch = 1, short_wave = 0, long_wave = 0;
 };
 
 /// Rotary positions for x [..., time, size]: at position t, pair i is turned by t / base^(2i /

@@ -15,6 +15,10 @@ namespace reel {
 struct CompileOptions {
   /// The most traces that are kept. The one that was used longest ago makes room.
   int capacity = 64;
+  /// The most bytes of working memory, which holds a step's activations and gradients, but not its
+  /// weights or optimizer state. To stay within it, the step recomputes the activations that are
+  /// cheapest for their size, which changes no bit. It throws if it cannot. 0 is no limit.
+  int64_t memory_limit = 0;
 };
 
 struct CompileStatistics {

@@ -69,6 +69,7 @@ class REEL_API Parameter {
   Parameter(const Parameter& other);
   std::shared_ptr<State> exchange(std::shared_ptr<State> state);
   void replace(Device target, DType type);
+  void move_into(Array moved);
 
   std::shared_ptr<State> state_;
 };

@@ -15,13 +15,21 @@ using namespace reel;
 
 namespace {
 
-Unit llama_step(Mode mode, Device device) {
+Unit llama_step(Mode mode, const Savings& savings, Device device) {
   const auto [width, layers, heads, words, batch, context] =
       device.is_cuda() ? std::array{2048, 16, 32, 128256, 4, 2048}
                        : std::array{256, 4, 4, 8192, 4, 256};
-  return training_step(mode, Llama(width, layers, heads, words),
-                       unbind(randint(0, words, {2, batch, context}, device)),
-                       [](const Llama& llama, const Batch& b) { return llama.loss(b[0], b[1]); });
+  return training_step(
+      mode, Llama(width, layers, heads, words),
+      unbind(randint(0, words, {2, batch, context}, device)),
+      [](const Llama& llama, const Batch& b) { return llama.loss(b[0], b[1]); }, savings);
+}
+
+Workload llama_with(const char* name, const Savings& savings, bool is_named_only = true) {
+  return {.name = name,
+          .make = std::bind_front(llama_step, Mode::eager, savings),
+          .is_named_only = is_named_only,
+          .make_compiled = std::bind_front(llama_step, Mode::compile, savings)};
 }
 
 #ifdef REEL_WITH_SPEECH
@@ -88,7 +96,10 @@ Unit parakeet_step(Mode mode, Device device) {
 
 std::vector<Workload> hub_workloads() {
   return {
-      in_both_modes("llama", llama_step),
+      llama_with("llama", {}, false),
+      llama_with("llama-fp8", {.fp8 = true}),
+      llama_with("llama-half-memory", {.memory_share = 0.5}),
+      llama_with("llama-16-bit-state", {.bfloat16_state = true}),
 #ifdef REEL_WITH_SPEECH
       in_both_modes("whisper", whisper_step),
       in_both_modes("wav2vec2", wav2vec2_step),

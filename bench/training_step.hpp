@@ -10,16 +10,25 @@ namespace bench {
 enum class Mode { eager, compile };
 using Batch = std::vector<reel::Tensor>;
 
+/// Ways to save time or memory, which only some rows take.
+struct Savings {
+  bool fp8 = false, bfloat16_state = false;
+  /// Of the working memory that the compiled step takes without a limit.
+  double memory_share = 1;
+};
+
 /// Moves the model to the batch's device. `loss` must keep the model alive.
 Unit training_step_of(Mode mode, reel::nn::ModuleRef model, const Batch& batch,
-                      std::function<reel::Tensor(const Batch&)> loss);
+                      std::function<reel::Tensor(const Batch&)> loss, const Savings& savings = {});
 
 /// `loss(model, batch)`, its gradients, and AdamW.
 template <class Model, class Loss>
-Unit training_step(Mode mode, Model built, const Batch& batch, Loss loss) {
+Unit training_step(Mode mode, Model built, const Batch& batch, Loss loss,
+                   const Savings& savings = {}) {
   const auto model = std::make_shared<Model>(std::move(built));
-  return training_step_of(mode, *model, batch,
-                          [model, loss](const Batch& given) { return loss(*model, given); });
+  return training_step_of(
+      mode, *model, batch, [model, loss](const Batch& given) { return loss(*model, given); },
+      savings);
 }
 
 Workload in_both_modes(const char* name, Unit (*make)(Mode, reel::Device));

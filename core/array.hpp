@@ -56,7 +56,8 @@ class REEL_API Array {
   T* data() const {
     if (!defined()) return nullptr;
     if constexpr (!std::same_as<T, std::byte>) {
-      if (buffer_->is_planned() || buffer_->role != Buffer::Role::value) check_is_computed();
+      if (buffer_->is_planned() || buffer_->role != Buffer::Role::value || buffer_->shard)
+        check_is_computed();
     }
     return reinterpret_cast<T*>(buffer_->data() + offset_);
   }

@@ -26,7 +26,8 @@ REEL_API std::vector<Device> devices_in_use();
 
 namespace detail {
 struct LoweredCopy;
-}
+struct Shard;
+}  // namespace detail
 
 /// A block of one device's memory, from that device's cache.
 class REEL_API Buffer {
@@ -37,6 +38,8 @@ class REEL_API Buffer {
   /// as aligned as any that it will get.
   struct Planned {};
   Buffer(Device device, int64_t bytes, Planned /*tag*/);
+  /// Its bytes are spread over the ranks of a job, so it has no address.
+  Buffer(Device device, int64_t bytes, std::shared_ptr<detail::Shard> own);
   /// Borrows memory that outlives the buffer, or that `owner` keeps alive.
   Buffer(Device device, void* borrowed, std::shared_ptr<const void> owner = nullptr)
       : data_(static_cast<std::byte*>(borrowed)), owner_(std::move(owner)), device_(device) {}
@@ -62,6 +65,7 @@ class REEL_API Buffer {
   enum class Role : uint8_t { value, weight, retired, abandoned };
   Role role = Role::value;
   std::shared_ptr<detail::LoweredCopy> lowered;
+  std::shared_ptr<detail::Shard> shard;  // null unless it is sharded
 
   /// Buffers are numbered in the order in which they are made.
   uint64_t serial() const { return serial_; }

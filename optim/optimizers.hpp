@@ -26,6 +26,9 @@ struct AdamOptions {
   double weight_decay = 0;
   double max_grad_norm = 0, max_grad_value = 0;
   Schedule schedule{};
+  /// Keeps the two moments in half the memory. They are rounded stochastically, so that a small
+  /// change is not lost.
+  bool bfloat16_state = false;
 };
 
 /// Its weight decay is added to the gradient.
@@ -40,6 +43,7 @@ struct AdamWOptions {
   double weight_decay = 0.01;
   double max_grad_norm = 0, max_grad_value = 0;
   Schedule schedule{};
+  bool bfloat16_state = false;
 };
 
 /// Adam whose weight decay shrinks the weights directly.

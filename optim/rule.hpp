@@ -13,6 +13,7 @@ struct Update {
     std::vector<Array> state;
     int column;     // its own in `factors`
     Array lowered;  // the weight's 16-bit copy, if it has a current one. A rule need not write it.
+    int64_t first = 0;  // of a rank's shard of a weight: its place in the whole
   };
   /// The rows of `factors`. The rule's own follow.
   enum Row { applies, gradient_scale, shared_rows };
@@ -20,6 +21,7 @@ struct Update {
   std::vector<Item> items;
   Array factors;  // float64 [rows, parameters]
   double limit;   // on the size of an element of a scaled gradient
+  Array steps;    // float64 []: this one included
 };
 
 /// One element-wise pass over an item, in its weight's lane type. In a step that is skipped, what
@@ -43,12 +45,14 @@ class REEL_API Pass {
 
  private:
   Expr row(int which);
+  Expr noise(size_t which);
 
   const Update& update_;
   const Update::Item& item_;
   Map map_{"optimizer"};
   Expr weight_, applies_;
   std::vector<Expr> state_;
+  std::optional<Expr> hash_;
 };
 
 struct REEL_API Rule {
@@ -74,12 +78,14 @@ struct REEL_API Rule {
   /// The names of the arrays that it keeps for each parameter, and the value at which they start.
   std::vector<const char*> state;
   double initial_state = 0;
+  /// Otherwise it has the lane type of its weight. `Pass` rounds it stochastically.
+  bool bfloat16_state = false;
   /// What is the same for all elements of a parameter, from its scheduled rate, its weight decay
   /// and its own number of steps, this one included.
   std::function<std::vector<Expr>(const Expr& lr, const Expr& weight_decay, const Expr& count)>
       factors;
   std::function<void(const Update&)> update;
-  /// Whether `update` may be given some rows of a weight, as after `set_pass`.
+  /// Whether `update` may be given only some elements of a weight, as after `set_pass`.
   bool takes_rows = false;
 };
 

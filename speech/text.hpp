@@ -1,5 +1,6 @@
 #pragma once
 
+#include <filesystem>
 #include <reel/export.hpp>
 #include <string>
 #include <string_view>
@@ -56,5 +57,9 @@ REEL_API std::string utf8(std::u32string_view points);
 
 /// What lies between spaces and tabs.
 REEL_API std::vector<std::string_view> words_of(std::string_view text);
+
+/// A file as composed UTF-8, with each line ended by \n alone and no byte order mark. A .gz is
+/// unpacked. What is not Unicode is in that encoding, or with none, must look Western.
+REEL_API std::string read_text(const std::filesystem::path& path, const std::string& encoding = "");
 
 }  // namespace reel::speech

@@ -47,6 +47,8 @@ struct REEL_API TrainOptions {
   /// With `from`: the rank of the adapters that are trained in place of its weights, and merged
   /// into them at the end. 0 trains all weights.
   int lora = 0;
+  /// Whether the ranks split the optimizer's state and its step. A run may resume either way.
+  bool shard = false;
 
   /// "small", which is the defaults, or "conformer".
   static TrainOptions preset(const std::string& name);

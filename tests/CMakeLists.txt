@@ -79,7 +79,8 @@ endif()
 
 # Every rank of a job runs the tests in ranks/. Those in launched/ start whole jobs, and watch them.
 if(TARGET reel_mpi)
-  add_executable(reel-rank-tests ranks/collectives_test.cpp ranks/data_parallel_test.cpp)
+  add_executable(reel-rank-tests ranks/collectives_test.cpp ranks/data_parallel_test.cpp
+                                 ranks/sharding_test.cpp)
   add_executable(reel-launch-tests launched/job_test.cpp)
   if(TARGET reel-asr)
     target_sources(reel-launch-tests PRIVATE launched/reel_asr_ranks_test.cpp)

@@ -25,8 +25,8 @@ struct CheckpointOptions {
 /// While it lives, Ctrl-C and SIGTERM wait for the next `tick`. A second Ctrl-C does not wait.
 ///
 /// In a job that has been joined, every rank makes the same calls, but only the first uses the
-/// file. It holds that rank's parts, and every rank's random state. Any number of ranks can resume
-/// it.
+/// file. It holds that rank's parts, sharded tensors whole, and every rank's random state. Any
+/// number of ranks can resume it.
 class REEL_API Checkpoint {
  public:
   /// Makes the file's folder if it must.

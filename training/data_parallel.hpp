@@ -5,11 +5,24 @@
 
 namespace reel::training {
 
+/// What the ranks split between them.
+enum class Shard {
+  nothing,
+  /// The gradients and the optimizer state. Using such a tensor gathers it, so all ranks must.
+  state,
+  /// Also the weights, each of which is gathered for the operations that use it. All ranks must use
+  /// them in the same order.
+  weights,
+};
+
 struct DataParallelOptions {
   /// The most gradient that goes in one exchange, unless a single parameter has more.
   double bucket_mib = 25;
   /// Whether each step gives every rank the first one's buffers, such as running statistics.
   bool share_buffers = true;
+  Shard shard = Shard::nothing;
+  /// A weight with fewer elements stays whole, even with `Shard::weights`.
+  int64_t least_sharded = 1 << 16;
 };
 
 /// Trains one model on every rank of a job, each with its part of every batch. Without a launcher
@@ -36,6 +49,9 @@ class REEL_API DataParallel {
   /// The same for gradients that are already there. One rank may call this while others call
   /// `backward`.
   Gradients average(const Gradients& own, const Operand& count) const;
+
+  /// Every rank calls it. While `work` runs, each has the whole weights, and can use them alone.
+  void with_whole_weights(const std::function<void()>& work) const;
 
   const ProcessGroup& group() const { return group_; }
 

@@ -5,6 +5,7 @@
 #include <reel/autograd/engine/tape_storage.hpp>
 #include <reel/compiler/run/step.hpp>
 #include <reel/compiler/trace/trace_writer.hpp>
+#include <reel/core/arrays/shards.hpp>
 #include <reel/core/log.hpp>
 
 namespace reel::detail {
@@ -38,6 +39,7 @@ bool is_copied(const Tensor& x) { return x.array().buffer().role == Buffer::Role
 // Returns what the step's code has thrown, if the calls before that should run all the same.
 std::exception_ptr trace_call(compiler::Trace& trace, const Leaves& arguments, Leaves& results,
                               const std::function<void(Leaves&)>& run) {
+  forget_gathered();
   compiler::TraceWriter tracer(trace);
   std::exception_ptr thrown;
   try {
@@ -50,6 +52,7 @@ std::exception_ptr trace_call(compiler::Trace& trace, const Leaves& arguments, L
     thrown = std::current_exception();
     release(results);
   }
+  forget_gathered();
   settle_random_streams();  // into the trace, so that a refusal forgets the draws
   if (thrown && is_refusal(thrown)) std::rethrow_exception(thrown);
   release(arguments);
@@ -67,6 +70,7 @@ void Leaves::add(Gradients& gradients) {
 
 struct Steps::State {
   size_t capacity;
+  int64_t memory_limit;
   std::mutex mutex;
   compiler::Trace trace;  // of the call at hand
   compiler::Arena arena;
@@ -104,7 +108,7 @@ struct Steps::State {
       kept.splice(kept.begin(), kept, found);
     } else {
       ++statistics.widened;
-      kept.emplace_front(trace, &*found);
+      kept.emplace_front(trace, memory_limit, &*found);
       kept.erase(found);
     }
     return kept.front();
@@ -120,13 +124,15 @@ struct Steps::State {
     }
     std::erase_if(kept, [](const Step& old) { return !old.is_current(); });
     if (kept.size() == capacity) kept.pop_back();
-    return kept.emplace_front(trace);
+    return kept.emplace_front(trace, memory_limit);
   }
 };
 
-Steps::Steps(const CompileOptions& options) : state_(std::make_unique<State>(options.capacity)) {
+Steps::Steps(const CompileOptions& options)
+    : state_(std::make_unique<State>(options.capacity, options.memory_limit)) {
   if (options.capacity < 1)
     fail("compile: the capacity is ", options.capacity, ", but must be at least 1");
+  if (options.memory_limit < 0) fail("compile: the memory limit is ", options.memory_limit);
 }
 Steps::Steps(Steps&&) noexcept = default;
 Steps& Steps::operator=(Steps&&) noexcept = default;

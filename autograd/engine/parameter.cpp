@@ -119,14 +119,25 @@ void Parameter::assign(const Tensor& value) {
 // It happens at once, even in a trace, whose calls find the weight in its new place.
 void Parameter::replace(Device target, DType type) {
   if (target == device() && type == dtype()) return;
-  Buffer& old = array().buffer();
+  const Buffer& old = held_of(array()).buffer();
   std::optional<Untraced> now;
   if (watchers.tracer != nullptr && !old.is_planned()) {
     if (watchers.tracer->writes(old))
       fail("compile: a step cannot move or cast a Parameter after updating it");
     now.emplace();
   }
-  Array moved = array().to(target).to(type);
+  move_into(array().to(target).to(type));
+}
+
+void detail::Usage::shard(Parameter& parameter, const Sharding& sharding) {
+  if (is_sharded(parameter.array())) return;
+  const Array moved = sharding.empty(parameter.shape(), parameter.dtype(), parameter.device());
+  copy_into(sharding.part_of(moved), sharding.part_of(parameter.array()));
+  parameter.move_into(moved);
+}
+
+void Parameter::move_into(Array moved) {
+  Buffer& old = array().buffer();
   moved.buffer().set_version(begin_update().buffer().version());
   moved.buffer().role = Buffer::Role::weight;
   old.role = Buffer::Role::retired;

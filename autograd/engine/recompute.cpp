@@ -54,8 +54,8 @@ bool is_recomputing() { return recomputing; }
 
 detail::Segment::Segment() {
   if (!is_recording() || needs_second_derivative()) return;
-  replay_ =
-      std::make_unique<Replay>(Replay{.random = random_state(), .precision = Autocast::type()});
+  replay_ = std::make_unique<Replay>(
+      Replay{.random = random_state(), .precision = Autocast::type(), .fp8 = Autocast::fp8()});
   first_node_ = current_tape->nodes.size();
   first_slot_ = current_tape->slots;
   replay_->evidence.lineage.outer = watchers.lineage;
@@ -103,7 +103,7 @@ Nodes recompute(const Node& node, uint64_t tape_number) {
   storage->open = {nullptr};
   Evidence second{first.lineage.again()};
   {
-    const Autocast precision(node.replay->precision);
+    const Autocast precision(node.replay->precision, node.replay->fp8);
     const Rewound rewound(*storage, *node.replay, second);
     node.replay->call();
   }

@@ -3,6 +3,7 @@
 
 #include <map>
 #include <memory>
+#include <reel/autograd/autocast.hpp>
 #include <reel/autograd/parameter.hpp>
 #include <reel/autograd/record.hpp>
 #include <reel/core/dispatch/lineage.hpp>
@@ -34,6 +35,7 @@ struct detail::Replay {
   std::function<void()> call;
   RandomState random;
   DType precision;
+  std::optional<Fp8> fp8;
   Evidence evidence;
 };
 

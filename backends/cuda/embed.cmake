@@ -1,7 +1,7 @@
 # NVRTC compiles generated kernels against these headers, so their text goes into the library.
 set(embedded "")
 foreach(header core/detail/element.hpp core/detail/scalar_math.hpp core/detail/scalar_special.hpp
-               core/detail/scalar.hpp
+               core/detail/scalar_rounding.hpp core/detail/scalar.hpp
                core/algorithms/philox.hpp backends/cuda/codegen/narrow_math.hpp
                backends/cuda/codegen/map_support.hpp
                backends/cuda/codegen/tiles.cuh backends/shared/attention_dropout.hpp

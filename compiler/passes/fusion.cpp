@@ -109,6 +109,7 @@ class Joiner {
       const call::Fused& after = *tasks_[second]->as<call::Fused>();
       const std::string& name = tasks_[first]->name;
       if (const auto* matmul = tasks_[first]->as<call::Matmul>()) {
+        if (matmul->is_fp8()) return nullptr;
         const Device device = fault_flag_.device();
         const std::string both = joined_name(name, tasks_[second]->name);
         const bool is_wanted = is_read_elsewhere(matmul->out, first, second);

@@ -22,33 +22,6 @@ bool lie_alike(const Array& a, const Array& b) {
           a.buffer().bytes() == b.buffer().bytes());
 }
 
-// An input that an output may be written over: each of its elements is read only for the output's
-// element in the same place.
-const Array* may_overwrite(Task& task, const Array& output,
-                           const std::function<bool(const Array&)>& ends_here) {
-  std::vector<const Array*> candidates;
-  if (const auto* fused = task.as<call::Fused>()) {
-    for (const Array& input : fused->inputs) candidates.push_back(&input);
-  } else if (const auto* gradient = task.as<call::CrossEntropyGradient>()) {
-    candidates = {&gradient->forward.logits};
-  } else if (const auto* product = task.as<call::Matmul>();
-             product != nullptr && product->addend.defined()) {
-    candidates = {&product->addend};
-  }
-  const std::vector<Use> uses = task.uses();
-  for (const Array* input : candidates) {
-    const auto same_buffer = [&](const Use& use) {
-      return &use.array->buffer() == &input->buffer();
-    };
-    if (input->shape() == output.shape() && input->bytes() == output.bytes() &&
-        input->buffer().is_planned() && lie_alike(*input, output) &&
-        std::ranges::count_if(uses, same_buffer) == 1 && ends_here(*input)) {
-      return input;
-    }
-  }
-  return nullptr;
-}
-
 // The largest first, each as low as it fits. Returns the bytes used.
 int64_t pack(const std::vector<Span*>& spans, int64_t slack) {
   std::vector<const Span*> placed;  // by offset
@@ -140,6 +113,31 @@ class History {
 };
 
 }  // namespace
+
+const Array* may_overwrite(Task& task, const Array& output,
+                           const std::function<bool(const Array&)>& ends_here) {
+  std::vector<const Array*> candidates;
+  if (const auto* fused = task.as<call::Fused>()) {
+    for (const Array& input : fused->inputs) candidates.push_back(&input);
+  } else if (const auto* gradient = task.as<call::CrossEntropyGradient>()) {
+    candidates = {&gradient->forward.logits};
+  } else if (const auto* product = task.as<call::Matmul>();
+             product != nullptr && product->addend.defined()) {
+    candidates = {&product->addend};
+  }
+  const std::vector<Use> uses = task.uses();
+  for (const Array* input : candidates) {
+    const auto same_buffer = [&](const Use& use) {
+      return &use.array->buffer() == &input->buffer();
+    };
+    if (input->shape() == output.shape() && input->bytes() == output.bytes() &&
+        input->buffer().is_planned() && lie_alike(*input, output) &&
+        std::ranges::count_if(uses, same_buffer) == 1 && ends_here(*input)) {
+      return input;
+    }
+  }
+  return nullptr;
+}
 
 MemoryPlan::MemoryPlan(Tasks& tasks, const std::vector<Array>& arguments,
                        const std::vector<Array>& results, Device device) {

@@ -16,6 +16,11 @@ struct MemoryPlan {
   int64_t bytes = 0;
 };
 
+/// An input that an output may be written over, or null: each of its elements is read only for the
+/// output's element in the same place.
+const Array* may_overwrite(Task& task, const Array& output,
+                           const std::function<bool(const Array&)>& ends_here);
+
 /// For each task, the earlier ones that it must follow, once the buffers are in place.
 std::vector<std::vector<size_t>> order_of(Tasks& tasks, const Array& fault_flag);
 

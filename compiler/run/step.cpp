@@ -2,12 +2,15 @@
 #include <atomic>
 #include <future>
 #include <reel/compiler/passes/dead_work.hpp>
+#include <reel/compiler/passes/early_gathers.hpp>
 #include <reel/compiler/passes/footprint.hpp>
 #include <reel/compiler/passes/fusion.hpp>
 #include <reel/compiler/passes/head_start.hpp>
+#include <reel/compiler/passes/recomputation.hpp>
 #include <reel/compiler/passes/repeats.hpp>
 #include <reel/compiler/run/explanation.hpp>
 #include <reel/compiler/run/step.hpp>
+#include <reel/core/algorithms/rounding.hpp>
 #include <reel/core/map.hpp>
 #include <unordered_set>
 
@@ -67,7 +70,7 @@ bool Arena::holds(const std::byte* memory, int64_t bytes) const {
   });
 }
 
-Step::Step(const Trace& trace, const Step* earlier)
+Step::Step(const Trace& trace, int64_t memory_limit, const Step* earlier)
     : form_(trace.form()),
       values_(trace.values),
       variable_(values_.size()),
@@ -82,13 +85,12 @@ Step::Step(const Trace& trace, const Step* earlier)
       variable_[*source.identity] = true;  // the step has uploaded it, and will upload another
     }
   }
-  take({trace, variable_}, trace.calls.size());
+  take({trace, variable_}, trace.calls.size(), memory_limit);
   prepare();
 }
 
-// What is dead does not count for the device, such as a copy of another's random state. Workspaces
-// come last, since a joined call may need another size.
-void Step::take(Translation translation, size_t traced_calls) {
+// What is dead does not count for the device, such as a copy of another's random state.
+void Step::take(Translation translation, size_t traced_calls, int64_t memory_limit) {
   tasks_ = std::move(translation.tasks);
   inputs_ = std::move(translation.inputs);
   numbers_ = std::move(translation.numbers);
@@ -99,22 +101,44 @@ void Step::take(Translation translation, size_t traced_calls) {
   fuse(tasks_, results_, fault_flag(device_));
   fold_constants(tasks_, device_);
   drop_unread(inputs_, tasks_);
-  std::vector<Array> places;
+  begin_gathers_early(tasks_, fault_flag(device_));
   std::vector<Array> late;
   for (const Input& input : inputs_) {
-    places.push_back(input.place);
     if (input.kind != Input::Kind::argument) late.push_back(input.place);
   }
   if (table(device_).capture != nullptr && traced_calls >= least_calls_for_head_start)
     head_start_ = give_head_start(tasks_, late, fault_flag(device_));
+  plan_memory();
+  if (memory_limit > 0) fit_into(memory_limit);
   for (const std::unique_ptr<Task>& task : tasks_) {
-    if (const std::optional<size_t> call = task->live) {
-      live_.emplace_back(task.get(), *call);
-    } else {
-      task->add_workspace(device_, true);
-    }
+    if (const std::optional<size_t> call = task->live) live_.emplace_back(task.get(), *call);
   }
+}
+
+// Workspaces come last, since a joined call may need another size.
+void Step::plan_memory() {
+  for (const std::unique_ptr<Task>& task : tasks_) {
+    if (!task->live) task->add_workspace(device_, true);
+  }
+  std::vector<Array> places(inputs_.size());
+  std::ranges::transform(inputs_, places.begin(), &Input::place);
   plan_ = {tasks_, places, results_, device_};
+}
+
+// The block is larger than the buffers that are in use at one time, by the gaps between them.
+void Step::fit_into(int64_t limit) {
+  for (int64_t aim = limit; plan_.bytes > limit;) {
+    head_start_ = 0;
+    const int64_t before = plan_.bytes;
+    const int64_t reached = recompute_to_fit(tasks_, results_, aim);
+    plan_memory();
+    if (reached > aim && plan_.bytes >= before) {
+      fail("compile: the memory limit is ", limit >> 20,
+           " MiB, but even with recomputing the step needs ", ceil_div(before, 1 << 20),
+           " MiB; raise the limit, or take smaller batches");
+    }
+    aim = std::min(aim, reached) - std::max((plan_.bytes - limit) / 2, limit / 128) - 1;
+  }
 }
 
 // On a GPU, this is where kernels are compiled.

@@ -19,8 +19,8 @@ class Arena {
 class Step {
  public:
   /// With an `earlier` step of the same form, it serves the traces of both, and all others that
-  /// differ from them only where they do.
-  explicit Step(const Trace& trace, const Step* earlier = nullptr);
+  /// differ from them only where they do. A `memory_limit` of 0 is none.
+  Step(const Trace& trace, int64_t memory_limit, const Step* earlier = nullptr);
 
   bool has_form_of(const Trace& trace) const { return form_ == trace.form(); }
   /// For a trace of its form.
@@ -42,7 +42,9 @@ class Step {
   int64_t working_bytes() const { return plan_.bytes; }
 
  private:
-  void take(Translation translation, size_t traced_calls);
+  void take(Translation translation, size_t traced_calls, int64_t memory_limit);
+  void plan_memory();
+  void fit_into(int64_t limit);
   void prepare() const;
   void fill_inputs(const Trace& trace, bool has_started);
   void launch(bool has_started);

@@ -75,6 +75,7 @@ Array Array::wrap(const void* data, const Shape& shape, const Dims& strides, DTy
 }
 
 void Array::check_is_computed() const {
+  if (buffer_->shard) fail("a sharded tensor has no address; every rank can clone() it");
   if (watchers.tracer != nullptr && (buffer_->is_planned() || watchers.tracer->writes(*buffer_)))
     refuse_host_read();
 }
@@ -118,6 +119,7 @@ Array Array::to(Device target) const {
          ": make the tensor on ", target, ", or move it before the call");
   }
   const Untraced now;
+  if (buffer_->shard) return clone().to(target);
   if (device().is_cpu()) return from_host(contiguous().data(), shape_, type_, target);
   const Array host = empty(shape_, type_, Device::cpu());
   to_host(host.data());
@@ -132,6 +134,7 @@ Array Array::clone() const {
 
 void Array::to_host(void* destination) const {
   refuse_host_read();
+  if (defined() && buffer_->shard) return clone().to_host(destination);
   if (numel() > 0) table(device()).download(device(), destination, contiguous().data(), bytes());
   synchronize(device());
 }

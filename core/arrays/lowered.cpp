@@ -1,5 +1,6 @@
 #include <mutex>
 #include <reel/core/arrays/lowered.hpp>
+#include <reel/core/arrays/shards.hpp>
 #include <reel/core/dispatch/tracer.hpp>
 #include <reel/core/map.hpp>
 
@@ -20,8 +21,9 @@ Array lowered(const Array& x, DType type) {
   Tracer* tracer = watchers.tracer;
   if (!weight.lowered) {
     const Untraced now;
-    const Array elements =
-        Array::empty({weight.bytes() / size_of(DType::float32)}, type, x.device());
+    const Shape shape{weight.bytes() / size_of(DType::float32)};
+    const Array elements = weight.shard ? weight.shard->sharding.empty(shape, type, x.device())
+                                        : Array::empty(shape, type, x.device());
     elements.buffer().role = Buffer::Role::weight;
     weight.lowered = std::make_shared<LoweredCopy>(elements);
   }
@@ -30,11 +32,11 @@ Array lowered(const Array& x, DType type) {
   if (!weight.lowered->is_current(weight)) {
     // It stays out of a trace, unless the trace has changed the weight.
     std::optional<Untraced> now;
-    if (tracer != nullptr && !tracer->writes(weight)) {
+    if (tracer != nullptr && !tracer->writes(held_of(x).buffer())) {
       tracer->refreshed_copy();
       now.emplace();
     }
-    copy_into(weight.lowered->elements, Array::whole(x.shared_buffer(), DType::float32));
+    copy_into(held_of(weight.lowered->elements), held_of(x));
     weight.lowered->mark_current(weight);
   }
   return x.in_buffer(weight.lowered->elements.shared_buffer(), type);

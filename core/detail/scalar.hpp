@@ -4,6 +4,7 @@
 
 #include <reel/core/detail/element.hpp>
 #include <reel/core/detail/scalar_math.hpp>
+#include <reel/core/detail/scalar_rounding.hpp>
 #include <reel/core/detail/scalar_special.hpp>
 
 namespace reel {
@@ -19,6 +20,8 @@ namespace reel {
   X(ceil, 1, real, math::ceil(a))                                                \
   X(round, 1, real, math::rint(a))                                               \
   X(trunc, 1, real, math::trunc(a))                                              \
+  X(e4m3_code, 1, real, math::fp8_code<3>(static_cast<float>(a)))                \
+  X(e5m2_code, 1, real, math::fp8_code<2>(static_cast<float>(a)))                \
   X(exp, 1, real, math::exp(a))                                                  \
   X(exp2, 1, real, math::exp2(a))                                                \
   X(expm1, 1, real, math::expm1(a))                                              \
@@ -65,6 +68,7 @@ namespace reel {
   X(hypot, 2, real, math::hypot(a, b))                                           \
   X(copysign, 2, real, math::copysign(a, b))                                     \
   X(gamma_slope, 2, real, math::gamma_slope(a, b))                               \
+  X(dither, 2, real, math::dither(static_cast<float>(a), static_cast<float>(b))) \
   X(maximum, 2, any, ((a > b) | math::is_nan(a)) ? a : b)                        \
   X(minimum, 2, any, ((a < b) | math::is_nan(a)) ? a : b)                        \
   X(logaddexp, 2, real, math::logaddexp(a, b))                                   \

@@ -53,6 +53,7 @@ constexpr const char* unless(bool can, const char* reason) { return can ? nullpt
   X(Custom, "kernel")                      \
   X(Matmul, "matmul")                      \
   X(MatmulEpilogue, "matmul")              \
+  X(Fp8Transpose, "transpose")             \
   X(Convolution, "convolution")            \
   X(MaxPool, "max_pool")                   \
   X(Resample, "resample")                  \
@@ -183,8 +184,8 @@ REEL_API void intercept(Device device, const Call& call, const char* who);
 template <class Call>
 void dispatch(Device device, Call&& call, const char* who = nullptr) {
   using Plain = std::remove_cvref_t<Call>;
-  if (watchers.tracer != nullptr || watchers.profile != nullptr || watchers.lineage != nullptr)
-      [[unlikely]]
+  if (watchers.tracer != nullptr || watchers.profile != nullptr || watchers.lineage != nullptr ||
+      has_shards.load(std::memory_order_relaxed)) [[unlikely]]
     return intercept<Plain>(device, call, who);
   add_workspace(device, call);
   table(device).entry<Plain>().run(call);

@@ -20,6 +20,9 @@ class TaskOf final : public Task {
  public:
   TaskOf(const Call& call, std::string label) : Task(std::move(label)), call_(call) {}
 
+  std::unique_ptr<Task> clone(std::string label) const override {
+    return std::make_unique<TaskOf>(call_, std::move(label));
+  }
   void read(FieldReader&& reader) override { call_.list(reader); }
   std::vector<Use> uses() override {
     UseLister lister;

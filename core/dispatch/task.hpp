@@ -46,6 +46,8 @@ class Task {
   Task& operator=(const Task&) = delete;
   virtual ~Task() = default;
 
+  /// The same call, on the same arrays.
+  virtual std::unique_ptr<Task> clone(std::string label) const = 0;
   virtual void read(FieldReader&& reader) = 0;
   virtual std::vector<Use> uses() = 0;
   /// Its entry's name.

@@ -1,6 +1,7 @@
 // What may stand between a thread's calls and the dispatch table.
 #pragma once
 
+#include <atomic>
 #include <reel/export.hpp>
 #include <utility>
 
@@ -18,6 +19,8 @@ struct Watchers {
   void* held_fault = nullptr;         // where a GPU's kernels put a fault: see `Task`
 };
 extern REEL_API thread_local constinit Watchers watchers;
+/// Whether the process has made a sharded buffer, which any call might then use.
+extern REEL_API std::atomic<bool> has_shards;
 
 /// While it is in scope, calls run at once, even in a step that is being traced. It is for state
 /// that is set up on first use, and must not touch what the step has made.

@@ -182,6 +182,13 @@ Buffer::Buffer(Device device, int64_t bytes, Planned /*tag*/)
   note_use(device);
 }
 
+std::atomic<bool> has_shards = false;
+
+Buffer::Buffer(Device device, int64_t bytes, std::shared_ptr<detail::Shard> own)
+    : shard(std::move(own)), bytes_(bytes), device_(device) {
+  has_shards = true;
+}
+
 void Buffer::allocate(bool exact) {
   const Block block = bytes_ > 0 ? cache(device_).take(device_, bytes_, exact) : Block{};
   data_ = static_cast<std::byte*>(block.data);

@@ -34,6 +34,7 @@ struct Lent {
 // A weight will change, and few takers accept a negative stride.
 DLManagedTensor* to_dlpack(const Tensor& x) {
   const bool needs_copy = x.array().buffer().role != Buffer::Role::value ||
+                          x.array().buffer().shard ||
                           std::ranges::any_of(x.strides(), [](int64_t step) { return step < 0; });
   auto lent = std::make_unique<Lent>(needs_copy ? x.array().clone() : x.array());
   const Array& array = lent->array;

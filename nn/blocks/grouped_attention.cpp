@@ -48,8 +48,11 @@ Tensor GroupedQueryAttention::operator()(const Tensor& x, KeyValueCache& cache,
                                          const Operand& position,
                                          const AttentionOptions& options) const {
   const auto turned = [&](const Linear& projection) {
-    const Tensor y = by_head(projection(x), head_size);
-    return rotary ? reel::rotary(y, {position, rotary->base, rotary->interleaved}) : y;
+    Tensor y = by_head(projection(x), head_size);
+    if (!rotary) return y;
+    RotaryOptions here = *rotary;
+    here.offset = position;
+    return reel::rotary(y, here);
   };
   const Tensor mixed = cache.attend(turned(q_proj), turned(k_proj), by_head(v_proj(x), head_size),
                                     position, options);

@@ -25,6 +25,7 @@ void update_composed(const Update& update, const Call& settings) {
     p.set_state(1, square);
     const Expr spread = sqrt(square * factor(Call::square_scale)) + settings.eps;
     p.set_weight(p.weight() * factor(Call::weight_scale) - factor(Call::step_size) * mean / spread);
+    if (item.lowered.defined()) copy_into(item.lowered, item.weight);
   }
 }
 
@@ -36,20 +37,24 @@ Rule adam_rule(const char* name, const Options& options, bool decoupled) {
   rule.check("eps", options.eps);
   const Call settings{.beta1 = options.beta1, .beta2 = options.beta2, .eps = options.eps};
   rule.state = {"exp_avg", "exp_avg_sq"};
+  rule.bfloat16_state = options.bfloat16_state;
   rule.factors = [=](const Expr& lr, const Expr& decay, const Expr& count) -> std::vector<Expr> {
     return {decoupled ? Expr(0) : decay, decoupled ? 1 - lr * decay : Expr(1),
             lr / (1 - pow(settings.beta1, count)), 1 / (1 - pow(settings.beta2, count))};
   };
   rule.takes_rows = true;
-  rule.update = [settings](const Update& update) {
+  rule.update = [settings, is_narrow = rule.bfloat16_state](const Update& update) {
     Call call = settings;
     call.factors = update.factors;
     call.limit = update.limit;
     for (const Update::Item& item : update.items)
       call.slots.push_back(
           {item.weight, item.gradient, item.state[0], item.state[1], item.column, item.lowered});
-    if (!accepts(call.factors.device(), call)) return update_composed(update, settings);
-    dispatch(call.factors.device(), call);
+    if (!is_narrow && accepts(call.factors.device(), call)) {
+      dispatch(call.factors.device(), call);
+    } else {
+      update_composed(update, settings);
+    }
     for (const Update::Item& item : update.items) {
       if (item.lowered.defined()) finish_lowered_update(item.weight);
     }

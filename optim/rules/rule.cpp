@@ -8,7 +8,7 @@ Pass::Pass(const Update& update, const Update::Item& item)
       item_(item),
       weight_(map_.read(item.weight).to(lane_of(item.weight.dtype()))),
       applies_(row(Update::applies) != 0) {
-  for (const Array& state : item.state) state_.push_back(map_.read(state));
+  for (const Array& state : item.state) state_.push_back(map_.read(state).to(weight_.dtype()));
 }
 
 Expr Pass::row(int which) {
@@ -21,8 +21,25 @@ Expr Pass::gradient() {
                                    : minimum(maximum(scaled, -update_.limit), update_.limit);
 }
 
+// A hash of the step, the weight and the element, so that it needs no state of its own, and is the
+// same on any device and any number of ranks.
+Expr Pass::noise(size_t which) {
+  if (!hash_) {
+    constexpr DType word = DType::int32;
+    const Expr place = (map_.position() + item_.first).to(word);
+    const Expr turn = map_.read(update_.steps).to(word) * 0x3779b1 + item_.column;
+    const auto folded = [](const Expr& x) { return x ^ (shift_right(x, 15) & 0x1ffff); };
+    hash_ =
+        folded(folded(folded(place * 0x61c88647 + turn * 0x7feb352d) * 0x2c1b3c6d) * 0x297a2d39);
+  }
+  return (shift_right(*hash_, which % 2 * 16) & 0xffff).to(weight_.dtype()) * 0x1p-16;
+}
+
 void Pass::set_state(size_t which, const Expr& value) {
-  map_.write(item_.state.at(which), where(applies_, value, state_[which]));
+  const Array& place = item_.state.at(which);
+  const bool is_narrow = place.dtype() == DType::bfloat16;
+  map_.write(place,
+             where(applies_, is_narrow ? dither(value, noise(which)) : value, state_[which]));
 }
 
 void Pass::set_weight(const Expr& value) {

@@ -1,10 +1,12 @@
 #include <cmath>
 #include <map>
 #include <reel/autograd/autocast.hpp>
+#include <reel/autograd/engine/usage.hpp>
 #include <reel/autograd/operations.hpp>
 #include <reel/core/arrays/lowered.hpp>
 #include <reel/core/dispatch/table.hpp>
 #include <reel/optim/rule.hpp>
+#include <reel/optim/stepping/sharded_step.hpp>
 #include <reel/optim/stepping/support.hpp>
 #include <reel/optim/stepping/used_rows.hpp>
 
@@ -12,7 +14,7 @@ namespace reel::optim {
 namespace {
 
 Array sum_squares(call::SumSquares call, Device device) {
-  if (accepts(device, call)) {
+  if (!call.arrays.empty() && accepts(device, call)) {
     call.out = Array::empty({}, DType::float64, device);
     dispatch(device, call);
     return call.out;
@@ -69,30 +71,40 @@ class Optimizer::State {
     Update update{.limit = rule.max_grad_value > 0 ? rule.max_grad_value : INFINITY};
     std::vector<bool> present(weights_.size());
     std::vector<UsedRows> tables;
+    ShardedStep sharded;
     call::SumSquares squares;
     for (int i = 0; i < std::ssize(weights_); ++i) {
       const Tensor weight = weights_[i];
-      const SparseRows* rows = rule.takes_rows ? gradients.find_rows(weight) : nullptr;
+      const SparseRows* rows =
+          rule.takes_rows && !sharding_of(i) ? gradients.find_rows(weight) : nullptr;
       const Tensor* gradient = rows == nullptr ? gradients.find(weight) : nullptr;
       present[i] = rows != nullptr || gradient != nullptr;
       if (rows != nullptr) {
         update.items.push_back(tables.emplace_back(*rows).take(item_for(i, {})));
         squares.arrays.push_back(tables.back().totals());
+      } else if (gradient != nullptr && sharding_of(i)) {
+        sharded.add(item_for(i, *gradient), sharding_of(i));
       } else if (gradient != nullptr) {
         squares.arrays.push_back(update.items.emplace_back(item_for(i, *gradient)).gradient);
       }
     }
-    if (update.items.empty())
+    if (update.items.empty() && sharded.is_empty())
       fail(rule.name,
            ": none of its parameters has a gradient; were they used on the tape, and not frozen?");
     if (present != present_ || present_on_device_.device() != device) {
       present_on_device_ = tensor(present, device).array();
       present_ = present;
     }
-    update.factors =
-        advance(sum_squares(std::move(squares), device), loss_scale, presence_in(gradients));
-    for (const Update::Item& item : update.items) weights_[item.column].begin_update();
-    rule.update(update);
+    Tensor total(sum_squares(std::move(squares), device));
+    if (!sharded.is_empty())
+      total += Tensor(sharded.total(sum_squares({.arrays = sharded.gradients()}, device)));
+    update.factors = advance(total.array(), loss_scale, presence_in(gradients));
+    update.steps = steps.array();
+    for (size_t i = 0; i < weights_.size(); ++i) {
+      if (present[i]) weights_[i].begin_update();
+    }
+    if (!update.items.empty()) rule.update(update);
+    if (!sharded.is_empty()) sharded.run(rule, update);
     for (const UsedRows& table : tables) table.put_back();
   }
 
@@ -123,10 +135,16 @@ class Optimizer::State {
     return device;
   }
 
+  // A rule that needs whole matrices is run whole on every rank.
+  Sharding sharding_of(size_t i) const {
+    return rule.takes_rows ? detail::Usage::of(weights_[i]).sharding : Sharding();
+  }
+
   // State is made when it is first needed, and follows a parameter that has been moved or cast.
   void prepare(size_t i) {
     const Untraced now;
-    const TensorOptions options{lane_of(weights_[i].dtype()), weights_[i].device()};
+    const TensorOptions options{
+        rule.bfloat16_state ? DType::bfloat16 : lane_of(weights_[i].dtype()), weights_[i].device()};
     while (states_[i].size() < rule.state.size()) {
       states_[i].push_back(
           Parameter::buffer(full({}, rule.initial_state, options).expand(weights_[i].shape())));
@@ -134,6 +152,7 @@ class Optimizer::State {
     for (Parameter& state : states_[i]) {
       state.move_to(options.device);
       state.cast_to(options.dtype);
+      if (const Sharding sharding = sharding_of(i)) detail::Usage::shard(state, sharding);
     }
   }
 

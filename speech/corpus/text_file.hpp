@@ -3,6 +3,7 @@
 
 #include <filesystem>
 #include <optional>
+#include <reel/speech/text.hpp>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -12,9 +13,6 @@ namespace reel::speech {
 /// Bytes that are not Unicode are in the `given` encoding. With none, they must look Western.
 /// `path` is for messages.
 std::string to_utf8(std::string_view bytes, const std::string& given, const std::string& path);
-
-/// As composed UTF-8, with each line ended by \n alone and no byte order mark. A .gz is unpacked.
-std::string read_text(const std::filesystem::path& path, const std::string& encoding);
 
 struct Line {
   int64_t number;

@@ -200,7 +200,8 @@ class Trainer {
   TrainedPart trained_{recognizer_, options_.lora > 0};
   MemoryBudget budget_ = MemoryBudget::choose(recognizer_, set_.most_frames().first,
                                               set_.most_frames().second, folder_);
-  training::DataParallel parallel_{trained_};
+  training::DataParallel parallel_{
+      trained_, {.shard = options_.shard ? training::Shard::state : training::Shard::nothing}};
   int64_t steps_;
   optim::AdamW adamw_;
   Parameter epoch_totals_;

@@ -35,7 +35,9 @@ References references_of(const Inventory& inventory) {
       if (other.identity() < weight.identity() && other.shape() == weight.shape())
         older.insert(other.identity());
     }
-    const Array host = weight.array().to(Device::cpu());
+    // No rank has a sharded weight's values.
+    const Array host = is_sharded(weight.array()) ? Array::empty({0}, weight.dtype(), Device::cpu())
+                                                  : weight.array().to(Device::cpu());
     const std::string_view bytes(reinterpret_cast<const char*>(host.data()), host.bytes());
     all.push_back({key,
                    &weight,

@@ -3,6 +3,7 @@
 //     reel-test-job FOLDER FAULT DEVICE
 //
 // The fault strikes the last rank at step 12. With "plain" there is none, and no dropout either.
+// The variable SHARD may be "nothing", "state" or "weights".
 #include <csignal>
 #include <iostream>
 #include <reel/reel.hpp>
@@ -13,11 +14,17 @@ namespace {
 
 int run(const std::string& folder, const std::string& fault, Device device) {
   manual_seed(1);
-  const Tensor inputs = randn({50, 8});
+  const char* shard = std::getenv("SHARD");
+  const Tensor inputs =
+      randn({shard != nullptr ? 52 : 50, 8});  // sharded weights need no empty part
   nn::Sequential net(nn::Linear(8, 300), relu, nn::Dropout{fault == "plain" ? 0 : 0.2},
                      nn::Linear(300, 300), relu, nn::Linear(300, 8));
   nn::move_to(net, device);
-  const training::DataParallel parallel(net, {.bucket_mib = 0.1});
+  training::DataParallelOptions options{.bucket_mib = 0.1};
+  if (shard != nullptr && std::string(shard) != "nothing")
+    options.shard =
+        std::string(shard) == "state" ? training::Shard::state : training::Shard::weights;
+  const training::DataParallel parallel(net, options);
   const training::ProcessGroup& group = parallel.group();
   std::cout << message("threads: ", num_threads(), "\n") << std::flush;
 

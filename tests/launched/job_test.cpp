@@ -26,15 +26,19 @@ Values weights_in(const std::string& path) {
 }  // namespace
 
 TEST_CASE("a job whose rank is killed resumes to the same bits") {
-  for (const int ranks : {2, 3}) {
-    CAPTURE(ranks);
+  for (const auto& [ranks, way] : {std::pair{2, "--unset=SHARD"},
+                                   {3, "--unset=SHARD"},
+                                   {2, "SHARD=weights"},
+                                   {3, "SHARD=state"}}) {
+    const std::string variable = way;
+    CAPTURE(variable);
     const Folder folder;
-    REQUIRE(job(folder, ranks, "whole", "none").status == 0);
-    CHECK(job(folder, ranks, "cut", "kill").status != 0);
-    const Run interrupted = job(folder, ranks, "cut", "term");
+    REQUIRE(job(folder, ranks, "whole", "none", {way}).status == 0);
+    CHECK(job(folder, ranks, "cut", "kill", {way}).status != 0);
+    const Run interrupted = job(folder, ranks, "cut", "term", {way});
     CHECK(interrupted.says("resumed at step 10"));
     CHECK(interrupted.says("Interrupted. Saved"));
-    const Run rest = job(folder, ranks, "cut", "none");
+    const Run rest = job(folder, ranks, "cut", "none", {way});
     CHECK(rest.status == 0);
     CHECK(rest.err.find("resumed at step 12") == rest.err.rfind("resumed at step"));
     const std::string expected = read_file(folder.path("whole/rank0.safetensors"));
@@ -55,6 +59,20 @@ TEST_CASE("another number of ranks goes on with the same batches") {
     std::filesystem::remove(folder.path("two/rank0.safetensors"));
     CHECK(job(folder, ranks, "two", "plain").says("resumed at step 20"));
     CHECK(close(weights_in(folder.path("two/rank0.safetensors")), expected, 1e-6));
+  }
+}
+
+TEST_CASE("a sharded checkpoint resumes on another number of ranks") {
+  const Folder folder;
+  REQUIRE(job(folder, 1, "alone", "plain", {"SHARD=nothing"}).status == 0);
+  const Values expected = weights_in(folder.path("alone/rank0.safetensors"));
+  bool is_resumed = false;
+  for (const auto& [ranks, way] :
+       {std::pair{3, "SHARD=weights"}, {2, "SHARD=state"}, {1, "SHARD=nothing"}}) {
+    std::filesystem::remove(folder.path("run/rank0.safetensors"));
+    CHECK(job(folder, ranks, "run", "plain", {way}).says("resumed at step 20") ==
+          std::exchange(is_resumed, true));
+    CHECK(close(weights_in(folder.path("run/rank0.safetensors")), expected, 1e-6));
   }
 }
 

@@ -23,7 +23,7 @@ Values metric_in(const std::string& path, const std::string& name) {
 
 }  // namespace
 
-TEST_CASE("reel-asr on two ranks takes the steps of one process") {
+TEST_CASE("reel-asr on two ranks with --shard takes the steps of one process") {
   const Folder folder;
   const std::string train = folder.write("train.jsonl", tone_corpus(folder, "train", 61));
   const std::string valid = folder.write("valid.jsonl", tone_corpus(folder, "valid", 7));
@@ -38,7 +38,9 @@ TEST_CASE("reel-asr on two ranks takes the steps of one process") {
   };
 
   // One process takes up the run from its first checkpoint, which is from before the first step.
-  Process ranks = launch(folder, 2, "reel-asr", command("two"));
+  std::vector<std::string> sharded = command("two");
+  sharded.emplace_back("--shard");
+  Process ranks = launch(folder, 2, "reel-asr", sharded);
   const std::string first = folder.path("two/checkpoint.safetensors");
   REQUIRE(eventually([&] { return std::filesystem::exists(first); }));
   make_folder(folder.path("one"));

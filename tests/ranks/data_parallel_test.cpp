@@ -81,7 +81,8 @@ Gradients plainly(const training::DataParallel& parallel, const Net& net, const 
 }
 
 void check_training(const std::function<optim::Optimizer(Net&)>& optimizer_for,
-                    const Method& exchange, bool compiled, DType type = DType::float32) {
+                    const Method& exchange, bool compiled, DType type = DType::float32,
+                    training::Shard shard = training::Shard::nothing) {
   manual_seed(0);
   Net alone(type);
   const Values start = values_of(weights_of(alone));
@@ -95,7 +96,7 @@ void check_training(const std::function<optim::Optimizer(Net&)>& optimizer_for,
 
   manual_seed(world().rank());
   Net net(type);
-  const training::DataParallel parallel(net, {.bucket_mib = 0.004});
+  const training::DataParallel parallel(net, {.bucket_mib = 0.004, .shard = shard});
   optim::Optimizer optimizer = optimizer_for(net);
   auto shared = [&](const Tensor& x, const Tensor& y, bool with_rare) {
     optimizer.step(exchange(parallel, net, x, y, with_rare));
@@ -118,6 +119,7 @@ TEST_CASE("the ranks train as one process does on the joined batch") {
     check_training(sgd_for, plainly, compiled);
     check_training(adamw_for, plainly, compiled);
     check_training(adamw_for, plainly, compiled, DType::float64);
+    check_training(sgd_for, plainly, compiled, DType::float64, training::Shard::state);
   }
 }
 
@@ -140,7 +142,10 @@ TEST_CASE("gradients accumulate before they are exchanged, or after") {
     };
   };
   for (const bool compiled : {false, true}) {
-    for (const bool before : {false, true}) check_training(adamw_for, in_halves(before), compiled);
+    for (const bool before : {false, true}) {
+      for (const auto shard : {training::Shard::nothing, training::Shard::state})
+        check_training(adamw_for, in_halves(before), compiled, DType::float32, shard);
+    }
   }
 }
 

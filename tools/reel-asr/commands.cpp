@@ -142,6 +142,7 @@ int train(const Arguments& arguments) {
   options.seed = arguments.seed;
   options.folder = arguments.out;
   options.resume = arguments.resume;
+  options.shard = arguments.shard;
   if (arguments.save_every >= 0) options.checkpoint_seconds = arguments.save_every;
   if (arguments.lora > 0) options.lora = arguments.lora;
   const Corpus corpus = read_corpus(arguments.corpus, arguments.list);

@@ -20,7 +20,7 @@ struct Arguments {
   std::string valid, from, preset, settings, head;
   int epochs = 0, pieces = 0, lora = 0;
   uint64_t seed = 0;
-  bool resume = false;
+  bool resume = false, shard = false;
   double save_every = -1;  // 0 is after every step
 
   std::vector<std::string> audio;

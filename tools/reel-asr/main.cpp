@@ -59,6 +59,8 @@ void add_training(CLI::App& train, asr::Arguments& arguments) {
   train.add_option("--epochs", arguments.epochs, "Passes over the corpus (default: from its size)")
       ->check(CLI::Range(1, 1'000'000));
   train.add_option("--seed", arguments.seed, "The seed of all random numbers (default: 0)");
+  train.add_flag("--shard", arguments.shard,
+                 "Under mpirun or srun, split the optimizer's state between the ranks");
   train.add_flag("--resume", arguments.resume,
                  "Go on from the folder's checkpoint, with the same other flags");
   train

@@ -111,6 +111,9 @@ std::string ProcessGroup::broadcast(const std::string& text, int root) const {
 void ProcessGroup::on_first(const std::function<void()>& work) const {
   refuse_in_step("on_first");
   try {
+    if (size() > 1) transport_->is_alone = true;
+    const std::unique_ptr<Transport, void (*)(Transport*)> rejoin(
+        transport_, [](Transport* used) { used->is_alone = false; });
     if (is_first()) work();
   } catch (const std::exception& error) {
     broadcast(message("!", error.what()));

@@ -1,6 +1,7 @@
 // Checking that every rank has the same module, and giving them all the first one's values.
 #include <algorithm>
 #include <reel/autograd/creation.hpp>
+#include <reel/core/arrays/shards.hpp>
 #include <reel/state/visiting/inventory.hpp>
 #include <reel/training/process_group.hpp>
 #include <sstream>
@@ -51,6 +52,7 @@ void ProcessGroup::broadcast_state(nn::ModuleRef module) const {
     if (!difference.empty()) fail("the ranks' models or settings differ: ", difference);
   }
   for (nn::Inventory::Item& item : inventory.items) {
+    if (is_sharded(item.parameter.array())) continue;
     const Tensor value = broadcast(item.parameter);
     if (!is_first()) item.parameter.assign(value);
   }

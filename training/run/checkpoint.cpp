@@ -3,6 +3,8 @@
 #include <chrono>
 #include <filesystem>
 #include <reel/autograd/operations.hpp>
+#include <reel/core/arrays/shards.hpp>
+#include <reel/core/dispatch/watchers.hpp>
 #include <reel/core/files.hpp>
 #include <reel/core/log.hpp>
 #include <reel/core/random.hpp>
@@ -76,6 +78,30 @@ bool is_there(const std::string& path) {
   return found;
 }
 
+// One at a time, so that only the first rank's host ever holds them all.
+void gather_to_first(std::vector<nn::NamedTensor>& tensors, const ProcessGroup& group) {
+  for (auto& [name, tensor] : tensors) {
+    if (!is_sharded(tensor.array())) continue;
+    const Tensor whole = tensor.clone();
+    forget_gathered();
+    if (group.is_first()) tensor = whole.to(Device::cpu());
+  }
+}
+
+// The first rank has checked the file, and has taken its own shards from it.
+void send_shards(nn::Inventory inventory, nn::SafetensorsFile* file, const ProcessGroup& group) {
+  for (auto& [names, parameter] : inventory.items) {
+    if (!is_sharded(parameter.array())) continue;
+    Tensor whole = empty(parameter.shape(), {parameter.dtype()});
+    if (file != nullptr) {
+      const auto& all = file->tensors();
+      const auto stored = std::ranges::find_first_of(all, names, {}, &nn::StoredTensor::name);
+      whole = file->read(stored - all.begin()).to(parameter.dtype());
+    }
+    parameter.assign(group.broadcast(whole));
+  }
+}
+
 }  // namespace
 
 struct Checkpoint::State {
@@ -131,8 +157,10 @@ bool Checkpoint::resume() {
   if (!exists()) return false;
   const ProcessGroup group = ProcessGroup::current();
   Tensor random = zeros({0, random_rows, 2}, {DType::uint64});
+  std::unique_ptr<nn::SafetensorsFile> opened;
   group.on_first([&] {
-    nn::SafetensorsFile file(state_->path);
+    opened = std::make_unique<nn::SafetensorsFile>(state_->path);
+    nn::SafetensorsFile& file = *opened;
     check_version(file);
     random = read_random_states(file);
     nn::Inventory inventory(*state_);
@@ -140,6 +168,7 @@ bool Checkpoint::resume() {
     nn::restore(inventory, file, {.rename = rename});
   });
   group.broadcast_state(*state_);
+  if (has_shards) send_shards(nn::Inventory(*state_), opened.get(), group);
   const auto ranks = group.broadcast(tensor(random.size(0))).item<int64_t>();
   if (!group.is_first()) random = zeros({ranks, random_rows, 2}, {DType::uint64});
   restore_random_state(group.broadcast(random), group.rank());
@@ -150,12 +179,14 @@ bool Checkpoint::resume() {
 void Checkpoint::save() {
   const ProcessGroup group = ProcessGroup::current();
   const Tensor random = group.all_gather(stored_random_state());
+  std::vector<nn::NamedTensor> tensors;
+  if (has_shards) gather_to_first(tensors = nn::tensors_of(nn::Inventory(*state_)), group);
   group.on_first([&] {
     if (!state_->options.overwrite && is_there(state_->path))
       fail(state_->path,
            ": it holds an earlier run; call resume first, or set the option overwrite");
     const nn::Inventory inventory(*state_);
-    std::vector<nn::NamedTensor> tensors = nn::tensors_of(inventory);
+    if (tensors.empty()) tensors = nn::tensors_of(inventory);
     tensors.push_back({random_name, random});
     nn::Metadata metadata = nn::metadata_of(inventory);
     metadata.emplace_back(version_key, format_version);

@@ -3,6 +3,7 @@
 #include <reel/autograd/autocast.hpp>
 #include <reel/autograd/matmul.hpp>
 #include <reel/autograd/ops/linalg/array_matmul.hpp>
+#include <reel/autograd/ops/linalg/fp8_linear.hpp>
 #include <reel/autograd/record.hpp>
 #include <reel/core/arrays/lowered.hpp>
 
@@ -121,6 +122,7 @@ Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias) {
   detail::check_linear("linear", x, weight, bias);
   if (Autocast::type() != DType::float32) {
     const Tensor input = Autocast::lowered(x);
+    if (detail::takes_fp8(input, weight, bias)) return detail::fp8_linear(input, weight, bias);
     if (input.dtype() == Autocast::type() && weight.dtype() == DType::float32 &&
         (!bias.defined() || bias.dtype() == DType::float32) && !needs_second_derivative()) {
       return mixed_linear(input, weight, bias);

@@ -176,6 +176,7 @@ void multiply(const call::Matmul& call) {
 }
 
 const char* declines(const call::Matmul& call) {
+  if (call.is_fp8()) return "the processor has no FP8";
   if (suits_thin(call)) return nullptr;
   return unless(call.a.dtype() == DType::bfloat16
                     ? can_multiply_bfloat16(call)

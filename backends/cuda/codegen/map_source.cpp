@@ -22,7 +22,8 @@ const char* neutral_of(Scalar op) {
   return op == Scalar::minimum ? "__int_as_float(0x7f800000)" : "-__int_as_float(0x7f800000)";
 }
 
-std::string value_of(const Program::Step& step, int number) {
+std::string value_of(const Program& program, int number) {
+  const Program::Step& step = program.steps[number];
   const auto [stored, lane] = names_of(step.type);
   const std::string a = message("v", step.a, "[i]");
   const std::string b = message("v", step.b, "[i]");
@@ -36,6 +37,12 @@ std::string value_of(const Program::Step& step, int number) {
     case Scalar::position:
       return "place.position() + i";
     case Scalar::cast:
+      // An FP8 number's byte need not pass through a float.
+      if (const Program::Step& from = program.steps[step.a];
+          step.type == DType::uint8 &&
+          (from.op == Scalar::e4m3_code || from.op == Scalar::e5m2_code))
+        return message("scalar::math::fp8_code<", from.op == Scalar::e4m3_code ? 3 : 2, ">(v",
+                       from.a, "[i])");
       return message("rounded<", stored, ">(scalar::convert<", lane, ">(", a, "))");
     case Scalar::where:
       return message("v", step.c, "[i] ? ", a, " : ", b);
@@ -72,7 +79,7 @@ std::string MapLaunch::body() const {
   for (int i = 0; i < program.step_count; ++i) {
     const Program::Step& step = program.steps[i];
     const auto [stored, lane] = names_of(step.type);
-    steps += message("REEL_STEP(", lane, ", v", i, ", ", value_of(step, i), ");\n");
+    steps += message("REEL_STEP(", lane, ", v", i, ", ", value_of(program, i), ");\n");
     if (step.op != Scalar::load) continue;
     members += message("Loaded<", access(step.a), ", ", stored, ", N> x", step.a, ";\n");
     if (std::cmp_equal(step.a, form.product)) continue;

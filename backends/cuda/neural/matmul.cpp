@@ -34,7 +34,8 @@ struct Blas {
   cudaStream_t stream = nullptr;
 };
 
-cudaDataType_t type_of(const Array& x) {
+cudaDataType_t type_of(const Array& x, bool is_e5m2 = false) {
+  if (x.dtype() == DType::uint8) return is_e5m2 ? CUDA_R_8F_E5M2 : CUDA_R_8F_E4M3;
   constexpr std::array types{CUDA_R_16F, CUDA_R_16BF, CUDA_R_32F, CUDA_R_64F};
   return types[static_cast<int>(x.dtype()) - static_cast<int>(DType::float16)];
 }
@@ -64,7 +65,8 @@ std::vector<int64_t> key_of(const call::Matmul& call) {
           call.a.size(2),
           call.b.size(2),
           call.a.size(0),
-          type_of(call.a),
+          type_of(call.a, call.a_is_e5m2),
+          call.a_scales.rank(),
           type_of(call.out),
           flag(fuses_bias(call)),
           flag(call.relu),
@@ -88,7 +90,7 @@ class Plan {
       : wide_(call.out.dtype() == DType::float64),
         launches_(errata::forbids_batching(call) ? call.a.size(0) : 1),
         first_(layout_of(call.b, call.b_form)),
-        second_(layout_of(call.a, call.a_form)),
+        second_(layout_of(call.a, call.a_form, call.a_is_e5m2)),
         out_(layout_of(
             call.out,
             {false, std::max(call.out.size(2), call.out.size(1) > 1 ? call.out.stride(1) : 0)})) {
@@ -106,6 +108,7 @@ class Plan {
         call.relu ? (bias ? CUBLASLT_EPILOGUE_RELU_BIAS : CUBLASLT_EPILOGUE_RELU)
                   : (bias ? CUBLASLT_EPILOGUE_BIAS : CUBLASLT_EPILOGUE_DEFAULT));
     if (bias) set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, call.bias.data());
+    if (call.is_fp8()) describe_fp8(call);
     choose(blas, call);
   }
 
@@ -116,6 +119,7 @@ class Plan {
   void run(const Blas& blas, const call::Matmul& call) const {
     const Array& addend = addend_of(call);
     if (fuses_bias(call)) set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, call.bias.data());
+    if (call.is_fp8()) set_scales(call);
     static constexpr float narrow[] = {0, 1};
     static constexpr double wide[] = {0, 1};
     const auto number = [&](int n) {
@@ -137,9 +141,10 @@ class Plan {
   using Matrices = Owned<cublasLtMatrixLayout_t, cublasLtMatrixLayoutDestroy>;
   using Choice = cublasLtMatmulHeuristicResult_t;
 
-  Matrices layout_of(const Array& x, call::MatrixForm form) const {
+  Matrices layout_of(const Array& x, call::MatrixForm form, bool is_e5m2 = false) const {
     cublasLtMatrixLayout_t layout = nullptr;
-    check_blas(cublasLtMatrixLayoutCreate(&layout, type_of(x), x.size(form.transposed ? 1 : 2),
+    check_blas(cublasLtMatrixLayoutCreate(&layout, type_of(x, is_e5m2),
+                                          x.size(form.transposed ? 1 : 2),
                                           x.size(form.transposed ? 2 : 1), form.leading));
     Matrices owner(layout);
     const auto batch = static_cast<int32_t>(x.size(0) / launches_);
@@ -155,6 +160,24 @@ class Plan {
   void set(cublasLtMatmulDescAttributes_t name, T value) const {
     check_blas(cublasLtMatmulDescSetAttribute(operation_.get(), name,
                                               static_cast<const void*>(&value), sizeof(T)));
+  }
+
+  // Fast sums keep fewer bits than float32, which only a short sum of the forward pass can afford.
+  void describe_fp8(const call::Matmul& call) const {
+    constexpr int32_t outer_vector = 3;  // which cuBLAS 12.8's header has no name for
+    constexpr int64_t most_fast_terms = 16384;
+    set(CUBLASLT_MATMUL_DESC_FAST_ACCUM,
+        static_cast<int8_t>(!call.a_is_e5m2 && call.a.size(2) <= most_fast_terms));
+    if (call.a_scales.rank() == 1) {
+      set(CUBLASLT_MATMUL_DESC_A_SCALE_MODE, outer_vector);
+      set(CUBLASLT_MATMUL_DESC_B_SCALE_MODE, outer_vector);
+    }
+    set_scales(call);
+  }
+
+  void set_scales(const call::Matmul& call) const {
+    set(CUBLASLT_MATMUL_DESC_A_SCALE_POINTER, call.b_scales.data());
+    set(CUBLASLT_MATMUL_DESC_B_SCALE_POINTER, call.a_scales.data());
   }
 
   void choose(const Blas& blas, const call::Matmul& call) {
@@ -207,7 +230,8 @@ class Plan {
 
   size_t time_choices(const Blas& blas, const call::Matmul& call, std::span<const Choice> choices) {
     call::Matmul trial = call;
-    for (Array* x : {&trial.a, &trial.b, &trial.bias, &trial.addend, &trial.out})
+    for (Array* x : {&trial.a, &trial.b, &trial.bias, &trial.addend, &trial.out, &trial.a_scales,
+                     &trial.b_scales})
       *x = stand_in_for(*x);
     trial.workspace =
         Array::whole(std::make_shared<Buffer>(call.out.device(), most_workspace), DType::uint8);
@@ -230,21 +254,28 @@ auto with_plan(const call::Matmul& call, Use use) {
 }
 
 void multiply(const call::Matmul& call) {
-  if (multiply_within_limit(call)) return;
+  if (!call.is_fp8() && multiply_within_limit(call)) return;
   with_plan(call, [&](const Blas& blas, const Plan* plan) {
-    if (plan == nullptr) return multiply_plainly(call);
+    if (plan == nullptr && !call.is_fp8()) return multiply_plainly(call);
     if (call.bias.defined() && !fuses_bias(call)) {
       Map map("matmul");
       const Expr bias = map.read(call.bias);
       map.write(call.out, call.addend.defined() ? bias + map.read(call.addend) : bias);
       map.run();
     }
-    plan->run(blas, call);
+    planned(plan).run(blas, call);
   });
 }
 
 const char* declines(const call::Matmul& call) {
   constexpr int64_t most_batch = 65535;
+  if (call.is_fp8()) {
+    if (std::getenv("REEL_TRY_SCALAR") != nullptr && call.a_scales.rank() == 1) return "trial";
+    return unless(
+        call.a_scales.rank() == 0 ||
+            has_fp8_row_scales(context(call.a.device()).architecture, cublasLtGetVersion()),
+        "cuBLASLt has no scales for rows here");
+  }
   if (call.relu &&
       (call.a.dtype() == DType::float64 || call.out.size(1) == 1 || call.out.size(2) == 1))
     return "cuBLASLt has no relu for it";
@@ -264,6 +295,10 @@ int64_t workspace_bytes(const call::Matmul& call) {
 
 const Installer installer([](Table& table) {
   table.entry<call::Matmul>() = {multiply, declines, workspace_bytes};
+  // Only an FP8 matmul is asked about. The others have a plain kernel to fall back on.
+  table.entry<call::Matmul>().has_plan = [](const call::Matmul& call) {
+    return with_plan(call, [](const Blas&, const Plan* plan) { return plan != nullptr; });
+  };
 });
 
 }  // namespace reel::cuda

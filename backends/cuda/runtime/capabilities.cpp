@@ -51,6 +51,16 @@ bool has_matmul(int architecture, DType type) {
   return is_floating(type) && (type != DType::bfloat16 || architecture >= 80);
 }
 
+const char* fp8_problem(int architecture) {
+  return architecture >= 89 ? nullptr
+                            : "this GPU has no FP8, which needs compute capability 8.9 (Ada, "
+                              "Hopper) or later; leave out Fp8";
+}
+
+bool has_fp8_row_scales(int architecture, size_t cublas) {
+  return architecture == 90 && cublas >= 120900;
+}
+
 // cuDNN 9.8 to 9.14 get some 3-D convolutions wrong in 16 bits.
 bool has_convolution(int architecture, size_t cudnn, DType type, int axes) {
   if (axes == 3 && cudnn >= 90800 && cudnn < 91500) return type == DType::float32;

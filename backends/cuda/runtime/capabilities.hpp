@@ -21,6 +21,11 @@ std::string nvrtc_target(int architecture, std::span<const int> knows);
 
 bool has_matmul(int architecture, DType type);
 
+/// Why a GPU cannot multiply in FP8, or null.
+const char* fp8_problem(int architecture);
+/// Whether an FP8 matmul can have a scale for each row and column. cuBLAS 12.9 is 120900.
+bool has_fp8_row_scales(int architecture, size_t cublas);
+
 /// `axes` counts the spatial axes.
 bool has_convolution(int architecture, size_t cudnn, DType type, int axes);
 

@@ -31,6 +31,7 @@ struct Nccl {
   REEL_FUNCTION(late_error, ncclCommGetAsyncError);
   REEL_FUNCTION(all_reduce, ncclAllReduce);
   REEL_FUNCTION(all_gather, ncclAllGather);
+  REEL_FUNCTION(reduce_scatter, ncclReduceScatter);
   REEL_FUNCTION(broadcast, ncclBroadcast);
 #undef REEL_FUNCTION
 };
@@ -132,6 +133,9 @@ ncclResult_t enqueue(const call::Collective& call, ncclComm_t handle, cudaStream
     return nccl().all_gather(from, to, what.bytes(), ncclUint8, handle, stream);
   if (what.kind == Exchange::Kind::broadcast)
     return nccl().broadcast(from, to, what.bytes(), ncclUint8, what.root, handle, stream);
+  if (what.kind == Exchange::Kind::reduce_scatter)
+    return nccl().reduce_scatter(from, to, call.to.numel(), datatype_of(what.type),
+                                 operation_of(what.op), handle, stream);
   return nccl().all_reduce(from, to, what.count, datatype_of(what.type), operation_of(what.op),
                            handle, stream);
 }

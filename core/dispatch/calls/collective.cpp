@@ -5,7 +5,10 @@ namespace reel {
 
 std::string to_string(const Exchange& exchange) {
   const std::string what = message(exchange.count, " ", exchange.type);
-  if (exchange.kind == Exchange::Kind::all_gather) return "all_gather of " + what;
+  if (exchange.kind == Exchange::Kind::all_gather)
+    return "all_gather of " + what +
+           (exchange.root > 0 ? message(" for weight ", exchange.root) : "");
+  if (exchange.kind == Exchange::Kind::reduce_scatter) return "reduce_scatter of " + what;
   if (exchange.kind == Exchange::Kind::broadcast)
     return message("broadcast of ", what, " from rank ", exchange.root);
   return message("all_reduce (", info_of(exchange.op).name, ") of ", what);
@@ -38,8 +41,9 @@ PendingExchange::PendingExchange(Transport& transport, const Exchange& exchange,
                                  const Array& from) {
   const Device device = from.device();
   const auto connect = table(device).connect;
-  const bool gathers = exchange.kind == Exchange::Kind::all_gather;
-  const Shape shape = gathers ? from.unsqueeze(0).shape().with(0, transport.size) : from.shape();
+  Shape shape = from.shape();
+  if (exchange.kind == Exchange::Kind::all_gather) shape.insert(0, transport.size);
+  if (exchange.kind == Exchange::Kind::reduce_scatter) shape = shape.part(1, shape.size());
   call_ = {from.contiguous(), Array::empty(shape, from.dtype(), device),
            std::make_shared<call::Collective::Progress>(call::Collective::Progress{
                &transport, exchange, connect != nullptr ? connect(device, transport) : nullptr})};

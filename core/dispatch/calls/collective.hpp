@@ -8,12 +8,12 @@ namespace reel {
 
 /// What all ranks do together. They must agree on every field.
 struct Exchange {
-  enum class Kind : int32_t { all_reduce, broadcast, all_gather };
+  enum class Kind : int32_t { all_reduce, broadcast, all_gather, reduce_scatter };
   Kind kind = Kind::all_reduce;
   DType type = DType::uint8;  // for a reduction, a lane type other than boolean
   int64_t count = 0;          // of the elements that each rank gives
   Scalar op = Scalar::add;    // or mul, minimum or maximum
-  int root = 0;
+  int root = 0;               // or for the shards of a weight, its number from 1
 
   int64_t bytes() const { return count * size_of(type); }
   bool operator==(const Exchange&) const = default;
@@ -43,7 +43,8 @@ class Transport {
   }
 
   int rank = 0, size = 1;
-  int machine = 0;  // the lowest rank that shares this one's memory
+  int machine = 0;        // the lowest rank that shares this one's memory
+  bool is_alone = false;  // this rank works while the others wait
 };
 
 }  // namespace detail
@@ -89,7 +90,8 @@ class REEL_API PendingExchange {
   PendingExchange& operator=(PendingExchange&&) = delete;
   ~PendingExchange();
 
-  /// Has the shape of `from`, after an axis for the ranks if it gathers.
+  /// Has the shape of `from`, after an axis for the ranks if it gathers, or without the first axis
+  /// if it scatters.
   Array finish();
 
  private:

@@ -39,13 +39,30 @@ struct Matmul {
   /// many terms of each sum are not 0. A backend may use that to do less.
   Array limit;
   bool limits_terms = false;
+  /// If defined, a and b are the bytes of FP8 numbers, and their product is scaled by these, which
+  /// are float32: [m] and [n], or both []. Each is contiguous along k, a multiple of 16. b is E4M3.
+  Array a_scales, b_scales;
+  bool a_is_e5m2 = false;  // as a gradient is; its sums are then never cut short of float32
   Array workspace;
+
+  bool is_fp8() const { return a_scales.defined(); }
 
   void list(auto& v) {
     v.fixed(a_form.transposed, a_form.leading, b_form.transposed, b_form.leading, wide, relu,
-            limits_terms);
-    v.read(a, b, bias, addend, limit).write(out);
+            limits_terms, a_is_e5m2);
+    v.read(a, b, bias, addend, limit, a_scales, b_scales).write(out);
   }
+};
+
+/// Transposes FP8 numbers, and pads the result's rows with zeros. All are contiguous.
+struct Fp8Transpose {
+  Array x;    // uint8 [rows, columns], with a multiple of 16 columns
+  Array out;  // uint8 [columns, rows rounded up to 16]
+  /// float32 [rows] and [], optional. Each row is first multiplied by its scale over `largest`.
+  Array scales, largest;
+  bool is_e5m2;
+
+  void list(auto& v) { v.fixed(is_e5m2).read(x, scales, largest).write(out); }
 };
 
 /// A matmul whose `out` is not stored, but handed to a program of its shape, as the input with the

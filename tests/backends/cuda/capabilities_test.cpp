@@ -21,6 +21,15 @@ TEST_CASE("a driver serves every toolkit of its major version") {
   CHECK(mentions(cuda::driver_problem(12080, 13000), "too old: it serves CUDA 12.8, and 13.0"));
 }
 
+TEST_CASE("FP8 needs Ada or later, and only Hopper has scales for rows") {
+  CHECK(mentions(cuda::fp8_problem(86), "this GPU has no FP8"));
+  for (const int architecture : {89, 90, 100, 120}) {
+    CHECK(cuda::fp8_problem(architecture) == nullptr);
+    CHECK(cuda::has_fp8_row_scales(architecture, 130100) == (architecture == 90));
+  }
+  CHECK(!cuda::has_fp8_row_scales(90, 120800));
+}
+
 TEST_CASE("a GPU runs machine code of its generation, or else older PTX") {
   const std::array built{80, 90};
   for (const int architecture : {80, 86, 89, 90})

@@ -54,6 +54,15 @@ TEST_CASE("every scalar operation compiles for every type") {
   }
 }
 
+TEST_CASE("an FP8 number's byte is made without a float between") {
+  const std::string source = source_of([] {
+    Map map("to fp8");
+    map.result(e5m2_code(map.read(blank({64}))).to(DType::uint8));
+  });
+  CHECK(source.find("fp8_code<2>") != std::string::npos);
+  CHECK(compiles(source));
+}
+
 TEST_CASE("every kind of step and of access compiles, and sizes are not in the source") {
   const auto mixed = [](int64_t rows) {
     return source_of([=] {

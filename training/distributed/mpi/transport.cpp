@@ -50,10 +50,13 @@ class MpiTransport final : public Transport {
   }
 
   int64_t begin(const Exchange& exchange, const void* from, void* to) override {
-    if (exchange.kind == Exchange::Kind::all_gather && exchange.bytes() > INT_MAX)
-      fail("all_gather: a rank can give at most 2 GiB through the host");
-    const int64_t ticket =
-        add({exchange, static_cast<const std::byte*>(from), static_cast<std::byte*>(to)});
+    const bool scatters = exchange.kind == Exchange::Kind::reduce_scatter;
+    if ((scatters || exchange.kind == Exchange::Kind::all_gather) &&
+        exchange.bytes() / (scatters ? size : 1) > INT_MAX)
+      fail(to_string(exchange), ": a rank can give another at most 2 GiB through the host");
+    Operation operation{exchange, static_cast<const std::byte*>(from), static_cast<std::byte*>(to)};
+    if (scatters) operation.parts = std::make_shared<Buffer>(Device::cpu(), exchange.bytes());
+    const int64_t ticket = add(operation);
     if (exchange.bytes() >= 64 << 10) wake_.notify_one();
     return ticket;
   }
@@ -104,6 +107,7 @@ class MpiTransport final : public Transport {
     std::byte* to = nullptr;
     bool is_ours = true;
     Requests requests{};
+    std::shared_ptr<Buffer> parts{};  // for a reduce-scatter: what each rank has sent to this one
   };
 
   void check_usable() const {
@@ -123,12 +127,13 @@ class MpiTransport final : public Transport {
   // MPI counts in 32 bits, so a long array goes in pieces.
   Requests post(const Operation& operation) const {
     Requests requests;
-    const auto& [intent, from, to, is_ours, unused] = operation;
+    const auto& [intent, from, to, is_ours, unused, parts] = operation;
     if (!is_ours) return requests;
     if (!intent) {
       check(MPI_Ibarrier(world_, &requests.emplace_back()), "leave");
       return requests;
     }
+    if (parts) return post_parts(operation);
     const bool gathers = intent->kind == Exchange::Kind::all_gather;
     const int64_t piece = gathers ? INT_MAX : 1 << 30;
     for (int64_t done = 0; done < intent->bytes(); done += piece) {
@@ -150,6 +155,26 @@ class MpiTransport final : public Transport {
     return requests;
   }
 
+  // Open MPI's own reduce-scatter sends all to one rank first.
+  Requests post_parts(const Operation& operation) const {
+    const auto bytes = static_cast<int>(operation.parts->bytes() / size);
+    Requests requests(1);
+    check(MPI_Ialltoall(operation.from, bytes, MPI_BYTE, operation.parts->data(), bytes, MPI_BYTE,
+                        world_, requests.data()),
+          "scatter");
+    return requests;
+  }
+
+  void add_up_parts(const Exchange& exchange, const Buffer& parts, std::byte* to) const {
+    const int64_t bytes = parts.bytes() / size;
+    std::memcpy(to, parts.data(), bytes);
+    for (int i = 1; i < size; ++i) {
+      check(MPI_Reduce_local(parts.data() + i * bytes, to, static_cast<int>(exchange.count / size),
+                             datatype_of(exchange.type), operation_of(exchange.op)),
+            "add");
+    }
+  }
+
   // An operation is posted only once the previous rank has agreed to it.
   void poll() {
     if (is_broken_) return;
@@ -161,6 +186,8 @@ class MpiTransport final : public Transport {
       check(MPI_Testall(static_cast<int>(requests.size()), requests.data(), &done,
                         MPI_STATUSES_IGNORE),
             "finish an exchange");
+      if (const Operation& each = entry->second; done != 0 && each.parts && each.intent)
+        add_up_parts(*each.intent, *each.parts, each.to);
       entry = done != 0 ? open_.erase(entry) : std::next(entry);
     }
   }

@@ -1,0 +1,43 @@
+// Rounding to formats that are narrower than a lane, for the host compiler, nvcc and NVRTC.
+#pragma once
+
+#ifndef __CUDACC_RTC__
+#include <reel/core/detail/element.hpp>
+#endif
+
+namespace reel::scalar::math {
+
+/// The byte of the nearest FP8 number, with 3 (E4M3) or 2 (E5M2) bits of fraction. What is too
+/// large becomes the largest finite one.
+template <int fraction>
+REEL_SHARED int fp8_code(float x) {
+#if __CUDA_ARCH__ >= 890
+  unsigned short both;
+  if constexpr (fraction == 3) {
+    asm("cvt.rn.satfinite.e4m3x2.f32 %0, %1, %2;" : "=h"(both) : "f"(0.F), "f"(x));
+  } else {
+    asm("cvt.rn.satfinite.e5m2x2.f32 %0, %1, %2;" : "=h"(both) : "f"(0.F), "f"(x));
+  }
+  return both;
+#else
+  constexpr int dropped = 23 - fraction, bias = fraction == 3 ? 7 : 15;
+  constexpr int most = fraction == 3 ? 0x7e : 0x7b;
+  const int size = bits_as<int>(x) & 0x7fffffff;
+  // The last place of this number is the least that FP8 holds.
+  constexpr int coarse = (128 - bias + dropped) << 23;
+  const int tiny = bits_as<int>(bits_as<float>(size) + bits_as<float>(coarse)) - coarse;
+  const int normal =
+      (size - ((127 - bias) << 23) + (1 << (dropped - 1)) - 1 + (size >> dropped & 1)) >> dropped;
+  const int code = size < (128 - bias) << 23 ? tiny : (normal < most ? normal : most);
+  return size > 0x7f800000 ? 0x7f : code | (bits_as<int>(x) >> 24 & 0x80);
+#endif
+}
+
+/// One of the two nearest bfloat16 numbers. For `noise` that is uniform in [0, 1), their mean is x.
+REEL_SHARED float dither(float x, float noise) {
+  const auto bits = bits_as<unsigned>(x);
+  const unsigned moved = (bits + (static_cast<int>(noise * 65536) & 0xffff)) & 0xffff0000;
+  return (bits & 0x7fffffff) < 0x7f7f0000 ? bits_as<float>(moved) : x;
+}
+
+}  // namespace reel::scalar::math
