@@ -45,14 +45,14 @@ class REEL_API Pass {
 
  private:
   Expr row(int which);
-  Expr noise(size_t which);
+  Expr rounding_key(size_t which);
 
   const Update& update_;
   const Update::Item& item_;
   Map map_{"optimizer"};
   Expr weight_, applies_;
   std::vector<Expr> state_;
-  std::optional<Expr> hash_;
+  std::optional<Expr> key_;
 };
 
 struct REEL_API Rule {

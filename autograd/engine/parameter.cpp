@@ -126,7 +126,9 @@ void Parameter::replace(Device target, DType type) {
       fail("compile: a step cannot move or cast a Parameter after updating it");
     now.emplace();
   }
+  const Sharding sharding = is_sharded(array()) ? array().buffer().shard->sharding : Sharding();
   move_into(array().to(target).to(type));
+  if (sharding) detail::Usage::shard(*this, sharding);
 }
 
 void detail::Usage::shard(Parameter& parameter, const Sharding& sharding) {

@@ -107,8 +107,8 @@ class ResampledAxis {
   REEL_SHARED Taps smoothed(int output) const {
     const double width = std::max(step(), 1.0), centre = (output + 0.5) * step();
     const double reach = kind_ == Kind::cubic ? 2 * width : width;
-    const Span span{std::max(static_cast<int>(centre - reach + 0.5), 0),
-                    std::min(static_cast<int>(centre + reach + 0.5), in_)};
+    const Span span{std::max(static_cast<int>(::lround(centre - reach)), 0),
+                    std::min(static_cast<int>(::lround(centre + reach)), in_)};
     Taps taps{span,
               {static_cast<float>(centre - 0.5 - span.first), static_cast<float>(1 / width), 1}};
     float total = 0;

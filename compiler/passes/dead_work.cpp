@@ -12,7 +12,7 @@ bool is_never_dead(Task& task) {
 
 }  // namespace
 
-void drop_dead_work(Tasks& tasks, const std::vector<Array>& results) {
+void drop_dead_work(Tasks& tasks, const std::vector<Array>& results, bool keeps_bits) {
   std::unordered_set<const Buffer*> needed;
   for (const Array& result : results) needed.insert(&result.buffer());
   const auto wanted = [&](const Array& x) {
@@ -25,7 +25,9 @@ void drop_dead_work(Tasks& tasks, const std::vector<Array>& results) {
       task.reset();
       continue;
     }
-    if (auto* fused = task->as<call::Fused>()) *fused = pruned(*fused, wanted);
+    if (auto* fused = task->as<call::Fused>();
+        fused != nullptr && !(keeps_bits && fused->has_rows()))
+      *fused = pruned(*fused, wanted);
     for (const Use& use : task->uses()) {
       if (use.reads) needed.insert(&use.array->buffer());
     }

@@ -135,7 +135,7 @@ int64_t recompute_to_fit(Tasks& tasks, const std::vector<Array>& results, int64_
   Search search(flow, limit);
   const Schedule& schedule = search.run();
   tasks = rewritten(tasks, flow, schedule);
-  drop_dead_work(tasks, results);
+  drop_dead_work(tasks, results, true);
   return schedule.peak_bytes;
 }
 

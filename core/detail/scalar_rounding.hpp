@@ -33,10 +33,14 @@ REEL_SHARED int fp8_code(float x) {
 #endif
 }
 
-/// One of the two nearest bfloat16 numbers. For `noise` that is uniform in [0, 1), their mean is x.
-REEL_SHARED float dither(float x, float noise) {
+/// One of the two nearest bfloat16 numbers, chosen by a hash of `key`.
+/// Over many keys their mean is x.
+REEL_SHARED float dither(float x, float key) {
+  unsigned hash = bits_as<unsigned>(key) * 0x9e3779b1U;
+  hash = (hash ^ hash >> 15) * 0x85ebca6bU;
+  hash = (hash ^ hash >> 13) * 0xc2b2ae35U;
   const auto bits = bits_as<unsigned>(x);
-  const unsigned moved = (bits + (static_cast<int>(noise * 65536) & 0xffff)) & 0xffff0000;
+  const unsigned moved = (bits + (hash >> 16)) & 0xffff0000;
   return (bits & 0x7fffffff) < 0x7f7f0000 ? bits_as<float>(moved) : x;
 }
 

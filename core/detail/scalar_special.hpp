@@ -48,7 +48,7 @@ REEL_SHARED float hypot(float a, float b) {
   const float scale = high > 0x1p50F ? 0x1p-70F : (high < 0x1p-50F ? 0x1p100F : 1.F);
   const float back = high > 0x1p50F ? 0x1p70F : (high < 0x1p-50F ? 0x1p-100F : 1.F);
   const float length = sqrt((x * scale) * (x * scale) + (y * scale) * (y * scale)) * back;
-  return (x == __builtin_inff()) | (y == __builtin_inff()) ? __builtin_inff() : length;
+  return ((x == __builtin_inff()) | (y == __builtin_inff())) ? __builtin_inff() : length;
 #endif
 }
 
@@ -84,7 +84,7 @@ REEL_SHARED float lgamma(float x) {
   const float sine = t * polynomial(t * t, 1, -1.64493407, 0.811742425, -0.190751824, 0.0261478478,
                                     -0.00234608104);  // sin(pi t) / pi
   const float reflected = t == 0.F ? __builtin_inff() : -log(size_of_real(a * sine)) - positive;
-  return (x < -1e-10F) & (a < __builtin_inff()) ? reflected : positive;
+  return ((x < -1e-10F) & (a < __builtin_inff())) ? reflected : positive;
 }
 
 // Fits of erfinv(x) / x, in w = -log(1 - x^2) and beyond 5 in its root.
@@ -121,7 +121,7 @@ REEL_SHARED T digamma(T x) {
   const T series = polynomial(r * r, 1. / 12, -1. / 120, 1. / 252, -1. / 240, 1. / 132,
                               -691. / 32760, 1. / 12, -3617. / 8160);
   const T positive = log(z) - r * (T(0.5) + r * series) - steps;
-  const T reflection = t == T(0) ? t / t : T(pi) / tan(T(pi) * t);
+  const T reflection = t == T(0) ? T(0) / t : T(pi) / tan(T(pi) * t);
   return x < T(0) ? positive - reflection : positive;
 }
 
@@ -151,7 +151,8 @@ REEL_SHARED double gamma_slope(double z, double shape) {
     return root * root * (1.5 - root / 2 + 1 / (6 * shape));
   }
   double term = 1, gap = log(z) - digamma(shape + 1), total = gap;
-  for (double k = shape + 1; term > 1e-17 && k < shape + 4000; k += 1) {
+  for (int i = 1; term > 1e-17 && i < 4000; ++i) {
+    const double k = shape + i;
     term *= z / k;
     gap -= 1 / k;
     total += term * gap;

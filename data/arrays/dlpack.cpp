@@ -26,7 +26,7 @@ DType type_of(DLDataType given) {
 
 struct Lent {
   Array array;
-  DLManagedTensor managed{};
+  DLManagedTensor managed{.dl_tensor = {.device = {kDLCPU, 0}}};
 };
 
 }  // namespace

@@ -1,8 +1,13 @@
 // JPEG by libjpeg-turbo, PNG by libpng, and the orientation by libexif.
+#include <cstdio>
+// They need that first:
+#include <jerror.h>
+#include <jpeglib.h>
 #include <libexif/exif-data.h>
 #include <png.h>
-#include <turbojpeg.h>
 
+#include <algorithm>
+#include <array>
 #include <reel/autograd/operations.hpp>
 #include <reel/core/files.hpp>
 #include <reel/data/images.hpp>
@@ -10,7 +15,8 @@
 namespace reel::images {
 namespace {
 
-constexpr int64_t most_pixels = 1 << 27, most_bytes = 1 << 30;
+constexpr int64_t most_pixels = 1 << 27, most_bytes = 1 << 30, most_scans = 500;
+constexpr std::string_view exif_mark("Exif\0\0", 6);
 
 Array empty_image(int64_t height, int64_t width, int64_t channels) {
   if (height * width > most_pixels)
@@ -19,9 +25,10 @@ Array empty_image(int64_t height, int64_t width, int64_t channels) {
 }
 
 // EXIF numbers the eight ways in which a camera may have been held.
-Tensor upright(Tensor image, const unsigned char* bytes, size_t size) {
+Tensor upright(Tensor image, const std::string& tags) {
   const std::unique_ptr<ExifData, decltype(&exif_data_unref)> exif(
-      exif_data_new_from_data(bytes, size), exif_data_unref);
+      exif_data_new_from_data(reinterpret_cast<const unsigned char*>(tags.data()), tags.size()),
+      exif_data_unref);
   const ExifEntry* entry =
       exif ? exif_content_get_entry(exif->ifd[EXIF_IFD_0], EXIF_TAG_ORIENTATION) : nullptr;
   if (entry == nullptr || entry->size < 2) return image;
@@ -32,30 +39,101 @@ Tensor upright(Tensor image, const unsigned char* bytes, size_t size) {
   return image.contiguous();
 }
 
+[[noreturn]] void refuse_jpeg(j_common_ptr jpeg) {
+  char reason[JMSG_LENGTH_MAX];
+  jpeg->err->format_message(jpeg, +reason);
+  fail("cannot read it as JPEG: ", +reason);
+}
+
+// Many whole files have stray bytes or odd markers. Any other warning means that pixels are lost.
+void judge_warning(j_common_ptr jpeg, int level) {
+  constexpr std::array harmless{JWRN_EXTRANEOUS_DATA, JWRN_ADOBE_XFORM, JWRN_JFIF_MAJOR,
+                                JWRN_NOT_SEQUENTIAL};
+  if (level < 0 && std::ranges::count(harmless, jpeg->err->msg_code) == 0) refuse_jpeg(jpeg);
+}
+
+void limit_scans(j_common_ptr jpeg) {
+  if (reinterpret_cast<j_decompress_ptr>(jpeg)->input_scan_number > most_scans)
+    fail("it has more than ", most_scans, " scans");
+}
+
 Tensor decode_jpeg(const std::string& file) {
-  const std::unique_ptr<void, decltype(&tjDestroy)> decoder(tjInitDecompress(), tjDestroy);
-  const auto* bytes = reinterpret_cast<const unsigned char*>(file.data());
-  // Many whole files have stray bytes or odd markers, of which it only warns.
-  const auto check = [&](int status) {
-    if (status == 0) return;
-    const std::string reason = tjGetErrorStr2(decoder.get());
-    const bool is_harmless = reason.find("extraneous bytes") != std::string::npos ||
-                             reason.starts_with("Warning:") || reason.starts_with("Invalid SOS") ||
-                             reason.starts_with("Unknown Adobe");
-    if (tjGetErrorCode(decoder.get()) == TJERR_FATAL || !is_harmless)
-      fail("cannot read it as JPEG: ", reason);
-  };
-  int width = 0, height = 0, sampling = 0, space = 0;
-  check(tjDecompressHeader3(decoder.get(), bytes, file.size(), &width, &height, &sampling, &space));
-  if (width < 1 || height < 1) fail("cannot read it as JPEG: it has no picture");
-  const bool is_ink = space == TJCS_CMYK || space == TJCS_YCCK;
-  const Array pixels = empty_image(height, width, is_ink ? 4 : 3);
-  check(tjDecompress2(decoder.get(), bytes, file.size(), pixels.data<uint8_t>(), width, 0, height,
-                      is_ink ? TJPF_CMYK : TJPF_RGB, TJFLAG_LIMITSCANS));
+  jpeg_error_mgr errors{};
+  jpeg_progress_mgr progress{.progress_monitor = limit_scans};
+  jpeg_decompress_struct jpeg{.err = jpeg_std_error(&errors)};
+  errors.error_exit = refuse_jpeg;
+  errors.emit_message = judge_warning;
+  jpeg_create_decompress(&jpeg);
+  const std::unique_ptr<jpeg_decompress_struct, decltype(&jpeg_destroy_decompress)> owner(
+      &jpeg, jpeg_destroy_decompress);
+  jpeg.progress = &progress;
+  jpeg_mem_src(&jpeg, reinterpret_cast<const unsigned char*>(file.data()), file.size());
+  jpeg_save_markers(&jpeg, JPEG_APP0 + 1, 0xffff);
+  jpeg_read_header(&jpeg, TRUE);
+  std::string tags;
+  for (const auto* marker = jpeg.marker_list; marker != nullptr && !tags.starts_with(exif_mark);
+       marker = marker->next)
+    tags.assign(reinterpret_cast<const char*>(marker->data), marker->data_length);
+  const bool is_ink = jpeg.num_components == 4;
+  jpeg.out_color_space = is_ink ? JCS_CMYK : JCS_RGB;
+  const Array pixels = empty_image(jpeg.image_height, jpeg.image_width, is_ink ? 4 : 3);
+  jpeg_start_decompress(&jpeg);
+  while (jpeg.output_scanline < jpeg.output_height) {
+    JSAMPROW row = pixels.data<uint8_t>() + jpeg.output_scanline * pixels.stride(0);
+    jpeg_read_scanlines(&jpeg, &row, 1);
+  }
   Tensor image(pixels);
   if (is_ink)  // which is stored inverted
     image = round(image.slice(2, 0, 3) * (image.slice(2, 3) / 255.0)).to(DType::uint8);
-  return upright(image, bytes, file.size());
+  return upright(image, tags);
+}
+
+struct PngReader {
+  std::string_view rest;
+  png_structp png = png_create_read_struct(
+      PNG_LIBPNG_VER_STRING, nullptr,
+      [](png_structp, const char* reason) { fail("PNG: ", reason); },
+      [](png_structp, const char*) {});
+  png_infop info = png_create_info_struct(png);
+
+  explicit PngReader(std::string_view file) : rest(file) {
+    png_set_read_fn(png, &rest, [](png_structp reader, png_bytep to, size_t count) {
+      auto& bytes = *static_cast<std::string_view*>(png_get_io_ptr(reader));
+      if (bytes.copy(reinterpret_cast<char*>(to), count) < count) fail("PNG: it is cut short");
+      bytes.remove_prefix(count);
+    });
+  }
+  PngReader(const PngReader&) = delete;
+  PngReader& operator=(const PngReader&) = delete;
+  ~PngReader() { png_destroy_read_struct(&png, &info, nullptr); }
+};
+
+// libpng's simple reader applies gamma, which image libraries do not, and misplaces the rows of
+// interlaced 16-bit files.
+Tensor decode_png(const std::string& file) {
+  PngReader reader(file);  // NOLINT(misc-const-correctness): libpng advances it
+  auto& [rest, png, info] = reader;
+  png_read_info(png, info);
+  png_set_expand(png);
+  png_set_scale_16(png);
+  png_set_gray_to_rgb(png);
+  png_set_interlace_handling(png);
+  png_read_update_info(png, info);
+  const Array pixels = empty_image(png_get_image_height(png, info), png_get_image_width(png, info),
+                                   png_get_channels(png, info));
+  std::vector<png_bytep> rows(pixels.size(0));
+  for (int64_t i = 0; i < std::ssize(rows); ++i)
+    rows[i] = pixels.data<uint8_t>() + i * pixels.stride(0);
+  png_read_image(png, rows.data());
+  png_read_end(png, info);
+  Tensor image(pixels);
+  if (image.size(2) == 4)
+    image =
+        round(255 - (255 - image.slice(2, 0, 3)) * (image.slice(2, 3) / 255.0)).to(DType::uint8);
+  png_uint_32 size = 0;
+  png_bytep tags = nullptr;
+  if (png_get_eXIf_1(png, info, &size, &tags) == 0) return image;
+  return upright(image, std::string(exif_mark).append(reinterpret_cast<const char*>(tags), size));
 }
 
 struct Png : png_image {
@@ -68,17 +146,6 @@ struct Png : png_image {
     if (is_good == 0) fail("PNG: ", +message);
   }
 };
-
-Tensor decode_png(const std::string& file) {
-  Png png;
-  png.check(png_image_begin_read_from_memory(&png, file.data(), file.size()));
-  png.flags |= PNG_IMAGE_FLAG_16BIT_sRGB;
-  png.format = PNG_FORMAT_RGB;
-  const Array pixels = empty_image(png.height, png.width, 3);
-  constexpr png_color white{255, 255, 255};
-  png.check(png_image_finish_read(&png, &white, pixels.data(), 0, nullptr));
-  return Tensor(pixels);
-}
 
 }  // namespace
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <reel/reel.hpp>
+#include <variant>
 
 namespace example {
 
@@ -17,15 +18,17 @@ struct Sizes {
 };
 
 struct Norm {
-  std::optional<nn::LayerNorm> centred;
-  std::optional<nn::RMSNorm> plain;
+  std::variant<nn::LayerNorm, nn::RMSNorm> layer;
 
-  explicit Norm(const Sizes& s) {
-    if (s.is_gpt2) centred = nn::LayerNorm(s.width, {.eps = s.eps});
-    if (!s.is_gpt2) plain = nn::RMSNorm(s.width, {.eps = s.eps});
+  explicit Norm(const Sizes& s) : layer(nn::LayerNorm(s.width, {.eps = s.eps})) {
+    if (!s.is_gpt2) layer = nn::RMSNorm(s.width, {.eps = s.eps});
   }
-  Tensor operator()(const Tensor& x) const { return centred ? (*centred)(x) : plain.value()(x); }
-  void visit(nn::Visitor& v) { centred ? centred->visit(v) : plain.value().visit(v); }
+  Tensor operator()(const Tensor& x) const {
+    return std::visit([&](const auto& norm) { return norm(x); }, layer);
+  }
+  void visit(nn::Visitor& v) {
+    std::visit([&](auto& norm) { norm.visit(v); }, layer);
+  }
 };
 
 struct Layer {

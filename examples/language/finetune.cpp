@@ -24,7 +24,7 @@ struct Tokens {
   int32_t first, last;
 
   Tokens(const std::string& text, const speech::Tokenizer& tokenizer, const Json& config) {
-    const Json end = config.at("eos_token_id");
+    const Json& end = config.at("eos_token_id");
     last = end.is_array() ? end.at(0) : end;
     first = config.value("bos_token_id", last);
     for (size_t at = 0, stop = 0;
@@ -131,6 +131,8 @@ void run(const Flags& flags) {
                                            : (flags.shard ? Shard::state : Shard::nothing)});
   const Tensor losses = stack(train(model, parallel, tokens, flags));
   const int64_t peak_mib = memory_use(device).peak >> 20;
+  const double first = losses[0].item(), last = mean(losses.slice(0, -10)).item();
+  if (!std::isfinite(last)) fail("training has diverged; try a smaller --lr");
 
   std::vector<int32_t> prompt = tokenizer.encode(flags.prompt);
   prompt.insert(prompt.begin(), tokens.first);
@@ -147,7 +149,6 @@ void run(const Flags& flags) {
   const auto is_end = [&](int32_t id) { return id == tokens.last || id >= tokenizer.size(); };
   written.erase(std::ranges::find_if(written, is_end), written.end());
   const std::string sample = flags.prompt + tokenizer.decode(written);
-  const double first = losses[0].item(), last = mean(losses.slice(0, -10)).item();
   if (flags.json) {
     const Json line{{"first_loss", first},
                     {"loss", last},

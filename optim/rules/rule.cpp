@@ -21,25 +21,23 @@ Expr Pass::gradient() {
                                    : minimum(maximum(scaled, -update_.limit), update_.limit);
 }
 
-// A hash of the step, the weight and the element, so that it needs no state of its own, and is the
-// same on any device and any number of ranks.
-Expr Pass::noise(size_t which) {
-  if (!hash_) {
-    constexpr DType word = DType::int32;
-    const Expr place = (map_.position() + item_.first).to(word);
-    const Expr turn = map_.read(update_.steps).to(word) * 0x3779b1 + item_.column;
-    const auto folded = [](const Expr& x) { return x ^ (shift_right(x, 15) & 0x1ffff); };
-    hash_ =
-        folded(folded(folded(place * 0x61c88647 + turn * 0x7feb352d) * 0x2c1b3c6d) * 0x297a2d39);
+// It comes from the step, the weight and the element, so it needs no state of its own, and is the
+// same on any device and any number of ranks. float32 holds it exactly.
+Expr Pass::rounding_key(size_t which) {
+  constexpr int64_t half = 1 << 23;
+  if (!key_) {
+    const Expr turn = map_.read(update_.steps).to(DType::int64) * 0x4f1bbd;
+    const Expr place = map_.position() + (item_.first + int64_t{item_.column} * 0x35b7a1);
+    key_ = ((place + turn) & (half - 1)).to(weight_.dtype());
   }
-  return (shift_right(*hash_, which % 2 * 16) & 0xffff).to(weight_.dtype()) * 0x1p-16;
+  return which % 2 == 0 ? *key_ : *key_ + half;
 }
 
 void Pass::set_state(size_t which, const Expr& value) {
   const Array& place = item_.state.at(which);
   const bool is_narrow = place.dtype() == DType::bfloat16;
-  map_.write(place,
-             where(applies_, is_narrow ? dither(value, noise(which)) : value, state_[which]));
+  map_.write(place, where(applies_, is_narrow ? dither(value, rounding_key(which)) : value,
+                          state_[which]));
 }
 
 void Pass::set_weight(const Expr& value) {

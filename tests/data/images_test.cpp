@@ -16,7 +16,8 @@ const Values colours{1, 0, 0, 0, 1, 0, 0, 0, 1, 1, 1, 1, 0, 0, 0, 0.5, 0.5, 0.5}
 }  // namespace
 
 TEST_CASE("images as cameras and editors save them") {
-  std::vector<std::string> names{"palette.png", "cmyk.jpg", "progressive.jpg"};
+  std::vector<std::string> names{"palette.png",     "cmyk.jpg",         "cmyk420.jpg",
+                                 "progressive.jpg", "interlaced16.png", "turned8.png"};
   for (int way = 2; way <= 8; ++way) names.push_back(message("turned", way, ".jpg"));
   for (const std::string& name : names) {
     INFO(name);
@@ -42,6 +43,10 @@ TEST_CASE("a bad or oversized image is refused by name") {
   CHECK(refuses("GIF89a", "it is neither JPEG nor PNG"));
   const std::string stray = std::string(jpeg).insert(jpeg.find("\xFF\xDB"), "stray");
   CHECK(images::read(folder.write("x", stray)).size(0) == 16);
+  const std::string comment("\xFF\xFE\0\4hi", 6);
+  CHECK(
+      images::read(folder.write("x", read_file(given("turned6.jpg")).insert(2, comment))).size(0) ==
+      16);
   CHECK(refuses(jpeg.replace(jpeg.find("\xFF\xC0") + 5, 4, "\xEA\x60\xEA\x60"),
                 "it has 60000 by 60000 pixels"));
 }

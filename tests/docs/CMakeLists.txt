@@ -32,9 +32,10 @@ foreach(name readme tutorial)
   reel_set_up_tests(reel-${name})
   add_dependencies(reel-tests reel-${name})
 endforeach()
-target_sources(reel-tests PRIVATE data_test.cpp docs_test.cpp numerics_test.cpp)
+target_sources(reel-tests PRIVATE data_test.cpp docs_test.cpp large_models_test.cpp numerics_test.cpp)
 if(TARGET reel-asr)
   target_sources(reel-tests PRIVATE export_test.cpp pretrained_test.cpp)
 endif()
-set_source_files_properties(data_test.cpp docs_test.cpp export_test.cpp numerics_test.cpp pretrained_test.cpp
+set_source_files_properties(data_test.cpp docs_test.cpp export_test.cpp large_models_test.cpp numerics_test.cpp
+                            pretrained_test.cpp
                             TARGET_DIRECTORY reel-tests PROPERTIES INCLUDE_DIRECTORIES "${blocks}")

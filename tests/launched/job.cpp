@@ -52,6 +52,7 @@ int run(const std::string& folder, const std::string& fault, Device device) {
         if (fault == "stop") std::raise(SIGSTOP);
         if (fault == "term") std::raise(SIGTERM);
         if (fault == "stray") group.all_gather(x);
+        if (fault == "alone") net(x);
         if (fault == "return") return 0;
       }
       saved.tick();

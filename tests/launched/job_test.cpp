@@ -93,6 +93,13 @@ TEST_CASE("a rank that fails ends the job with its reason, and leaves the last c
   }
 }
 
+TEST_CASE("a rank that uses a sharded weight alone ends the job") {
+  const Folder folder;
+  const Run run = job(folder, 2, "run", "alone", {"SHARD=weights"});
+  CHECK(run.status > 0);
+  CHECK(run.says("all ranks must use sharded weights in the same order"));
+}
+
 TEST_CASE("ranks share out the cores, unless the threads are set") {
   const Folder folder;
   const auto threads_of = [&](int ranks, const std::string& variable) {

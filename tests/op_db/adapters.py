@@ -178,7 +178,8 @@ def windows(count, kernel_size, dilation=1, padding=0, stride=1):
     return {key: each(value, count) for key, value in values.items()}
 
 
-def interpolate(x, size=None, scale_factor=None, mode="nearest", align_corners=None, recompute_scale_factor=None, antialias=False):
+def interpolate(x, size=None, scale_factor=None, mode="nearest", align_corners=None, recompute_scale_factor=None,
+                antialias=False):
     options = {"mode": MODES[mode], "align_corners": bool(align_corners), "antialias": antialias}
     factors = each(scale_factor, x.dim() - 2)
     if size is None and not recompute_scale_factor:

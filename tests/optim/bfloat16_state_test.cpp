@@ -1,16 +1,33 @@
+#include <algorithm>
 #include <reel/core/map.hpp>
 
 #include "support/test.hpp"
 
 using namespace test;
 
-TEST_CASE("dithering goes up in proportion to the distance, and keeps what bfloat16 holds") {
+TEST_CASE("dithering goes to a neighbour, in proportion to its nearness") {
   for (const DType type : {DType::float32, DType::float64}) {
     Map map("dither");
     const Tensor x = make({1 + 0x1p-9, -1 - 0x1p-9, 1.5, inf, not_a_number}, {5, 1}, type);
-    const Tensor noise = make({0.74, 0.75}, {2}, type);
-    CHECK(close(Tensor(map.result(dither(map.read(x.array()), map.read(noise.array())))),
-                {1, 1 + 0x1p-7, -1, -1 - 0x1p-7, 1.5, 1.5, inf, inf, not_a_number, not_a_number}));
+    const Tensor keys = arange(100'000, device()).to(type);
+    const Tensor y(map.result(dither(map.read(x.array()), map.read(keys.array()))));
+    CHECK(close(amin(y, 1), {1, -1 - 0x1p-7, 1.5, inf, not_a_number}));
+    CHECK(close(amax(y, 1), {1 + 0x1p-7, -1, 1.5, inf, not_a_number}));
+    CHECK(close(mean(abs(y.slice(0, 0, 2)) > 1, 1), {0.25, 0.25}, 0.005));
+  }
+}
+
+TEST_CASE("state in bfloat16 goes with every type of weight, and with clipping") {
+  for (const DType type : {DType::float16, DType::bfloat16, DType::float32, DType::float64}) {
+    Parameter weight(make({1, 2}, {2}, type));
+    optim::AdamW adamw({weight}, {.lr = 0.25,
+                                  .weight_decay = 2,
+                                  .max_grad_norm = 1,
+                                  .max_grad_value = 1,
+                                  .bfloat16_state = true});
+    Tape tape;
+    adamw.step(tape.backward(sum(weight * 3)));
+    CHECK(close(weight, {0.25, 0.75}, 1e-6));
   }
 }
 

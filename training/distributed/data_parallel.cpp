@@ -265,12 +265,21 @@ void DataParallel::with_whole_weights(const std::function<void()>& work) const {
     detail::Usage::move_into(handle, weight.array().clone());
   }
   forget_gathered();
-  work();
-  for (auto& [weight, shards] : sharded) {
-    if (weight.device() != shards.device() || weight.dtype() != shards.dtype()) continue;
-    copy_into(shards, weight.array());
-    detail::Usage::move_into(weight, shards);
+  std::exception_ptr thrown;
+  try {
+    work();
+  } catch (...) {
+    thrown = std::current_exception();
   }
+  for (auto& [weight, shards] : sharded) {
+    if (weight.device() == shards.device() && weight.dtype() == shards.dtype()) {
+      copy_into(shards, weight.array());
+      detail::Usage::move_into(weight, shards);
+    } else {
+      detail::Usage::shard(weight, shards.buffer().shard->sharding);
+    }
+  }
+  if (thrown) std::rethrow_exception(thrown);
 }
 
 Gradients DataParallel::average(const Gradients& own, const Operand& count) const {

@@ -11,7 +11,8 @@
 #include <reel/autograd/record.hpp>
 #include <reel/core/algorithms/reduce.hpp>
 #include <reel/core/algorithms/rounding.hpp>
-#include <reel/core/dispatch/table.hpp>
+#include <reel/core/arrays/shards.hpp>
+#include <reel/core/dispatch/exporter.hpp>
 #include <reel/core/map.hpp>
 
 namespace reel {
@@ -141,18 +142,20 @@ Array multiply(const Matrix& a, const Matrix& b, const Array& bias, DType type) 
 
 bool detail::takes_fp8(const Tensor& x, const Tensor& weight, const Tensor& bias) {
   const std::optional<Fp8>& asked = Autocast::fp8();
-  if (!asked) return false;
+  if (!asked || exporter() != nullptr) return false;
   if (x.device().is_cuda()) {
     const call::Fp8Transpose probe{.x = x.array()};
     if (const char* reason = refusal(x.device(), probe)) fail("Autocast: ", reason);
   }
   const int64_t out = weight.size(0), in = weight.size(1);
+  // The ranks' rows may differ, but all must gather a sharded weight in the same form.
+  const int64_t least_rows = is_sharded(weight.array()) ? 0 : asked->least_rows;
   return x.dtype() == Autocast::type() && lane_of(weight.dtype()) == single &&
          (!bias.defined() || lane_of(bias.dtype()) == single) && !needs_second_derivative() &&
          x.numel() > 0 && out > 0 &&
          stays_fused("fp8", unless(in % group == 0 && out % group == 0,
                                    "a width is not a multiple of 16")) &&
-         stays_fused("fp8", unless(x.numel() / in >= asked->least_rows &&
+         stays_fused("fp8", unless(x.numel() / in >= least_rows &&
                                        2 * in * out / (in + out) >= asked->least_width,
                                    "the layer is too small to gain"));
 }

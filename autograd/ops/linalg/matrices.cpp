@@ -21,6 +21,11 @@ Problem::Problem(const char* who, const Tensor& given_a, Form form, const Tensor
     if (has_vectors_) b = b.unsqueeze(-1);
     if (b.rank() < 2 || b.size(-2) != a.size(-2))
       fail(who, ": a is ", a.shape(), " and b ", given_b.shape(), ", but they need as many rows");
+    if (a.rank() == 2 && b.rank() > 2) {
+      b = b.movedim(-2, 0);
+      folded_ = b.shape().part(1, b.rank());
+      b = b.flatten(1);
+    }
     b = b.expand(
         joined(broadcast(who, batch_of(a.shape()), batch_of(b.shape())), {b.size(-2), b.size(-1)}));
   }
@@ -31,6 +36,11 @@ Problem::Problem(const char* who, const Tensor& given_a, Form form, const Tensor
       fail(who, ": ", x->shape(), " is too large; a matrix may have 2^29 elements");
     *x = x->to(lane_of(type_));
   }
+}
+
+Tensor Problem::solution(Tensor x) const {
+  if (folded_) x = x.unflatten(1, *folded_).movedim(0, -2);
+  return result(has_vectors_ ? x.squeeze(-1) : x);
 }
 
 Array by_columns(const Array& x, bool may_be_shared) {

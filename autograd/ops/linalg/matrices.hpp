@@ -20,13 +20,13 @@ Shape joined(Shape batch, const Shape& sizes);
 class Problem {
  public:
   enum Form { triangle, square, any };
-  /// b need not be defined. If it is vectors, they become columns.
+  /// b need not be defined. If it is vectors, they become columns, and so does a batch for one a.
   Problem(const char* who, const Tensor& given_a, Form form, const Tensor& given_b = {});
 
   /// In the inputs' type.
   Tensor result(const Tensor& x) const { return x.to(type_); }
   /// The same, for one with a column for each of b's.
-  Tensor solution(const Tensor& x) const { return result(has_vectors_ ? x.squeeze(-1) : x); }
+  Tensor solution(Tensor x) const;
 
   Tensor a, b;
 
@@ -35,6 +35,7 @@ class Problem {
   Autocast off_{DType::float32};
   DType type_;
   bool has_vectors_ = false;
+  std::optional<Shape> folded_;  // the axes of b that have become its columns
 };
 
 /// [..., rows, columns] as the kernels take it. It is a copy unless x `may_be_shared`.

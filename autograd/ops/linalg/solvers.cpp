@@ -61,7 +61,7 @@ Tensor solved(const Tensor& a, const Factors& factors, const Tensor& b, bool tra
   return record("solve", factors.solve(b.array(), transposes), {a, b}, backward, Save::output);
 }
 
-const Factors& regular(const Factors& factors, const char* message) {
+Factors regular(Factors factors, const char* message) {
   if (!factors.has_unit_diagonal) fail_if((factors.diagonal() == 0).array(), message);
   return factors;
 }
@@ -117,8 +117,7 @@ Tensor cholesky_solve(const Tensor& factor, const Tensor& b) {
 
 Tensor cholesky(const Tensor& a) {
   const Problem p("linalg::cholesky", a, Problem::square);
-  const Factorisation call{.kind = Factorisation::Kind::cholesky,
-                           .a = by_columns(p.a.array().transpose(-1, -2))};
+  const Factorisation call{.kind = Factorisation::Kind::cholesky, .a = by_columns(p.a.array())};
   const Tensor failed(run(call));
   const Tensor has_nan = any(isnan(Tensor(call.a.diagonal(0, 1, 2))), 1);  // which LAPACK may pass
   fail_if((failed | has_nan).array(), "linalg::cholesky: a matrix is not positive definite");
@@ -129,7 +128,8 @@ Tensor cholesky(const Tensor& a) {
     const Tensor middle = half + transposed(tril(half, -1));
     b.give(0, transposed(solved(l, lower, transposed(solved(l, lower, middle, true)), true)));
   };
-  return p.result(record("cholesky", tril(Tensor(call.a.reshape(a.shape()))).release(), {p.a},
+  return p.result(record("cholesky",
+                         tril(Tensor(from_columns(call.a, batch_of(a.shape())))).release(), {p.a},
                          backward, Save::output));
 }
 

@@ -118,7 +118,7 @@ ValuesAndIndices max_pool_with_indices(const Tensor& x, const PerAxis& kernel,
     const Tensor places = clamp(index_select(taps * windows.dilation[i], 0, choices) +
                                     starts.reshape(Dims::filled(x.rank(), 1).with(i + 1, -1)),
                                 0, x.size(i + 1) - 1);
-    indices = i == 0 ? places : std::move(indices) * x.size(i + 1) + places;
+    indices = i == 0 ? places : indices * x.size(i + 1) + places;
   }
   return {values, indices};
 }

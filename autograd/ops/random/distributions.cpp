@@ -24,7 +24,7 @@ std::vector<Tensor> broadcast_pair(const char* who, const Operand& a, const Oper
   return {a.like(model).expand(shape), b.like(model).expand(shape)};
 }
 
-const Tensor& positive(const Tensor& x, const char* message) {
+Tensor positive(Tensor x, const char* message) {
   fail_if((~((x > 0) & (x < INFINITY))).array(), message);
   return x;
 }

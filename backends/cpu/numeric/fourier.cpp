@@ -141,7 +141,7 @@ void transform_groups(const call::Fourier& call, int64_t signals) {
   using V = typename Group<T, lanes>::V;
   const int64_t n = call.length();
   const auto each = [&](const auto& work) {
-    parallel_for(ceil_div(signals, lanes), 4 * lanes * n, [&](int64_t begin, int64_t end) {
+    parallel_for(ceil_div(signals, lanes), n * lanes * 4, [&](int64_t begin, int64_t end) {
       pocket::arr<V> line(2 * n + 2);
       for (int64_t first = begin * lanes; first < end * lanes; first += lanes)
         work(Group<T, lanes>{first, std::min<int64_t>(lanes, signals - first)}, line.data());

@@ -48,7 +48,7 @@ void factorise_one(const call::Factorisation& call, int64_t i) {
   const auto m = static_cast<int>(call.a.size(2)), n = static_cast<int>(call.a.size(1));
   T* a = item<T>(call.a, i);
   int* status = item<int>(call.status, i);
-  if (call.kind == Kind::cholesky) return lapack<T>("potrf", 'U', n, a, n, status);
+  if (call.kind == Kind::cholesky) return lapack<T>("potrf", 'L', n, a, n, status);
   if (call.kind == Kind::lu)
     return lapack<T>("getrf", m, n, a, m, item<int>(call.values, i), status);
   T *values = item<T>(call.values, i), *u = item<T>(call.left, i), *v = item<T>(call.right, i);

@@ -41,7 +41,8 @@ __global__ void __launch_bounds__(block_threads) transpose(const __grid_constant
   float factors[4];
 #pragma unroll
   for (int i = 0; i < 4; ++i) {
-    const int64_t row = first_row + 4 * far + i, column = first_column + near * chunk;
+    const int64_t row = first_row + int64_t{4} * far + i,
+                  column = first_column + int64_t{near} * chunk;
     const bool is_inside = row < work.rows && column < work.columns;
     const uint4 bytes =
         is_inside ? *reinterpret_cast<const uint4*>(work.x + row * work.columns + column) : uint4{};
@@ -65,7 +66,7 @@ __global__ void __launch_bounds__(block_threads) transpose(const __grid_constant
 #pragma unroll
   for (int i = 0; i < 4; ++i) {
     const int line = far + i * side / 4;
-    const int64_t column = first_column + line, row = first_row + near * chunk;
+    const int64_t column = first_column + line, row = first_row + int64_t{near} * chunk;
     if (column < work.columns && row < work.padded_rows)
       *reinterpret_cast<uint4*>(work.out + column * work.padded_rows + row) =
           tile[line][near ^ (line / chunk)];

@@ -29,6 +29,7 @@ struct Handles {
     ensure(REEL_FIND(library, cusolverDnSetStream)(solver, stream));
     ensure(REEL_FIND(library, cusolverDnCreateParams)(&settings));
     ensure(REEL_FIND(library, cusolverDnCreateGesvdjInfo)(&jacobi));
+    ensure(REEL_FIND(library, cusolverDnXgesvdjSetMaxSweeps)(jacobi, 400));
   }
 };
 
@@ -55,6 +56,24 @@ __global__ void list_matrices(T** list, T* first, int64_t step, int64_t count) {
   if (thread_index() < count) list[thread_index()] = first + thread_index() * step;
 }
 
+// A thread reflects one column of the identity. cuSOLVER would take a call for each matrix.
+template <class T>
+__global__ void form_q(T* q, const T* reflections, const T* scales, int m, int n, int64_t columns) {
+  await_turn();
+  if (thread_index() >= columns) return;
+  const int64_t j = thread_index() % n, first = thread_index() - j;
+  T* column = q + thread_index() * m;
+  for (int i = 0; i < m; ++i) column[i] = i == j ? 1 : 0;
+  for (int64_t r = j; r >= 0; --r) {
+    const T* v = reflections + (first + r) * m;  // its element r counts as 1
+    T dot = column[r];
+    for (int64_t i = r + 1; i < m; ++i) dot += v[i] * column[i];
+    dot *= scales[first + r];
+    column[r] -= dot;
+    for (int64_t i = r + 1; i < m; ++i) column[i] -= dot * v[i];
+  }
+}
+
 template <class T>
 T* item(const Array& x, int64_t i) {
   return x.defined() ? x.data<T>() + i * (x.numel() / x.size(0)) : nullptr;
@@ -74,6 +93,7 @@ class Solver {
     if (call.kind == Kind::lu) return lu(call.values, status);
     if (call.kind == Kind::eigh) return eigh(call, status);
     if (call.kind == Kind::svd) return svd(call, status);
+    if (m_ <= 256 && count_ >= std::max(2, m_ / 16)) return many_small_qr(call);
     const int k = size(call.values, 1);
     int words = 0;
     if (call.kind == Kind::qr) {
@@ -141,14 +161,14 @@ class Solver {
 
   void cholesky(int* status) {
     if (is_batched()) {
-      REEL_SOLVER(potrfBatched, CUBLAS_FILL_MODE_UPPER, n_, listed(a_), n_, status, count_)
+      REEL_SOLVER(potrfBatched, CUBLAS_FILL_MODE_LOWER, n_, listed(a_), n_, status, count_)
       return;
     }
     int words = 0;
-    REEL_SOLVER(potrf_bufferSize, CUBLAS_FILL_MODE_UPPER, n_, a(0), n_, &words)
+    REEL_SOLVER(potrf_bufferSize, CUBLAS_FILL_MODE_LOWER, n_, a(0), n_, &words)
     T* work = scratch<T>(words);
     for (int i = 0; i < count_; ++i) {
-      REEL_SOLVER(potrf, CUBLAS_FILL_MODE_UPPER, n_, a(i), n_, work, words, status + i)
+      REEL_SOLVER(potrf, CUBLAS_FILL_MODE_LOWER, n_, a(i), n_, work, words, status + i)
     }
   }
 
@@ -165,20 +185,37 @@ class Solver {
     }
   }
 
+  void many_small_qr(const call::Factorisation& call) {
+    if (call.kind == call::Factorisation::Kind::qr) {
+      int status = 0;
+      REEL_BLAS(geqrfBatched, m_, n_, listed(a_), m_, listed(call.values), &status, count_)
+      return;
+    }
+    const Array reflections = a_.clone();
+    const int64_t columns = int64_t{count_} * n_;
+    launch_each(context(a_.device()), form_q<T>, columns, a(0), reflections.data<const T>(),
+                call.values.data<const T>(), m_, n_, columns);
+  }
+
   void eigh(const call::Factorisation& call, int* status) {
     const cudaDataType type = sizeof(T) == 4 ? CUDA_R_32F : CUDA_R_64F;
     const auto job = call.wants_vectors ? CUSOLVER_EIG_MODE_VECTOR : CUSOLVER_EIG_MODE_NOVECTOR;
-    const auto with = [&](auto routine, auto... rest) {
-      ensure(routine(h_.solver, h_.settings, job, CUBLAS_FILL_MODE_UPPER, n_, type, a(0), n_, type,
-                     call.values.data(), type, rest..., count_));
-    };
-    size_t on_device = 0, on_host = 0;
-    with(REEL_FIND(h_.library, cusolverDnXsyevBatched_bufferSize), &on_device, &on_host);
-    std::vector<std::byte> host(on_host);
-    with(REEL_FIND(h_.library, cusolverDnXsyevBatched),
-         scratch<std::byte>(static_cast<int64_t>(on_device)), on_device, host.data(), on_host,
-         status);
-    if (on_host > 0) check(cudaStreamSynchronize(context(a_.device()).stream), "finish its work");
+    constexpr int most = 8192;  // it refuses much larger batches
+    for (int first = 0; first < count_; first += most) {
+      const auto with = [&](auto routine, auto... rest) {
+        ensure(routine(h_.solver, h_.settings, job, CUBLAS_FILL_MODE_UPPER, n_, type, a(first), n_,
+                       type, item<T>(call.values, first), type, rest...,
+                       std::min(most, count_ - first)));
+      };
+      size_t on_device = 0, on_host = 0;
+      with(REEL_FIND(h_.library, cusolverDnXsyevBatched_bufferSize), &on_device, &on_host);
+      std::vector<std::byte> host(on_host);
+      kept_.clear();
+      with(REEL_FIND(h_.library, cusolverDnXsyevBatched),
+           scratch<std::byte>(static_cast<int64_t>(on_device)), on_device, host.data(), on_host,
+           status + first);
+      if (on_host > 0) check(cudaStreamSynchronize(context(a_.device()).stream), "finish its work");
+    }
   }
 
   // Jacobi's method. It wants room for the vectors even where it does not find them.

@@ -30,7 +30,7 @@ struct Fourier {
 /// graph.
 struct Factorisation {
   enum class Kind {
-    cholesky,  // `a` becomes the upper factor; the other triangle is left undefined
+    cholesky,  // `a` becomes the lower factor; the other triangle is left undefined
     lu,        // `values` are the int32 pivots, from 1
     qr,        // `values` are the scales of the reflections
     form_q,    // from those, and the reflections in the first columns of `a`

@@ -20,6 +20,10 @@ double patience_in_seconds() {
   return seconds;
 }
 
+bool gathers_weight(const Intent& intent) {
+  return intent && intent->kind == Exchange::Kind::all_gather && intent->root > 0;
+}
+
 std::string described(const Intent& intent) {
   return intent ? "calls " + to_string(*intent) : "has ended";
 }
@@ -80,8 +84,12 @@ int64_t Ring::poll() {
   }
   for (; !own_.empty() && !heard_.empty(); own_.pop_front(), heard_.pop_front(), ++agreed_) {
     if (own_.front() == heard_.front()) continue;
+    const bool is_sharded = gathers_weight(own_.front()) || gathers_weight(heard_.front());
     end_job(message("the ranks are out of step: rank ", previous_, " ", described(heard_.front()),
-                    ", but rank ", rank_, " ", described(own_.front())));
+                    ", but rank ", rank_, " ", described(own_.front()),
+                    is_sharded ? "; all ranks must use sharded weights in the same order, so none "
+                                 "may skip a layer or have an empty batch (set drop_last)"
+                               : ""));
   }
   return agreed_;
 }

@@ -81,7 +81,7 @@ TEST_CASE("an FP8 layer is exact for numbers that FP8 holds, at sizes around eac
     check_exact(rows, 16, 144);
     check_exact(rows, 272, 32, DType::float16);
   }
-  check_exact(3, 16, 16 * 1025);
+  check_exact(3, 16, 16'400);
   for (const int64_t rows : {2561, 4100, 7681}) check_exact(rows, on_cpu() ? 16 : 256, 256);
 }
 

@@ -251,3 +251,26 @@ TEST_CASE("cross and kron") {
             },
             {{{3}, {2, 4}}}});
 }
+
+TEST_CASE("very many small matrices") {
+  const Tensor tall = randn({40'000, 8, 3}, {.device = device()}),
+               square = matmul(transposed(tall), tall);
+  const Closeness tolerance{.rtol = 1e-3, .atol = 1e-3};
+  const auto [values, vectors] = linalg::eigh(square);
+  CHECK(allclose(matmul(square, vectors), vectors * values.unsqueeze(1), tolerance));
+  const auto [u, s, vh] = linalg::svd(tall);
+  CHECK(allclose(matmul(u * s.unsqueeze(1), vh), tall, tolerance));
+  CHECK(allclose(s * s, values.flip(1), tolerance));
+}
+
+TEST_CASE("the pseudoinverse of a large matrix of low rank") {
+  const int64_t size = on_cpu() ? 200 : 1500;
+  const Tensor thin = randn({size, 20}, {.device = device()}), a = matmul(thin, transposed(thin));
+  CHECK(close(trace(matmul(a, linalg::pinv(a))), {20}, 1e-3));
+}
+
+TEST_CASE("one matrix solves a batch") {
+  const Tensor a = lifted(noise({4, 4})), b = noise({2, 3, 4, 5});
+  CHECK(close(matmul(a, linalg::solve(a, b)), values_of(b), 1e-12));
+  CHECK(close(matmul(a, linalg::lstsq(a, b)), values_of(b), 1e-12));
+}
