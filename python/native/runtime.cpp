@@ -17,6 +17,9 @@ namespace {
 
 thread_local std::string last_error;
 
+// The address of every array while a job measures. Kernels take null for one that is not wanted.
+alignas(256) std::byte nowhere{};
+
 }  // namespace
 
 Array Job::next() {
@@ -33,8 +36,8 @@ Array Job::next() {
     strides.push_back(given.strides[i]);
   }
   checked_count(who, shape);
-  return Array::view(std::make_shared<Buffer>(device, given.data), 0, shape, strides,
-                     types[given.type - 1]);
+  return Array::view(std::make_shared<Buffer>(device, is_measuring() ? &nowhere : given.data), 0,
+                     shape, strides, types[given.type - 1]);
 }
 
 Array Job::scores(const char* name, int rank) {
@@ -74,8 +77,6 @@ Array Job::take(const Shape& shape, DType type) {
   const int64_t bytes = round_up(checked_count(who, shape) * size_of(type), 256);
   const int64_t offset = std::exchange(used_, used_ + bytes);
   most_ = std::max(most_, used_);
-  // Not null, which kernels take for an array that is not wanted.
-  alignas(256) static std::byte nowhere{};
   if (is_measuring()) return Array::borrow(&nowhere, shape, type, device);
   if (used_ > place_.workspace_bytes)
     fail(who, ": a workspace of ", place_.workspace_bytes, " bytes is too small");

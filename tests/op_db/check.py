@@ -33,7 +33,9 @@ def results(function, op, sample):
     floats = [torch.view_as_real(y) if y.is_complex() else y for y in outputs if y.requires_grad]
     total = sum((y * torch.arange(y.numel(), device=y.device).add(1).sin().view(y.shape)).sum() for y in floats)
     gradients = torch.autograd.grad(total, leaves, materialize_grads=True)
-    return outputs + [g.tril() if op.name == "cholesky_solve" and g is gradients[1] else g for g in gradients]
+    if op.name == "cholesky_solve":  # some releases of PyTorch give a gradient to the triangle that is not read
+        gradients = gradients[0], gradients[1].triu() if sample.kwargs.get("upper") else gradients[1].tril()
+    return [*outputs, *gradients]
 
 
 def check(op, device):

@@ -6,6 +6,7 @@
 #include <reel/autograd/ops/linalg/fp8_linear.hpp>
 #include <reel/autograd/record.hpp>
 #include <reel/core/arrays/lowered.hpp>
+#include <reel/core/map.hpp>
 
 namespace reel {
 namespace {
@@ -93,9 +94,22 @@ Tensor cross(const Tensor& a, const Tensor& b, int axis) {
   if (a.rank() != b.rank() || a.size(axis) != 3 || b.size(axis) != 3)
     fail("cross: ", a.shape(), " and ", b.shape(), " need one rank, and a size of 3 on axis ",
          axis);
-  const std::vector<Tensor> x = unbind(a, axis), y = unbind(b, axis);
-  const auto part = [&](int i, int j) { return x[i] * y[j] - x[j] * y[i]; };
-  return stack({part(1, 2), part(2, 0), part(0, 1)}, axis);
+  const Shape shape = broadcast("cross", a.shape(), b.shape());
+  const Array y = Array::empty(shape, promote(a.dtype(), b.dtype()), a.device());
+  Map map("cross");
+  const auto parts = [&](const Array& x) {
+    return std::array{map.read(x.select(axis, 0)), map.read(x.select(axis, 1)),
+                      map.read(x.select(axis, 2))};
+  };
+  const std::array p = parts(a.array()), q = parts(b.array());
+  for (int i = 0; i < 3; ++i)
+    map.write(y.select(axis, i), p[(i + 1) % 3] * q[(i + 2) % 3] - p[(i + 2) % 3] * q[(i + 1) % 3]);
+  map.run();
+  const auto backward = [axis](Backward& back) {
+    if (back.wants(0)) back.give(0, cross(back.input(1), back.upstream(), axis));
+    if (back.wants(1)) back.give(1, cross(back.upstream(), back.input(0), axis));
+  };
+  return record("cross", y, {a, b}, backward, Save::others);
 }
 
 Tensor kron(const Tensor& a, const Tensor& b) {

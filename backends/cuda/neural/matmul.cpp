@@ -66,7 +66,7 @@ std::vector<int64_t> key_of(const call::Matmul& call) {
           call.b.size(2),
           call.a.size(0),
           type_of(call.a, call.a_is_e5m2),
-          call.a_scales.rank() + (std::getenv("REEL_TRY_FAST") != nullptr ? 10 : 0),
+          call.a_scales.rank(),
           type_of(call.out),
           flag(fuses_bias(call)),
           flag(call.relu),
@@ -167,8 +167,7 @@ class Plan {
     constexpr int32_t outer_vector = 3;  // which cuBLAS 12.8's header has no name for
     constexpr int64_t most_fast_terms = 16384;
     set(CUBLASLT_MATMUL_DESC_FAST_ACCUM,
-        static_cast<int8_t>((!call.a_is_e5m2 || std::getenv("REEL_TRY_FAST") != nullptr) &&
-                            call.a.size(2) <= most_fast_terms));
+        static_cast<int8_t>(!call.a_is_e5m2 && call.a.size(2) <= most_fast_terms));
     if (call.a_scales.rank() == 1) {
       set(CUBLASLT_MATMUL_DESC_A_SCALE_MODE, outer_vector);
       set(CUBLASLT_MATMUL_DESC_B_SCALE_MODE, outer_vector);
@@ -271,7 +270,6 @@ void multiply(const call::Matmul& call) {
 const char* declines(const call::Matmul& call) {
   constexpr int64_t most_batch = 65535;
   if (call.is_fp8()) {
-    if (std::getenv("REEL_TRY_SCALAR") != nullptr && call.a_scales.rank() == 1) return "trial";
     return unless(
         call.a_scales.rank() == 0 ||
             has_fp8_row_scales(context(call.a.device()).architecture, cublasLtGetVersion()),
