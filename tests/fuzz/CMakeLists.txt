@@ -1,6 +1,6 @@
 add_library(reel_readers STATIC readers.cpp)
 target_include_directories(reel_readers PUBLIC ..)
-target_link_libraries(reel_readers PUBLIC reel::speech)
+target_link_libraries(reel_readers PUBLIC reel::data reel::speech)
 target_compile_definitions(reel_readers PRIVATE REEL_TEST_FILES="${PROJECT_SOURCE_DIR}/tests")
 reel_set_up_tests(reel_readers)
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <fstream>
+#include <reel/data/images.hpp>
+#include <reel/data/numpy.hpp>
 #include <reel/speech/speech.hpp>
 
 #include "support/small_run.hpp"
@@ -55,6 +57,10 @@ void use(const speech::LanguageModel& model) {
 void read(const std::string& reader, const fs::path& path) {
   if (reader == "safetensors") {
     nn::load_safetensors(path);
+  } else if (reader == "npy") {
+    load_npy(path).clone();
+  } else if (reader == "image") {
+    images::read(path);
   } else if (reader == "checkpoint") {
     test::SmallRun run(path.parent_path());
     run.saved.resume();

@@ -127,7 +127,7 @@ TEST_CASE("a small folder cannot ask for a huge model") {
 TEST_CASE("the fuzzers' seeds are accepted, so that they start from deep inside each reader") {
   const Folder folder;
   for (const std::string target :
-       {"safetensors", "checkpoint", "settings", "tokenizer", "manifest", "arpa"}) {
+       {"safetensors", "npy", "image", "checkpoint", "settings", "tokenizer", "manifest", "arpa"}) {
     for (const fs::path& file : fs::directory_iterator(test_file("fuzz/seeds/" + target))) {
       INFO(file.string());
       CHECK(fuzz::try_input(target, read_file(file), folder.path("input")));
