@@ -45,7 +45,7 @@ function(reel_set_up_library target)
   string(REGEX MATCH "^[0-9]+[.][0-9]+" series ${PROJECT_VERSION})
   set_target_properties(${target} PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${series})
   if(REEL_FUZZ)
-    target_compile_options(${target} PRIVATE -fsanitize=fuzzer-no-link)
+    target_compile_options(${target} PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-fsanitize=fuzzer-no-link>)
   endif()
 endfunction()
 
