@@ -114,7 +114,8 @@ void run(const Flags& flags) {
   const auto group = training::ProcessGroup::join();
   const Device device = flags.device == "auto" ? Device::best() : Device::parse(flags.device);
   const std::string text = speech::read_text(flags.text);
-  group.on_first([&] { speech::find_model(flags.model); });
+  const auto check = [](const fs::path& folder) { sizes_of(read_json(folder / "config.json")); };
+  group.on_first([&] { speech::find_model(flags.model, check); });
   const fs::path source = speech::find_model(flags.model);
   const Json config = read_json(source / "config.json");
   Decoder model = load(source, config);

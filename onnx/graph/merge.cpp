@@ -231,4 +231,15 @@ Graph merged(const std::vector<Graph>& traces, const std::vector<FreeAxis>& axes
   return Merger(traces, axes).run();
 }
 
+bool can_merge(const std::vector<Graph>& traces, const std::vector<FreeAxis>& axes) {
+  try {
+    merged(traces, axes);
+    return true;
+  } catch (const Undecided&) {
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
 }  // namespace reel::onnx

@@ -22,6 +22,16 @@ std::vector<std::string_view> operations_of(const Graph& graph) {
   return names;
 }
 
+// Its inputs, with its real numbers as the results. Of those, only zeros depend on the layout.
+Graph reals_of(const Graph& graph) {
+  Graph reals;
+  for (const Node& node : graph.nodes) {
+    if (node.op == kind::input) reals.add(node);
+    if (node.op == kind::number && node.real != 0) reals.outputs.push_back(reals.add(node));
+  }
+  return reals;
+}
+
 class Traces {
  public:
   Traces(const Function& function, const std::vector<Tensor>& examples, const Options& options)
@@ -51,6 +61,7 @@ class Traces {
     settled();
     for (size_t i = 0; i < axes_.size(); ++i) {
       axes_[i].least = limit(i, 2, 1);
+      if (axes_[i].least == 1 && breaks_formula(i, 1)) axes_[i].least = 2;
       axes_[i].most = limit(i, std::max<int64_t>(64 * given_[i], 4096), INT64_MAX);
     }
     return settled();
@@ -72,6 +83,22 @@ class Traces {
     }
   }
 
+  // Whether a real number leaves its formula at that size, as 1 / max(size - 1, 1) does at 1.
+  bool breaks_formula(size_t axis, int64_t size) {
+    std::vector<Graph> reals;
+    std::ranges::transform(graphs_, std::back_inserter(reals), reals_of);
+    if (!can_merge(reals, axes_)) return false;
+    Integers sizes = given_;
+    sizes[axis] = size;
+    try {
+      Irregularities irregular = irregular_;
+      reals.push_back(reals_of(trace(sizes, irregular)));
+    } catch (const Error&) {
+      return false;
+    }
+    return are_alike(reals.back(), reals[0]) && !can_merge(reals, axes_);
+  }
+
   // Whether one graph can serve that size of an axis too. Where a tensor shrinks to one position
   // its views are simpler, so there it is enough that the operations are the same.
   bool serves(size_t axis, int64_t size) {
@@ -81,7 +108,8 @@ class Traces {
     try {
       Irregularities irregular = irregular_;
       Graph graph = trace(sizes, irregular);
-      if (!are_alike(graph, graphs_[0])) return operations_of(graph) == operations_of(graphs_[0]);
+      if (!are_alike(graph, graphs_[0]))
+        return operations_of(graph) == operations_of(graphs_[0]) && !breaks_formula(axis, size);
       graphs_.push_back(std::move(graph));
       sizes_.push_back(sizes);
       settled();

@@ -133,9 +133,26 @@ void Translator::reduce(Scalar op, const Array& x, const Dims& axes, const Array
     op = Scalar::minimum;
   }
   terms = graph_.cast(terms, out.dtype() == DType::boolean ? DType::int32 : out.dtype());
-  buffers_.write(out, axes.empty()
-                          ? terms
-                          : graph_.shaped(names.at(op), {terms, graph_.list(axes)}, out.shape()));
+  if (axes.empty()) return buffers_.write(out, terms);
+  if (op == Scalar::add && x.dtype() == DType::int64) {  // onnxruntime's ReduceSum rounds these
+    for (const int64_t axis : axes) {
+      const Value sums = graph_.shaped("CumSum", {terms, graph_.integer(axis)}, graph_[terms].shape,
+                                       {{"reverse", int64_t{1}}});
+      terms = graph_.slice(sums, static_cast<int>(axis), 0, 1);
+    }
+    return buffers_.write(out, terms);
+  }
+  const auto reduced = [&](const char* name, Value each) {
+    return graph_.shaped(name, {each, graph_.list(axes)}, out.shape());
+  };
+  Value result = reduced(names.at(op), terms);
+  if (is_floating(out.dtype()) && (op == Scalar::maximum || op == Scalar::minimum)) {
+    // Runtimes pass over NaN here, but not in a sum.
+    const Value nans =
+        choose(graph_, graph_.test("IsNaN", {terms}), terms, graph_.real(0, out.dtype()));
+    result = graph_.apply("Sub", {result, reduced("ReduceSum", nans)});
+  }
+  buffers_.write(out, result);
 }
 
 void Translator::scan(Scalar op, const Array& x, int axis, const Array& out) {

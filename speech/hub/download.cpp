@@ -92,10 +92,11 @@ class Repository {
   }
 
   // The revision is pointed at the commit last, so an interrupted update leaves the old one in use.
-  fs::path update() {
+  fs::path update(const ModelCheck& before_weights) {
     commit_ = latest_commit();
     for (const char* file : small_files)
       fetch(file);  // first, so that a snapshot with weights is whole
+    if (before_weights) before_weights(snapshot());
     if (!has_weights([&](const std::string& file) { return fetch(file); }))
       fail("the hub has no safetensors weights for it, and Reel reads no others");
     if (commit_ != revision_ && word_in(folder_ / "refs" / revision_) != commit_) {
@@ -169,7 +170,7 @@ class Repository {
   Client client_{token()};
 };
 
-fs::path find(Repository repository) {
+fs::path find(Repository repository, const ModelCheck& before_weights) {
   fs::path cached = repository.cached();
   if (is_switched_on({"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"})) {
     if (cached.empty())
@@ -177,7 +178,7 @@ fs::path find(Repository repository) {
     return cached;
   }
   try {
-    return repository.update();
+    return repository.update(cached.empty() ? before_weights : nullptr);
   } catch (const Unreachable& error) {
     if (cached.empty())
       fail("there is no such folder, and the hub cannot be reached: ", error.what());
@@ -193,9 +194,10 @@ fs::path find(Repository repository) {
 }  // namespace reel::speech::hub
 
 extern "C" void reel_open_hub(const std::string& name, const std::string& revision,
+                              const reel::speech::ModelCheck& before_weights,
                               std::filesystem::path& folder) {
   try {
-    folder = reel::speech::hub::find({name, revision});
+    folder = reel::speech::hub::find({name, revision}, before_weights);
   } catch (const std::filesystem::filesystem_error& error) {
     reel::fail(error.path1(), ": ", error.code().message());
   }

@@ -6,7 +6,8 @@
 
 namespace reel::speech {
 
-std::filesystem::path find_model(const std::filesystem::path& name) {
+std::filesystem::path find_model(const std::filesystem::path& name,
+                                 const ModelCheck& before_weights) {
   const std::string text = name;
   if (std::error_code ignored; std::filesystem::exists(name, ignored) || text.size() > 255)
     return name;
@@ -20,7 +21,7 @@ std::filesystem::path find_model(const std::filesystem::path& name) {
   std::filesystem::path folder;
   naming_errors(name, [&] {
     reinterpret_cast<decltype(&reel_open_hub)>(plugin.entry)(
-        parts[1], parts[2].matched ? parts[2].str() : "main", folder);
+        parts[1], parts[2].matched ? parts[2].str() : "main", before_weights, folder);
   });
   return folder;
 }

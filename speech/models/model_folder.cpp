@@ -102,8 +102,15 @@ std::string type_in(const std::filesystem::path& folder) {
   return type;
 }
 
+std::filesystem::path find_recognizer(const std::filesystem::path& name) {
+  return find_model(name, [](const std::filesystem::path& folder) {
+    const std::string type = type_in(folder);
+    if (!has(folder, settings_name) && type != Wav2Vec2Settings::type) family_of({type, {}});
+  });
+}
+
 Recognizer Recognizer::load(const std::filesystem::path& name, Device device) {
-  const std::filesystem::path folder = find_model(name);
+  const std::filesystem::path folder = find_recognizer(name);
   const std::string type = type_in(folder);
   if (has(folder, settings_name) ? find_family(type) != nullptr : type != Wav2Vec2Settings::type) {
     Recognizer recognizer = load_published(folder, type, device);

@@ -81,6 +81,8 @@ std::string language_of(const Alphabet& alphabet);
 
 /// The type of the model in a folder, ours or Hugging Face's. Throws if there is none.
 std::string type_in(const std::filesystem::path& folder);
+/// As `find_model`, but it refuses a model of another kind before its weights are downloaded.
+std::filesystem::path find_recognizer(const std::filesystem::path& name);
 
 /// A folder of Hugging Face's `Wav2Vec2ForCTC`, or of a model that was only pretrained and has no
 /// head.

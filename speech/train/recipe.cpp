@@ -1,7 +1,6 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <reel/speech/hub.hpp>
 #include <reel/speech/models/family.hpp>
 #include <reel/speech/train/recipe.hpp>
 
@@ -175,7 +174,7 @@ TrainOptions TrainOptions::preset(const std::string& name) {
 }
 
 TrainOptions TrainOptions::fine_tuning(const std::filesystem::path& from) {
-  const std::filesystem::path folder = find_model(from);
+  const std::filesystem::path folder = find_recognizer(from);
   const std::string type = type_in(folder);
   TrainOptions options = preset(type == ConformerSettings::type ? "conformer" : "small");
   options.from = folder;

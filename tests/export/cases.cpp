@@ -184,6 +184,19 @@ void write_operations() {
         return Tensors{log(softplus(x[0] - 20)), log(erfc(abs(x[0]) + 1)), log1p(x[0] * 1e-8)};
       },
       only_frames);
+  write(
+      "edges",
+      [](const Tensors& in) {
+        const Tensor x = masked_fill(in[0], in[0] > 2, NAN);
+        const Tensor large = (in[0] * 1000).to(DType::int64) + (int64_t{1} << 50);
+        const Tensor ramp = linspace(-1, 2, x.size(0));
+        return Tensors{isnan(amax(x, 2)), isnan(amin(x, {0, 2})),    argmax(x, 2),
+                       argmin(x, 1),      sum(large, {0, 1}) % 1000, ramp};
+      },
+      only_frames);
+  onnx::save(folder + "/kinked.onnx",
+             [](const Tensor& x) { return x / std::max<int64_t>(x.size(0) - 1, 1); },
+             {zeros({4, 8})}, {{{"x", {"batch"}}}});
   onnx::save(folder + "/limited.onnx",
              [](const Tensor& x) { return mean(x.slice(1, -10), 1) + sum(x.slice(1, 0, 900), 1); },
              {zeros({4, 100, 8})}, {{{"x", {"batch", "time"}}}});

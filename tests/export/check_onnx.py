@@ -27,12 +27,22 @@ def check_limits(path):
     path.unlink()
 
 
+def check_kink(path):
+    """Its divisor, max(batch - 1, 1), has another formula for one sample."""
+    session = onnxruntime.InferenceSession(path)
+    np.testing.assert_allclose(session.run(None, {"x": np.ones((3, 8), np.float32)})[0], 0.5)
+    with pytest.raises(Exception, match="'batch' must have a size from 2"):
+        session.run(None, {"x": np.ones((1, 8), np.float32)})
+    path.unlink()
+
+
 onnxruntime.set_default_logger_severity(4)
 problems = []
 with tempfile.TemporaryDirectory() as folder:
     subprocess.run([Path(sys.argv[1], "reel-export-cases"), folder], check=True)
     assert Path(folder, "mlp.onnx.data").exists()
     check_limits(Path(folder, "limited.onnx"))
+    check_kink(Path(folder, "kinked.onnx"))
     for path in sorted(Path(folder).glob("*.onnx")):
         onnx.checker.check_model(path, full_check=True)
         session, errors = onnxruntime.InferenceSession(path), []

@@ -29,8 +29,8 @@ void Epochs::visit(nn::Visitor& v) {
 }
 
 std::function<void(int64_t, const Epochs::Work&)> Epochs::rest_of_epoch() const {
-  if (batch_ < 0 || batch_ > size())
-    fail("DataLoader: it stands at batch ", batch_, " of ", size());
+  if (batch_ < 0 || batch_ > size() || epoch_ < 0 || epoch_ > INT64_MAX / 4 / size())
+    fail("DataLoader: it stands at batch ", batch_, " of ", size(), ", in epoch ", epoch_);
   // Epochs take the even streams of the seed, and batches the odd ones.
   const auto order = std::make_shared<Indices>(items_);
   std::iota(order->begin(), order->end(), 0);

@@ -64,8 +64,9 @@ Tensor arange(Number start, Number stop, Number step, Device device) {
 Tensor linspace(double first, double last, int64_t count, TensorOptions options) {
   checked_count("linspace", {count});
   const Array result = Array::empty({count}, options.dtype, options.device);
-  const double step = (last - first) / static_cast<double>(std::max<int64_t>(count - 1, 1));
   Map map("linspace");
+  // In the program, so that an export finds it for any count.
+  const Expr step = (last - first) / maximum(map.constant(count - 1, DType::float64), 1);
   const Expr i = map.position().to(DType::float64);
   // Each half counts from its own end, so that both ends are exact.
   map.write(result, where(2 * i < count, first + i * step, last - (count - 1 - i) * step));

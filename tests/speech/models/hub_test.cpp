@@ -147,6 +147,16 @@ TEST_CASE("a download goes on where it broke off, and keeps nothing that is dama
   CHECK(has(mock.store.requests(), "Range: bytes=2-"));
 }
 
+TEST_CASE("a model can be refused by its settings, before its weights are downloaded") {
+  Hub mock;
+  const auto refuse = [](const fs::path& folder) {
+    fail("no ", read_file(folder / "config.json"));
+  };
+  CHECK(throws([&] { find_model("own/model", refuse); }, "no {}"));
+  CHECK(mock.store.requests().empty());
+  CHECK(read_file(find_model("own/model") / "model.safetensors") == "abc");
+}
+
 TEST_CASE("a folder wins over the hub, and what the hub says cannot name a path") {
   Hub mock;
   const fs::path before = fs::current_path();

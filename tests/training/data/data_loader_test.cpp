@@ -67,3 +67,13 @@ TEST_CASE("a worker's exception reaches the caller, and the next loop goes on af
       "item 2 is unreadable"));
   CHECK((*loader.begin()).first == 3);
 }
+
+TEST_CASE("a loader refuses a position that only a damaged checkpoint could have") {
+  for (const auto& [epoch, batch] :
+       {std::pair<int64_t, int64_t>{0, 6}, {0, -1}, {-1, 0}, {int64_t{1} << 62, 0}}) {
+    auto loader = training::tensor_loader({arange(5), arange(5)}, {.shuffle = true});
+    nn::load_state_dict(loader, {{"epoch", full({}, epoch, {DType::int64})},
+                                 {"batch", full({}, batch, {DType::int64})}});
+    CHECK(throws([&] { loader.begin(); }, message("batch ", batch, " of 5, in epoch ", epoch)));
+  }
+}
