@@ -28,6 +28,7 @@ class REEL_API Bernoulli {
   static Bernoulli from_logits(const Tensor& logits);
   static Bernoulli from_probs(const Tensor& probabilities);
   Tensor sample(const Shape& shape = {}) const;
+  /// Between 0 and 1, as for grey pixels, it is minus the cross-entropy.
   Tensor log_prob(const Tensor& x) const;
   Tensor entropy() const;
 

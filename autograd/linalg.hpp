@@ -29,7 +29,8 @@ REEL_API Tensor cholesky_solve(const Tensor& factor, const Tensor& b);
 REEL_API Tensor cholesky(const Tensor& a);
 
 REEL_API Tensor inv(const Tensor& a);
-/// Its gradient is right at a singular matrix too.
+/// Its gradient is right at a singular matrix too. Its second derivative throws if two pivots are
+/// 0.
 REEL_API Tensor det(const Tensor& a);
 
 struct SignAndLog {
@@ -46,8 +47,8 @@ struct Qr {
 /// The gradient needs the first k columns to be independent.
 REEL_API Qr qr(const Tensor& a);
 
-// The next four throw for NaN or infinity. The sign of each vector is arbitrary, and the vectors
-// have no gradient where two values are equal.
+// The next four throw for NaN or infinity. The sign of each vector is arbitrary, and where two
+// values are equal, the vectors' gradient and the second derivatives are NaN.
 
 struct Eigen {
   Tensor values;   // ascending
@@ -65,7 +66,7 @@ REEL_API Tensor svdvals(const Tensor& a);
 
 struct RankOptions {
   /// Singular values up to this share of the largest count as 0. By default it is the type's
-  /// epsilon times the greater of m and n.
+  /// epsilon times the greater of m and n. That factor is at most 4 k in float32, and 1 in 16 bits.
   double rtol = -1;
 };
 

@@ -19,8 +19,8 @@ Tensor centred(const Tensor& image, Random& /*random*/) {
 }
 
 int main(int argc, char** argv) try {
-  if (argc < 3) fail("usage: reel-example-resnet TRAIN_FOLDER TEST_FOLDER [EPOCHS]");
   const int64_t epochs = argc > 3 ? std::strtoll(argv[3], nullptr, 10) : 3;
+  if (argc < 3 || epochs < 1) fail("usage: reel-example-resnet TRAIN_FOLDER TEST_FOLDER [EPOCHS]");
   const Device device = Device::best();
   const images::Folder train_set(argv[1]), test_set(argv[2], train_set.classes());
   auto train = train_set.loader(

@@ -1,5 +1,6 @@
 #include <dlpack/dlpack.h>
 
+#include <filesystem>
 #include <reel/core/files.hpp>
 #include <reel/data/dlpack.hpp>
 #include <reel/data/numpy.hpp>
@@ -46,6 +47,16 @@ TEST_CASE("every type comes back from .npy and .npz") {
   CHECK(throws([&] { save_npz({{"a", zeros({1})}, {"a", zeros({1})}}, folder.path("x.npz")); },
                "cannot add 'a'"));
   CHECK(read_file(folder.path("x.npz")) == before);
+}
+
+TEST_CASE("a .npz file is saved through a link, and its arrays can be read by name") {
+  const Folder folder;
+  std::filesystem::create_symlink(folder.write("real.npz", "old"), folder.path("link.npz"));
+  save_npz({{"a", make({1})}, {"b", make({2})}}, folder.path("link.npz"));
+  const std::vector<nn::NamedTensor> one = load_npz(folder.path("real.npz"), {"b"});
+  REQUIRE(one.size() == 1);
+  CHECK(one[0].tensor.item() == 2);
+  CHECK(throws([&] { load_npz(folder.path("real.npz"), {"c"}); }, "it has no array 'c'"));
 }
 
 TEST_CASE("a bad NumPy file is refused by name, before any memory is taken for it") {

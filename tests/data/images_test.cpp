@@ -75,7 +75,7 @@ TEST_CASE("a folder of images keeps its training set's labels") {
   for (const char* name : {"train/cat/old", "train/dog", "train/.thumbnails", "test/dog"})
     make_folder(folder.path(name));
   for (const auto& [name, grey] :
-       {std::pair{"train/cat/old/a.PNG", 0.0}, {"train/dog/b.png", 1}, {"test/dog/c.png", 1}})
+       {std::pair{"train/cat/old/a.PNG", 0.0}, {"train/dog/b.jfif", 1}, {"test/dog/c.png", 1}})
     images::write_png(full({3, 4, 1}, grey), folder.path(name));
   for (const char* litter : {"train/dog/._b.png", "train/dog/Thumbs.db", "train/notes.txt"})
     folder.write(litter, "x");
@@ -95,4 +95,9 @@ TEST_CASE("a folder of images keeps its training set's labels") {
                "cat: it is not one of the 1 classes"));
   CHECK(throws([&] { images::Folder(folder.path("test/dog")); },
                "a subfolder of images for each class"));
+  auto too_large = test.loader(
+      [](const Tensor& x, Random& random) { return images::random_crop(x, 20, random); }, {});
+  CHECK(throws([&] { too_large.begin(); }, "c.png: random_crop"));
+  std::filesystem::create_symlink("unmounted", folder.path("train/bird"));
+  CHECK(throws([&] { images::Folder(folder.path("train")); }, "bird: cannot open it"));
 }

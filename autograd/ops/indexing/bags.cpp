@@ -31,6 +31,8 @@ Tensor embedding_bag(const Tensor& ids, const Tensor& table, const BagOptions& o
       (offsets.defined() ? ids.rank() != 1 || offsets.rank() != 1 : ids.rank() != 2))
     fail(who, ": the table is ", table.shape(), " and the ids ", ids.shape(),
          ", but they must be [count, width] and [bags, size], or flat with a list of offsets");
+  if (offsets.defined() && !is_integer(offsets.dtype()))
+    fail(who, ": the offsets must be integers, not ", offsets.dtype());
   if (weights.defined() && (weights.shape() != ids.shape() || combine != Combine::sum))
     fail(who, ": weights need the shape of the ids, and Combine::sum");
   Tensor rows =
@@ -53,8 +55,11 @@ Tensor embedding_bag(const Tensor& ids, const Tensor& table, const BagOptions& o
   if (combine == Combine::amax || combine == Combine::amin)
     return scatter_reduce(none, 0, bags.unsqueeze(1).expand(rows.shape()), rows, combine,
                           {.include_self = false});
-  const Tensor totals = index_add(none, 0, bags, rows);
-  return combine == Combine::sum ? totals : totals / maximum(sizes, 1).unsqueeze(1);
+  if (combine == Combine::sum) return index_add(none, 0, bags, rows);
+  const DType wide = lane_of(rows.dtype());  // a sum may overflow where the mean does not
+  const Tensor means =
+      index_add(none.to(wide), 0, bags, rows.to(wide)) / maximum(sizes, 1).unsqueeze(1);
+  return is_floating(wide) ? means.to(rows.dtype()) : means;
 }
 
 }  // namespace reel

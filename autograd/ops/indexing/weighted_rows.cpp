@@ -1,4 +1,5 @@
 #include <reel/autograd/operations.hpp>
+#include <reel/autograd/ops/elementwise/formula.hpp>
 #include <reel/autograd/ops/indexing/weighted_rows.hpp>
 #include <reel/autograd/record.hpp>
 #include <reel/core/map.hpp>
@@ -10,11 +11,11 @@ Tensor detail::weighted_rows(const Tensor& rows, const Tensor& weights) {
   constexpr int64_t most_rows = 8;
   if (rows.size(0) > most_rows || rows.dtype() != DType::float32 || needs_second_derivative() ||
       !Map::can_sum_rows(rows.array()))
-    return sum(rows * weights.unsqueeze(-1), 0);
+    return sum(formula::mul_or_zero(weights.unsqueeze(-1), rows), 0);
   const Array factors = weights.array().unsqueeze(-1);
   Map map("weighted rows");
   const auto term = [&](int64_t k) {
-    return map.read(rows.array().select(0, k)) * map.read(factors.select(0, k));
+    return mul_or_zero(map.read(factors.select(0, k)), map.read(rows.array().select(0, k)));
   };
   Expr total = term(0);
   for (int64_t k = 1; k < rows.size(0); ++k) total = total + term(k);

@@ -19,10 +19,13 @@ Tensor gaps(const Tensor& x) {
   return x.unsqueeze(-2) - x.unsqueeze(-1) + eye(x.size(-1), options_of(x));
 }
 
-// How the gradient of orthonormal columns turns each pair of them.
+// How the gradient of orthonormal columns turns each pair of them. Without a gap that is unknown,
+// unless neither has a gradient.
 Tensor turns(const Tensor& columns, const Tensor& gradient, const Tensor& gaps) {
   const Tensor x = matmul(transposed(columns), gradient);
-  return div_or_zero(x - transposed(x), gaps);
+  const Tensor is_used = any(gradient != 0, -2, true);
+  return where((gaps == 0) & (is_used | transposed(is_used)), NAN,
+               div_or_zero(x - transposed(x), gaps));
 }
 
 // Of a matrix that is at least as tall as it is wide.
@@ -42,6 +45,8 @@ Qr tall_qr(const Tensor& a) {
         const Tensor m =
             tril(matmul(r, transposed(triu(upstream_or_zeros(b, 1)))) - matmul(transposed(dq), q));
         const Tensor sum = dq + matmul(q, m + transposed(tril(m, -1)));
+        fail_if((r.diagonal(0, -2, -1) == 0).array(),
+                "linalg::qr: a matrix whose columns are not independent has no gradient");
         b.give(0, transposed(solve_triangular(r, transposed(sum), {.upper = true})));
       });
   return {results[0], results[1]};
@@ -98,7 +103,7 @@ Svd singular(const Tensor& a, bool wants_vectors) {
   }
   Operation operation("svd", {a}, Save::output);
   const Shape batch = batch_of(a.shape());
-  Qr cut{.r = Tensor(finite(a, "linalg::svd: a matrix has NaN or infinity"))};
+  Qr cut{.r = Tensor(finite(a, "linalg::svd, pinv or lstsq: a matrix has NaN or infinity"))};
   if (a.size(-2) > a.size(-1)) cut = tall_qr(cut.r);
   Factorisation call{.kind = Kind::svd,
                      .wants_vectors = wants_vectors || operation.recorded(),
@@ -117,13 +122,24 @@ Svd singular(const Tensor& a, bool wants_vectors) {
   return {results[0], results[1], transposed(results[2])};
 }
 
-Tensor pseudoinverse(const Tensor& a, const RankOptions& options) {
-  const auto [u, s, vh] = singular(a.detach(), true);
-  const double epsilon = a.dtype() == DType::float32 ? 0x1p-23 : 0x1p-52;
-  const double share = options.rtol >= 0
-                           ? options.rtol
-                           : epsilon * static_cast<double>(std::max(a.size(-1), a.size(-2)));
-  const Tensor inverted = where(s > s.slice(-1, 0, 1) * share, 1 / s, 0);
+double epsilon_of(DType type) {
+  if (type == DType::bfloat16) return 0x1p-7;
+  if (type == DType::float16) return 0x1p-10;
+  return type == DType::float64 ? 0x1p-52 : 0x1p-23;
+}
+
+// The noise of a factorisation grows with the longer side. In float32 that would hide the intercept
+// of a line through 100,000 points, so a thin matrix is factorised in float64.
+Tensor pseudoinverse(const Tensor& a, DType given, const RankOptions& options) {
+  const auto longer = static_cast<double>(std::max(a.size(-1), a.size(-2)));
+  const double most = 4 * static_cast<double>(std::min(a.size(-1), a.size(-2)));
+  const DType type = longer > most ? DType::float64 : a.dtype();
+  const auto [u, s, vh] = singular(a.detach().to(type), true);
+  const double noise = std::max({epsilon_of(given), epsilon_of(a.dtype()) * std::min(longer, most),
+                                 epsilon_of(type) * longer});
+  const Tensor inverted =
+      where(s > s.slice(-1, 0, 1) * (options.rtol >= 0 ? options.rtol : noise), 1 / s, 0);
+  const Tensor inverse = matmul(transposed(vh) * inverted.unsqueeze(-2), transposed(u));
   const auto backward = [a](Backward& b) {
     const Tensor p = b.output(), pt = transposed(p), g = b.upstream(), gt = transposed(g);
     // The products are grouped so that none is larger than a.
@@ -137,8 +153,7 @@ Tensor pseudoinverse(const Tensor& a, const RankOptions& options) {
     b.give(0, first - matmul(matmul(a, p), first) + second - matmul(matmul(second, p), a) -
                   matmul(matmul(pt, g), pt));
   };
-  return record("pinv", matmul(transposed(vh) * inverted.unsqueeze(-2), transposed(u)).release(),
-                {a}, backward, Save::output);
+  return record("pinv", inverse.to(a.dtype()).release(), {a}, backward, Save::output);
 }
 
 }  // namespace
@@ -176,12 +191,12 @@ Tensor svdvals(const Tensor& a) {
 
 Tensor pinv(const Tensor& a, const RankOptions& options) {
   const Problem p("linalg::pinv", a, Problem::any);
-  return p.result(pseudoinverse(p.a, options));
+  return p.result(pseudoinverse(p.a, a.dtype(), options));
 }
 
 Tensor lstsq(const Tensor& a, const Tensor& b, const RankOptions& options) {
   const Problem p("linalg::lstsq", a, Problem::any, b);
-  return p.solution(matmul(pseudoinverse(p.a, options), p.b));
+  return p.solution(matmul(pseudoinverse(p.a, a.dtype(), options), p.b));
 }
 
 }  // namespace reel::linalg

@@ -79,18 +79,37 @@ Tensor times_inverse(const Tensor& factor, const Tensor& a, const Factors& lu) {
   return solved(a, lu, identity_like(a), true) * factor.unsqueeze(-1).unsqueeze(-1);
 }
 
+Tensor determinant(const Tensor& a, const Factors& lu);
+
+// `factor` times the cofactors of the matrix that has those pivots in place of a's.
+Tensor cofactors(const Tensor& factor, const Tensor& a, Factors lu, const Tensor& pivots) {
+  lu.matrix = from_columns(by_columns(lu.matrix), batch_of(a.shape()));
+  copy_into(lu.matrix.diagonal(0, -2, -1), pivots.array());
+  return times_inverse(factor * determinant(a, lu), a, lu);
+}
+
+Tensor determinant_gradient(const Tensor& upstream, const Tensor& a, const Factors& lu) {
+  const Tensor pivots = lu.diagonal(), sizes = pad(abs(pivots), -1, 0, 1, 1);
+  if (!is_recording() || a.numel() == 0) {
+    // A pivot of 0 is made tiny, which cancels between the determinant and the inverse.
+    const Tensor tiny = amin(masked_fill(sizes, sizes == 0, 1), -1, true) *
+                        (a.dtype() == DType::float32 ? 0x1p-24 : 0x1p-53);
+    return cofactors(upstream, a, lu, where(pivots == 0, tiny, pivots));
+  }
+  // Here a tiny pivot would cancel all the digits. But cofactors are linear in each pivot, so they
+  // are the mean of those with the smallest moved well to either side.
+  const auto [ascending, order] = sort(a.size(-1) > 1 ? abs(pivots) : sizes, -1);
+  const Tensor next = ascending.slice(-1, 1, 2);
+  fail_if((next == 0).array(), "linalg::det: it has no second derivative where two pivots are 0");
+  const Tensor is_smallest = arange(a.size(-1), a.device()) == order.slice(-1, 0, 1) % a.size(-1);
+  const Tensor move = where(is_smallest, 2 * next, 0);
+  return cofactors(upstream / 2, a, lu, pivots + move) +
+         cofactors(upstream / 2, a, lu, pivots - move);
+}
+
 Tensor determinant(const Tensor& a, const Factors& lu) {
-  const Array value = (sign_of_pivots(lu) * prod(lu.diagonal(), -1)).release();
-  // A pivot of 0 is made tiny, which cancels between the determinant and the inverse.
-  return record("det", value, {a}, [a, lu](Backward& b) {
-    Factors near{Kind::lu, from_columns(by_columns(lu.matrix), batch_of(a.shape())), lu.pivots};
-    const Tensor pivots = lu.diagonal();
-    const Tensor tiny = (a.dtype() == DType::float32 ? 0x1p-24 : 0x1p-53) *
-                        sum(abs(pivots), -1, true) / std::max<int64_t>(a.size(-1), 1);
-    copy_into(near.matrix.diagonal(0, -2, -1),
-              where(pivots == 0, where(tiny == 0, 0x1p-40, tiny), pivots).array());
-    b.give(0, times_inverse(b.upstream() * determinant(a, near), a, near));
-  });
+  return record("det", (sign_of_pivots(lu) * prod(lu.diagonal(), -1)).release(), {a},
+                [a, lu](Backward& b) { b.give(0, determinant_gradient(b.upstream(), a, lu)); });
 }
 
 }  // namespace
@@ -119,8 +138,9 @@ Tensor cholesky(const Tensor& a) {
   const Problem p("linalg::cholesky", a, Problem::square);
   const Factorisation call{.kind = Factorisation::Kind::cholesky, .a = by_columns(p.a.array())};
   const Tensor failed(run(call));
-  const Tensor has_nan = any(isnan(Tensor(call.a.diagonal(0, 1, 2))), 1);  // which LAPACK may pass
-  fail_if((failed | has_nan).array(), "linalg::cholesky: a matrix is not positive definite");
+  const Tensor is_finite =
+      all(isfinite(Tensor(call.a.diagonal(0, 1, 2))), 1);  // LAPACK may not ask
+  fail_if((failed | ~is_finite).array(), "linalg::cholesky: a matrix is not positive definite");
   const auto backward = [](Backward& b) {
     const Tensor& l = b.output();
     const Factors lower{Kind::lower, l.array()};

@@ -1,3 +1,5 @@
+#include <algorithm>
+#include <reel/autograd/convolution.hpp>
 #include <reel/autograd/per_axis.hpp>
 #include <reel/core/error.hpp>
 
@@ -5,6 +7,8 @@ namespace reel {
 
 Dims PerAxis::for_axes(int axes, const char* who, const char* name, int64_t least) const {
   const Dims& values = *this;
+  if (std::ranges::count(values, same) > 0)
+    fail(who, ": `same` is only for a plain convolution's padding, and is given once for all axes");
   bool good = size() == 1 || size() == axes;
   for (const int64_t value : values) good = good && value >= least && value <= INT32_MAX;
   if (!good) {

@@ -12,7 +12,7 @@ using Outside = GridOptions::Outside;
 
 // The inputs that each output reads, as [taps, outputs]. `rows` count the input's positions.
 struct Taps {
-  Tensor rows, weights;
+  Tensor rows, weights, is_outside;
 };
 
 Tensor brought_inside(Tensor place, int64_t size, const GridOptions& options) {
@@ -32,7 +32,7 @@ Taps taps_along(const Tensor& unit, int64_t size, const GridOptions& options) {
   const auto taps_at = [&](Tensor whole, const Tensor& weights) -> Taps {
     if (is_cubic) whole = brought_inside(std::move(whole), size, options);
     const Tensor inside = clamp(whole, 0, last);
-    return {inside.to(DType::int64), where(abs(inside - whole) > 0, 0, weights)};
+    return {inside.to(DType::int64), weights, abs(inside - whole) > 0};
   };
   place = place.unsqueeze(0);
   if (options.mode == Interpolation::nearest)
@@ -57,14 +57,18 @@ Tensor grid_sample(const Tensor& x, const Tensor& grid, const GridOptions& optio
   const DType type = lane_of(promote(x.dtype(), grid.dtype()));
   const Shape places = grid.shape().part(0, axes + 1);
   const std::vector<Tensor> units = unbind(grid.to(type).flatten(0, axes), 1);
-  Taps all{Tensor(coordinates(places, 0, x.device())).flatten().unsqueeze(0), {}};
+  Taps all{Tensor(coordinates(places, 0, x.device())).flatten().unsqueeze(0), {}, {}};
   for (int i = 0; i < axes; ++i) {
     const Taps own = taps_along(units[axes - 1 - i], x.size(i + 1), options);
     all.rows = (all.rows.unsqueeze(1) * x.size(i + 1) + own.rows).flatten(0, 1);
     all.weights = i == 0 ? own.weights : (all.weights.unsqueeze(1) * own.weights).flatten(0, 1);
+    all.is_outside =
+        i == 0 ? own.is_outside : (all.is_outside.unsqueeze(1) | own.is_outside).flatten(0, 1);
   }
   const Tensor rows = index_select(x.flatten(0, axes).to(type), 0, all.rows);
-  return detail::weighted_rows(rows, all.weights).unflatten(0, places).to(x.dtype());
+  return detail::weighted_rows(rows, where(all.is_outside, 0, all.weights))
+      .unflatten(0, places)
+      .to(x.dtype());
 }
 
 Tensor affine_grid(const Tensor& theta, const Dims& sizes, bool align_corners) {

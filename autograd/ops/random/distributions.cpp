@@ -77,6 +77,13 @@ Tensor inside(const Tensor& x, bool is_share) {
   return is_share ? clamp_max(above, 1 - (is_wide ? 0x1p-53 : 0x1p-24)) : above;
 }
 
+void check_classes(const Tensor& logits) {
+  if (logits.rank() == 0 || logits.size(-1) == 0)
+    fail("Categorical: ", logits.shape(), " has no classes on a last axis");
+  fail_if((~isfinite(amax(logits.detach(), -1))).array(),
+          "Categorical: a row has NaN, infinity, or no possible class");
+}
+
 Tensor log_beta(const Tensor& a) { return sum(lgamma(a), -1) - lgamma(sum(a, -1)); }
 
 }  // namespace
@@ -118,22 +125,23 @@ Tensor Bernoulli::sample(const Shape& shape) const {
 }
 
 Tensor Bernoulli::log_prob(const Tensor& x) const {
-  return where(x == 1, of_1_, where(x == 0, of_0_, -INFINITY));
+  const Tensor share = x.to(of_1_.dtype());
+  return where((share < 0) | (share > 1), -INFINITY,
+               formula::mul_or_zero(share, of_1_) + formula::mul_or_zero(1 - share, of_0_));
 }
 
 Tensor Bernoulli::entropy() const { return entropy_term(of_0_) + entropy_term(of_1_); }
 
 Categorical Categorical::from_logits(const Tensor& logits) {
-  if (logits.rank() == 0 || logits.size(-1) == 0)
-    fail("Categorical: ", logits.shape(), " has no classes on a last axis");
-  fail_if((~isfinite(amax(logits.detach(), -1))).array(),
-          "Categorical: a row has NaN, infinity, or no possible class");
+  check_classes(logits);
   return Categorical(log_softmax(widened(logits)));
 }
 
 Categorical Categorical::from_probs(const Tensor& probabilities) {
   fail_if((probabilities < 0).array(), "Categorical: a probability is negative");
-  return from_logits(log(widened(probabilities)));
+  const Tensor p = widened(probabilities);
+  check_classes(log(p.detach()));
+  return Categorical(log(p) - log(sum(p, -1, true)));
 }
 
 Tensor Categorical::sample(const Shape& shape) const {
@@ -156,7 +164,7 @@ Tensor Categorical::entropy() const { return sum(entropy_term(log_probs_), -1); 
 
 Tensor Categorical::kl_divergence(const Categorical& other) const {
   const Tensor gap = where(log_probs_ == -INFINITY, 0, log_probs_ - other.log_probs_);
-  return sum(exp(log_probs_) * gap, -1);
+  return sum(where(gap == INFINITY, INFINITY, exp(log_probs_) * gap), -1);
 }
 
 Gamma::Gamma(const Operand& concentration, const Operand& rate) {
@@ -192,6 +200,8 @@ Tensor Dirichlet::sample(const Shape& shape) const {
 }
 
 Tensor Dirichlet::log_prob(const Tensor& x) const {
+  if (x.rank() == 0 || x.size(-1) != concentration_.size(-1))
+    fail("Dirichlet: ", x.shape(), " does not end with its ", concentration_.size(-1), " shares");
   return where(any(x < 0, -1), -INFINITY,
                sum(xlogy(concentration_ - 1, x), -1) - log_beta(concentration_));
 }

@@ -107,4 +107,9 @@ TEST_CASE("embedding_bag") {
       {302, 90}));
   CHECK(throws([&] { embedding_bag(ids.flatten(), table, {.offsets = integers({0, 3, 2})}); },
                "offsets must ascend"));
+  CHECK(throws([&] { embedding_bag(ids.flatten(), table, {.offsets = make({0, 1.5})}); },
+               "must be integers"));
+  CHECK(close(embedding_bag(integers({0}).repeat({3000}), make({30}, {1, 1}, DType::float16),
+                            {.offsets = integers({0})}),
+              {30}));
 }

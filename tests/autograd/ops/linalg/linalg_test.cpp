@@ -141,6 +141,46 @@ TEST_CASE("det and slogdet") {
   CHECK(close(gradient_of(linalg::det, a), {0, -4, -2, 0, 4, -2, -2, 1}, 1e-5));  // the cofactors
 }
 
+TEST_CASE("det's derivatives at singular matrices") {
+  const Tensor uneven = make({1e4, 0, 0, 0, 1e-3, 0, 0, 0, 0}, {3, 3});
+  CHECK(close(gradient_of(linalg::det, uneven), {0, 0, 0, 0, 0, 0, 0, 0, 10}, 1e-5));
+  CHECK(close(hessian(linalg::det, make({1, 2, 2, 4}, {2, 2})).flatten(),
+              {0, 0, 0, 1, 0, 0, -1, 0, 0, -1, 0, 0, 1, 0, 0, 0}, 1e-5));
+  // Its last pivot is only rounding error. These are the slopes of a11 a22 - a12 a21.
+  CHECK(close(hessian(linalg::det, make({1, 2, 3, 4, 5, 6, 7, 8, 9}, {3, 3}))[0][0],
+              {0, 0, 0, 0, 9, -8, 0, -6, 5}, 1e-4));
+  CHECK(close(hessian(linalg::det, make({0}, {1, 1})).flatten(), {0}, 1e-6));
+  CHECK(throws([] { values_of(hessian(linalg::det, make({0, 0, 0, 0}, {2, 2}))); },
+               "two pivots are 0"));
+}
+
+TEST_CASE("lstsq and pinv tell small singular values from rounding") {
+  const auto fit = [](double first, double last, int64_t count, double intercept) {
+    const Tensor t = linspace(first, last, count, {.device = device()});
+    return linalg::lstsq(stack({ones_like(t), t}, 1), intercept + 2 * t);
+  };
+  CHECK(close(fit(0, 100, 100'000, 5), {5, 2}, 1e-3));
+  CHECK(close(fit(1950, 2020, 200, 500), {500, 2}, 1e-3));
+  // A column that is twice another gets twice its share.
+  const Tensor column = rand({100'000}, {.device = device()}) * 0.1;
+  CHECK(close(linalg::lstsq(stack({column * 3, column * 6}, 1), column * 15), {1, 2}, 1e-3));
+  // That of u v' is v u' / (|u| |v|)^2.
+  for (const DType type : {DType::bfloat16, DType::float16, DType::float32}) {
+    const Tensor a = make({0.1, 0.7, 0.2, 1.4, 0.3, 2.1}, {3, 2}, type);
+    CHECK(close(linalg::pinv(a) * 70, {1, 2, 3, 7, 14, 21}, 0.03));
+  }
+}
+
+TEST_CASE("equal eigenvalues give NaN, but only where their vectors have a gradient") {
+  const Tensor a = make({1, 0, 0, 0, 1, 0, 0, 0, 3}, {3, 3});
+  const auto corner_of = [](int64_t column) {
+    return [=](const Tensor& x) { return square(sum(linalg::eigh(x).vectors.select(1, column))); };
+  };
+  CHECK(any(isnan(gradient_of(corner_of(0), a))).item<bool>());
+  // The last vector tilts by a20 / 2 and a21 / 2.
+  CHECK(close(gradient_of(corner_of(2), a), {0, 0, 0.5, 0, 0, 0.5, 0.5, 0.5, 0}, 1e-6));
+}
+
 TEST_CASE("large and many systems") {
   for (const Shape& shape : {Shape{300, 9, 9}, {3, 100, 100}, {2, 300, 300}}) {
     const Tensor a = noise(shape), b = noise(shape.with(2, 3), 2),
@@ -210,6 +250,7 @@ TEST_CASE("linalg names what is wrong with a matrix") {
   CHECK(throws([&] { linalg::solve_triangular(flat - 1, b); }, "is singular"));
   CHECK(throws([&] { linalg::cholesky(flat - 2); }, "not positive definite"));
   CHECK(throws([&] { linalg::cholesky(bad); }, "not positive definite"));
+  CHECK(throws([&] { linalg::cholesky(make({inf, 1, 1, 2}, {2, 2})); }, "not positive definite"));
   CHECK(throws([&] { linalg::eigh(bad); }, "NaN or infinity"));
   CHECK(throws([&] { linalg::pinv(bad); }, "NaN or infinity"));
   CHECK(throws([&] { linalg::det(noise({2, 3})); }, "[2, 3] is not a square matrix"));

@@ -132,6 +132,18 @@ TEST_CASE("max_pool's indices") {
   }
 }
 
+TEST_CASE("grid_sample gives 0 outside, whatever is at the edge") {
+  for (const DType type : {DType::float32, DType::float64}) {
+    const Tensor x = make({not_a_number, 1, inf, 2}, {1, 2, 2, 1}, type);
+    const Tensor grid = make({-5, -5, -5, 0.2}, {1, 1, 2, 2}, type);
+    for (const auto mode : {Interpolation::nearest, Interpolation::linear, Interpolation::cubic}) {
+      const auto sample = [&](const Tensor& at) { return grid_sample(x, at, {.mode = mode}); };
+      CHECK(close(sample(grid), {0, 0}));
+      CHECK(close(gradient_of(sample, grid), {0, 0, 0, 0}));
+    }
+  }
+}
+
 TEST_CASE("a convolution with the padding `same`") {
   const Tensor x = make({1, 2, 3, 4}, {1, 4, 1}), weight = make({1, 10}, {1, 1, 2});
   CHECK(close(conv1d(x, weight, {}, {.padding = same}), {21, 32, 43, 4}));
@@ -140,4 +152,5 @@ TEST_CASE("a convolution with the padding `same`") {
         Shape{1, 5, 6, 2});
   CHECK(throws([&] { conv1d(x, weight, {}, {.stride = 2, .padding = same}); },
                "needs a stride of 1"));
+  CHECK(throws([&] { max_pool(x, 2, {.padding = same}); }, "only for a plain convolution"));
 }

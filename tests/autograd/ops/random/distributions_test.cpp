@@ -53,6 +53,17 @@ TEST_CASE("the Bernoulli and categorical distributions, with impossible outcomes
   CHECK(close(gradient_of(entropy, make({1, -inf, 1})), {0, 0, 0}, 1e-6));
   CHECK(throws([&] { dice.log_prob(integers({3})); }, "index 3 is out of range"));
   CHECK(throws([] { Categorical::from_probs(make({0, 0})); }, "no possible class"));
+  const auto grey = [](const Tensor& x) { return Bernoulli::from_logits(x).log_prob(make({0.3})); };
+  CHECK(close(grey(make({0})), {-std::numbers::ln2}, 1e-6));
+  CHECK(close(gradient_of(grey, make({0})), {0.3 - 0.5}, 1e-6));
+  const auto first = [](const Tensor& p) {
+    return Categorical::from_probs(p).log_prob(integers({0}));
+  };
+  CHECK(close(gradient_of(first, make({0.5, 0.5, 0})), {1, -1, -1}, 1e-6));
+  CHECK(close(Categorical::from_logits(make({0, -200}))
+                  .kl_divergence(Categorical::from_logits(make({0, -inf}))),
+              {inf}));
+  CHECK(throws([] { Dirichlet(make({1, 1, 1})).log_prob(make({1})); }, "its 3 shares"));
 }
 
 TEST_CASE("the gamma distribution, and the gradient of its samples") {
