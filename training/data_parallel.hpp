@@ -51,6 +51,7 @@ class REEL_API DataParallel {
   Gradients average(const Gradients& own, const Operand& count) const;
 
   /// Every rank calls it. While `work` runs, each has the whole weights, and can use them alone.
+  /// Afterwards the sharded ones have the values of the first rank's.
   void with_whole_weights(const std::function<void()>& work) const;
 
   const ProcessGroup& group() const { return group_; }

@@ -2,7 +2,7 @@
 #include <reel/compiler/passes/dead_work.hpp>
 #include <reel/compiler/passes/recomputation.hpp>
 #include <reel/compiler/passes/schedule.hpp>
-#include <set>
+#include <tuple>
 
 namespace reel::compiler {
 namespace {
@@ -10,8 +10,19 @@ namespace {
 // What dropping a value would add to the schedule at hand.
 struct Price {
   double work = 0;
-  int64_t kept_bytes = 0;  // of values that would have to stay in its place
+  int64_t kept_bytes = 0;   // of values that would have to stay in its place
+  std::vector<int> seen{};  // the inputs that are counted
 };
+
+struct Drop {
+  int value, after;
+};
+using Drops = std::vector<Drop>;
+
+// Each trial builds a whole schedule. So a long step, such as an unrolled recurrence, tries many
+// drops at once, and a price follows only so many inputs back.
+constexpr size_t most_inputs = 64;
+size_t batch_for(size_t tasks) { return 1 + std::min(tasks * tasks / 1'000'000, tasks / 64); }
 
 class Search {
  public:
@@ -24,12 +35,15 @@ class Search {
       has_gained = false;
       std::vector<bool> is_tried(drops_.size());
       while (best_.peak_bytes > limit_) {
-        const auto [value, after] = cheapest_drop(is_tried);
-        if (value == never) break;
-        is_tried[value] = true;
-        has_gained |= keep_if(value, after, [&](const Schedule& next) {
+        const Drops batch = cheapest_drops(is_tried);
+        if (batch.empty()) break;
+        for (const Drop& drop : batch) is_tried[drop.value] = true;
+        const auto is_better = [&](const Schedule& next) {
           return next.excess(limit_) < best_.excess(limit_);
-        });
+        };
+        if (!keep_if(batch, is_better)) continue;
+        has_gained = true;
+        made_.push_back(batch);
       }
     }
     if (best_.peak_bytes <= limit_) undo_needless_drops();
@@ -37,19 +51,19 @@ class Search {
   }
 
  private:
-  bool keep_if(int value, int after, const auto& is_better) {
-    std::swap(drops_[value], after);
-    Schedule next(flow_, drops_);
-    const bool keeps = is_better(next);
-    keeps ? void(best_ = std::move(next)) : void(drops_[value] = after);
-    if (keeps && drops_[value] != never) order_.push_back(value);
-    return keeps;
+  bool keep_if(const Drops& changes, const auto& is_better) {
+    std::vector<int> drops = drops_;
+    for (const auto& [value, after] : changes) drops[value] = after;
+    Schedule next(flow_, drops);
+    if (!is_better(next)) return false;
+    best_ = std::move(next);
+    drops_ = std::move(drops);
+    return true;
   }
 
-  // Of the values that rest at the peak. Among equals, the one that rests longest.
-  std::pair<int, int> cheapest_drop(const std::vector<bool>& is_tried) const {
-    std::pair choice{never, never};
-    std::pair<double, int> least{INFINITY, 0};
+  // Of the values that rest at the peak. Among equals, those that rest longest.
+  Drops cheapest_drops(const std::vector<bool>& is_tried) const {
+    std::vector<std::tuple<double, int, int, int>> ranked;
     for (int v = 0; v < std::ssize(drops_); ++v) {
       const Dataflow::Value& value = flow_.values[v];
       if (is_tried[v] || drops_[v] != never || value.is_small) continue;
@@ -60,27 +74,30 @@ class Search {
           !value.can_be_made_at(*next))
         continue;
       Price price;
-      std::set<int> seen;
-      add_price(v, *next, price, seen);
+      add_price(v, *next, price);
       const auto spared = static_cast<double>(value.bytes - price.kept_bytes);
-      const std::pair rank{price.work / spared, before - *next};
-      if (spared <= 0 || rank >= least) continue;
-      least = rank;
-      choice = {v, before};
+      if (spared > 0) ranked.emplace_back(price.work / spared, before - *next, v, before);
     }
-    return choice;
+    std::ranges::sort(ranked);
+    Drops drops;
+    for (size_t i = 0; i < std::min(ranked.size(), batch_for(flow_.nodes.size())); ++i)
+      drops.push_back({std::get<2>(ranked[i]), std::get<3>(ranked[i])});
+    return drops;
   }
 
-  void add_price(int v, int now, Price& price, std::set<int>& seen) const {
+  void add_price(int v, int now, Price& price) const {
     for (const int writer : flow_.values[v].writers) {
       if (best_.is_repeated[writer]) continue;
       price.work += flow_.nodes[writer].work;
       for (const auto& [u, reads, writes] : flow_.nodes[writer].uses) {
+        if (price.seen.size() == most_inputs) return;
         const Dataflow::Value& input = flow_.values[u];
-        if (!reads || u == v || !input.is_gone_at(now, drops_[u]) || !seen.insert(u).second)
+        if (!reads || u == v || !input.is_gone_at(now, drops_[u]) ||
+            std::ranges::count(price.seen, u) > 0)
           continue;
+        price.seen.push_back(u);
         if (!input.is_small && input.can_be_made_at(now)) {
-          add_price(u, now, price, seen);
+          add_price(u, now, price);
         } else if (input.users.back() < best_.peak_task) {
           price.kept_bytes += input.bytes;
         }
@@ -90,9 +107,9 @@ class Search {
 
   // The last and dearest drops may have made earlier ones needless.
   void undo_needless_drops() {
-    const std::vector<int> made(order_.rbegin(), order_.rend());
-    for (const int value : made) {
-      keep_if(value, never, [&](const Schedule& next) {
+    for (; !made_.empty(); made_.pop_back()) {
+      for (Drop& drop : made_.back()) drop.after = never;
+      keep_if(made_.back(), [&](const Schedule& next) {
         return next.peak_bytes <= limit_ && next.work < best_.work;
       });
     }
@@ -100,7 +117,8 @@ class Search {
 
   const Dataflow& flow_;
   int64_t limit_;
-  std::vector<int> drops_, order_;
+  std::vector<int> drops_;
+  std::vector<Drops> made_;
   Schedule best_;
 };
 

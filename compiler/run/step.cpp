@@ -133,8 +133,9 @@ void Step::fit_into(int64_t limit) {
     const int64_t reached = recompute_to_fit(tasks_, results_, aim);
     plan_memory();
     if (reached > aim && plan_.bytes >= before) {
-      fail("compile: the memory limit is ", limit >> 20,
-           " MiB, but even with recomputing the step needs ", ceil_div(before, 1 << 20),
+      fail("compile: the memory limit is ",
+           limit >> 20 > 0 ? message(limit >> 20, " MiB") : message(limit, " bytes"),
+           ", but even with recomputing the step needs ", ceil_div(before, 1 << 20),
            " MiB; raise the limit, or take smaller batches");
     }
     aim = std::min(aim, reached) - std::max((plan_.bytes - limit) / 2, limit / 128) - 1;

@@ -6,13 +6,14 @@
 #include <reel/speech/hub.hpp>
 #include <reel/speech/text.hpp>
 #include <reel/speech/tokenizer.hpp>
+#include <sstream>
 
 #include "model_folder.hpp"
 
 using namespace example;
 
 struct Flags {
-  std::string model, text, out, prompt, device = "auto";
+  std::string model, text, encoding, out, prompt, device = "auto";
   int64_t steps = 100, lora = 0, batch = 0, context = 0, memory_mib = 0;
   double lr = 0;
   bool shard = false, shard_weights = false, fp8 = false, bfloat16_state = false, json = false;
@@ -23,31 +24,40 @@ struct Tokens {
   std::vector<int32_t> ids, starts;  // for each token, where its text starts
   int32_t first, last;
 
-  Tokens(const std::string& text, const speech::Tokenizer& tokenizer, const Json& config) {
-    const Json& end = config.at("eos_token_id");
+  Tokens(const std::string& file, const speech::Tokenizer& tokenizer, const Json& config) {
+    if (!config.contains("eos_token_id")) fail("the model's config.json has no eos_token_id");
+    const Json& end = config["eos_token_id"];
     last = end.is_array() ? end.at(0) : end;
     first = config.value("bos_token_id", last);
-    for (size_t at = 0, stop = 0;
-         (at = text.find_first_not_of(" \t\n", stop)) != std::string::npos;) {
-      stop = std::min(text.find("\n\n", at), text.find_last_not_of('\n') + 1);
-      const auto start = static_cast<int32_t>(ids.size());
-      ids.push_back(first);
-      for (const int32_t id : tokenizer.encode(text.substr(at, stop - at))) ids.push_back(id);
-      ids.push_back(last);
-      starts.resize(ids.size(), start);
+    std::string text;
+    std::istringstream lines(file + "\n\n");
+    for (std::string line; std::getline(lines, line);) {
+      line.erase(line.find_last_not_of(" \t") + 1);
+      if (!line.empty()) {
+        text += (text.empty() ? "" : "\n") + line;
+      } else if (!text.empty()) {
+        add(tokenizer.encode(std::exchange(text, ""), {.special_tokens = true}));
+      }
     }
   }
 
+  void add(const std::vector<int32_t>& text) {
+    const auto start = static_cast<int32_t>(ids.size());
+    if (text.empty() || text.front() != first) ids.push_back(first);
+    ids.insert(ids.end(), text.begin(), text.end());
+    if (text.empty() || text.back() != last) ids.push_back(last);
+    starts.resize(ids.size(), start);
+  }
+
   // Packs the texts into rows, without padding: ids, places in their texts, segments, and targets.
+  // The last row ends with the file, and so may overlap the one before.
   auto loader(int64_t context, const training::DataOptions& options) const {
+    const int64_t count = std::ssize(ids) - 1;
+    const Tensor row_starts = minimum(arange(0, count, context), count - context).unsqueeze(1);
     const auto rows = [&](const std::vector<int32_t>& all, int64_t skipped) {
-      return tensor(all)
-          .to(DType::int64)
-          .unfold(0, context + 1, context)
-          .narrow(1, skipped, context);
+      return index_select(tensor(all).to(DType::int64), 0, row_starts + arange(context) + skipped);
     };
     const Tensor segments = rows(starts, 0);
-    const Tensor row_starts = arange(segments.size(0)).unsqueeze(1) * context;
     const Tensor places = arange(context) - relu(segments - row_starts);
     const Tensor targets = where(rows(starts, 1) == segments, rows(ids, 1), -100);
     return training::tensor_loader({rows(ids, 0), places, segments, targets}, options);
@@ -113,7 +123,7 @@ fs::path new_folder(const std::string& given) {
 void run(const Flags& flags) {
   const auto group = training::ProcessGroup::join();
   const Device device = flags.device == "auto" ? Device::best() : Device::parse(flags.device);
-  const std::string text = speech::read_text(flags.text);
+  const std::string text = speech::read_text(flags.text, flags.encoding);
   const auto check = [](const fs::path& folder) { sizes_of(read_json(folder / "config.json")); };
   group.on_first([&] { speech::find_model(flags.model, check); });
   const fs::path source = speech::find_model(flags.model);
@@ -121,6 +131,9 @@ void run(const Flags& flags) {
   Decoder model = load(source, config);
   const auto tokenizer = speech::Tokenizer::load(source);
   const Tokens tokens(text, tokenizer, config);
+  std::vector<int32_t> prompt = naming_errors(
+      "--prompt", [&] { return tokenizer.encode(flags.prompt, {.special_tokens = true}); });
+  if (prompt.empty() || prompt[0] != tokens.first) prompt.insert(prompt.begin(), tokens.first);
   fs::path out;
   group.on_first([&] { out = new_folder(flags.out); });
 
@@ -135,8 +148,6 @@ void run(const Flags& flags) {
   const double first = losses[0].item(), last = mean(losses.slice(0, -10)).item();
   if (!std::isfinite(last)) fail("training has diverged; try a smaller --lr");
 
-  std::vector<int32_t> prompt = tokenizer.encode(flags.prompt);
-  prompt.insert(prompt.begin(), tokens.first);
   std::vector<int32_t> written;
   parallel.with_whole_weights([&] {
     group.on_first([&] {
@@ -169,6 +180,7 @@ int main(int argc, char** argv) try {
   const CLI::Range positive(1, 1'000'000'000);
   app.add_option("MODEL", flags.model, "A folder, or a name on the Hugging Face hub")->required();
   app.add_option("TEXT_FILE", flags.text, "Texts, with an empty line between two")->required();
+  app.add_option("--encoding", flags.encoding, "Of a text file that is not Unicode");
   app.add_option("--out", flags.out, "A new folder for the model (default: finetuned)");
   app.add_option("--steps", flags.steps, "(default: 100)")->check(positive);
   app.add_option("--lora", flags.lora, "Train adapters of this rank")->check(CLI::Range(1, 1024));

@@ -24,7 +24,7 @@ inline Json read_json(const fs::path& path) try {
 }
 
 inline RotaryOptions rotary_of(const Json& config) {
-  const Json rope = config.value("rope_parameters", config.value("rope_scaling", Json::object()));
+  const Json rope = config.value("rope_scaling", config.value("rope_parameters", Json::object()));
   const std::string type = rope.value("rope_type", rope.value("type", "default"));
   RotaryOptions rotary{.base = rope.value("rope_theta", config.value("rope_theta", 1e4))};
   if (type == "default") return rotary;
@@ -39,6 +39,7 @@ inline RotaryOptions rotary_of(const Json& config) {
 
 inline Sizes sizes_of(const Json& c) {
   const std::string type = c.value("model_type", "");
+  if (c.contains("quantization_config")) fail("the example cannot train a quantised model");
   if (type == "gpt2") {
     if (c.value("activation_function", "gelu_new") != "gelu_new" ||
         !c.value("scale_attn_weights", true) || c.value("scale_attn_by_inverse_layer_idx", false))
@@ -76,8 +77,8 @@ inline Sizes sizes_of(const Json& c) {
           .head_size = c.value("head_dim", width / std::max<int64_t>(heads, 1)),
           .eps = c.value("rms_norm_eps", 1e-6),
           .is_tied = c.value("tie_word_embeddings", false),
-          .has_qkv_bias = c.value("attention_bias", type == "qwen2"),
-          .has_output_bias = c.value("attention_bias", false),
+          .has_qkv_bias = type == "qwen2" || c.value("attention_bias", false),
+          .has_output_bias = type != "qwen2" && c.value("attention_bias", false),
           .has_mlp_bias = c.value("mlp_bias", false),
           .rotary = rotary_of(c),
           .window = window > 0 ? Window{window - 1} : Window{}};
@@ -125,17 +126,29 @@ inline std::set<fs::path> weight_files(const fs::path& folder) {
   return files;
 }
 
-// One tensor at a time. Masks, frequencies and a tied head's copy are passed over.
+inline bool is_mask_or_frequencies(const std::string& name) {
+  return name.ends_with(".attn.bias") || name.ends_with(".masked_bias") ||
+         name.ends_with(".inv_freq");
+}
+
+// One tensor at a time.
 inline Decoder load(const fs::path& folder, const Json& config) {
   const nn::init::Skip unset;
   Decoder model(sizes_of(config));
   std::map<std::string, Stored> missing = stored_forms(model);
+  Tensor tied_head;
   for (const fs::path& path : weight_files(folder)) {
     nn::SafetensorsFile file(path);
     for (size_t i = 0; i < file.tensors().size(); ++i) {
       const std::string& name = file.tensors()[i].name;
       const auto form = missing.extract(missing.contains(name) ? name : "transformer." + name);
-      if (form.empty()) continue;
+      if (form.empty()) {
+        if (name == "lm_head.weight")
+          tied_head = file.read(i);
+        else if (!is_mask_or_frequencies(name))
+          fail(path.string(), ": config.json has no use for ", name);
+        continue;
+      }
       auto& [parts, is_transposed] = form.mapped();
       const Tensor value = is_transposed ? file.read(i).transpose(0, 1) : file.read(i);
       const int64_t rows = parts[0].size(0);
@@ -147,6 +160,9 @@ inline Decoder load(const fs::path& folder, const Json& config) {
     }
   }
   if (!missing.empty()) fail(folder.string(), ": its weights lack ", missing.begin()->first);
+  if (tied_head.defined() && !equal(tied_head.to(DType::float32), model.table()))
+    fail(folder.string(),
+         ": tie_word_embeddings is set, but lm_head.weight differs from the table");
   return model;
 }
 

@@ -46,7 +46,7 @@ Value Graph::cast(Value x, DType type) {
 }
 
 Value Graph::reshape(Value x, const Shape& shape) {
-  return shaped("Reshape", {x, list(shape)}, shape);
+  return shaped("Reshape", {x, list(shape)}, shape, {{"allowzero", int64_t{1}}});
 }
 
 Value Graph::expand(Value x, const Shape& shape) {

@@ -43,9 +43,17 @@ struct Node {
   std::string name{};       // for a runtime's errors
 };
 
+/// An array that an operation reads or writes.
+struct View {
+  std::string_view origin;
+  Shape shape;
+  bool is_written;
+};
+
 struct Graph {
   std::vector<Node> nodes;
   std::vector<Value> outputs;
+  std::vector<View> views;  // of a trace; its inputs come first
   const char* origin = "";  // for the nodes to come
 
   const Node& operator[](Value value) const { return nodes[value]; }
@@ -64,6 +72,8 @@ struct Graph {
   Value list(const Dims& values) { return list(Integers(values.begin(), values.end())); }
 
   Value cast(Value x, DType type);
+  /// Of a list of one number.
+  Value scalar_of(Value x, DType type) { return cast(shaped("Squeeze", {x}, {}), type); }
   Value reshape(Value x, const Shape& shape);
   Value expand(Value x, const Shape& shape);
   Value permute(Value x, const Dims& order);

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <cmath>
 #include <cstring>
 #include <reel/onnx/graph/merge.hpp>
 #include <reel/onnx/graph/sizes.hpp>
@@ -168,29 +167,15 @@ class Merger {
     const Value all = items.size() == 1
                           ? items[0]
                           : result_.shaped("Concat", items, node.shape, {{"axis", int64_t{0}}});
-    return places_[i] = node.shape.empty() ? as_scalar(all, node.type) : all;
+    return places_[i] = node.shape.empty() ? result_.scalar_of(all, node.type) : all;
   }
 
-  Value as_scalar(Value list, DType type) {
-    return result_.cast(result_.shaped("Squeeze", {list}, {}), type);
-  }
-
-  // A count, as in a mean, or its root or reciprocal, as in a scale.
   Value real_formula(Value i) {
-    const DType type = nodes_[i].type;
-    for (const double power : {1.0, -1.0, 0.5, -0.5}) {
-      const auto count = [&](const Node& node) {
-        return std::llround(std::pow(node.real, 1 / power));
-      };
-      const bool fits = always([&](const Graph& g) {
-        return std::abs(std::pow(count(g[i]), power) - g[i].real) <= 2e-7 * std::abs(g[i].real);
-      });
-      const Value found = fits ? sizes_.find(series(i, count)) : absent;
-      if (found == absent) continue;
-      const Value base = as_scalar(found, type);
-      return power == 1 ? base : result_.apply("Pow", {base, result_.real(power, type)});
-    }
-    refuse_number(i);
+    std::vector<double> reals(traces_.size());
+    std::ranges::transform(traces_, reals.begin(), [&](const Graph& g) { return g[i].real; });
+    const Value found = sizes_.find_real(reals, nodes_[i].type);
+    if (found == absent) refuse_number(i);
+    return found;
   }
 
   [[noreturn]] void refuse_number(Value i) const {
@@ -229,17 +214,6 @@ bool are_alike(const Graph& a, const Graph& b) {
 
 Graph merged(const std::vector<Graph>& traces, const std::vector<FreeAxis>& axes) {
   return Merger(traces, axes).run();
-}
-
-bool can_merge(const std::vector<Graph>& traces, const std::vector<FreeAxis>& axes) {
-  try {
-    merged(traces, axes);
-    return true;
-  } catch (const Undecided&) {
-    return true;
-  } catch (const Error&) {
-    return false;
-  }
 }
 
 }  // namespace reel::onnx

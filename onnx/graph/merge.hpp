@@ -15,9 +15,6 @@ struct FreeAxis {
 /// may throw `Undecided`.
 Graph merged(const std::vector<Graph>& traces, const std::vector<FreeAxis>& axes);
 
-/// Whether `merged` finds that graph, or might with more traces.
-bool can_merge(const std::vector<Graph>& traces, const std::vector<FreeAxis>& axes);
-
 /// Whether they differ in nothing but numbers and sizes.
 bool are_alike(const Graph& a, const Graph& b);
 

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 #include <reel/onnx/graph/sizes.hpp>
 
@@ -43,6 +44,28 @@ std::vector<Quotient> quotients_for(const Series& steps, const Series& sizes) {
   }
   return found;
 }
+
+// factor * size^power + offset
+struct Curve {
+  double power, factor = 1, offset = 0;
+
+  double operator()(int64_t size) const { return factor * std::pow(size, power) + offset; }
+
+  // To the rounding of float32.
+  bool fits(const Series& sizes, const std::vector<double>& reals) const {
+    return std::ranges::equal(sizes, reals, [&](int64_t size, double real) {
+      return std::abs((*this)(size)-real) <= 3e-7 * (std::abs(real) + std::abs(offset));
+    });
+  }
+
+  static Curve through_ends(double power, const Series& sizes, const std::vector<double>& reals) {
+    const auto [low, high] = std::ranges::minmax_element(sizes);
+    const double first = reals[low - sizes.begin()], last = reals[high - sizes.begin()];
+    const Curve plain{power};
+    const double factor = (last - first) / (plain(*high) - plain(*low));
+    return {power, factor, power > 0 ? first - factor * plain(*low) : last - factor * plain(*high)};
+  }
+};
 
 }  // namespace
 
@@ -139,6 +162,33 @@ Value Sizes::find(const Series& numbers) {
       std::ranges::count(known_, numbers, &Known::series) == 0)
     known_.push_back({numbers, found});
   return found;
+}
+
+Value Sizes::power_of(Value size, double power, DType type) {
+  const Value base = graph_.scalar_of(size, type);
+  return power == 1 ? base : graph_.apply("Pow", {base, graph_.real(power, type)});
+}
+
+Value Sizes::find_real(const std::vector<double>& reals, DType type) {
+  if (std::ranges::count(reals, reals[0]) == std::ssize(reals)) return graph_.real(reals[0], type);
+  constexpr std::array powers{1.0, -1.0, 0.5, -0.5};
+  for (const double power : powers) {
+    Series counts(reals.size());
+    std::ranges::transform(reals, counts.begin(),
+                           [&](double real) { return std::llround(std::pow(real, 1 / power)); });
+    const Value found = Curve{power}.fits(counts, reals) ? find(counts) : absent;
+    if (found != absent) return power_of(found, power, type);
+  }
+  for (const auto& [series, value] : known_) {
+    for (const double power : powers) {
+      const Curve curve = Curve::through_ends(power, series, reals);
+      if (!curve.fits(series, reals)) continue;
+      const Value term =
+          graph_.apply("Mul", {power_of(value, power, type), graph_.real(curve.factor, type)});
+      return graph_.apply("Add", {term, graph_.real(curve.offset, type)});
+    }
+  }
+  return absent;
 }
 
 }  // namespace reel::onnx

@@ -26,6 +26,9 @@ class Sizes {
 
   /// int64 [1], or `absent` if no formula fits.
   Value find(const Series& numbers);
+  /// A scalar of that type, or `absent`. It may be a count, as in a mean, or its root or
+  /// reciprocal, as in a scale. Of a known size, that may also have a constant factor and offset.
+  Value find_real(const std::vector<double>& reals, DType type);
 
  private:
   struct Known {
@@ -38,6 +41,7 @@ class Sizes {
   Value product(const Series& numbers, int factors);
   Value sum(const Series& numbers);
   Value quotient(const Series& numbers);
+  Value power_of(Value size, double power, DType type);
 
   Graph& graph_;
   std::vector<Known> known_;

@@ -99,6 +99,7 @@ Value Buffers::read_distinct(const Array& given) {
   if (!given.device().is_cpu())
     fail(who, ": ", graph_.origin, " has a tensor on ", given.device(),
          "; move the model to the CPU");
+  graph_.views.push_back({graph_.origin, given.shape(), false});
   if (given.numel() == 0) return graph_.expand(graph_.integer(0, given.dtype()), given.shape());
   const Array x = without_repeats(given, -1);
   for (int axis = 0; axis < x.rank(); ++axis) {
@@ -125,11 +126,14 @@ Value Buffers::read_distinct(const Array& given) {
 }
 
 void Buffers::write(const Array& x, Value value) {
+  graph_.views.push_back({graph_.origin, x.shape(), true});
   if (x.numel() == 0) return;
   if (!x.buffer().is_planned())
     fail(who,
-         ": the function changes a weight or other state; if it is training, call "
-         "nn::set_training(model, false)");
+         ": the function changes a weight or other state. If it is training, call "
+         "nn::set_training(model, false); a cache must be an input and a result");
+  if (x.dtype() == DType::bfloat16)
+    fail(who, ": runtimes cannot compute in bfloat16; use float32 or float16, by nn::cast_to");
   value = graph_.expand(graph_.cast(value, x.dtype()), x.shape());
   const Box box(x);
   ++views_;

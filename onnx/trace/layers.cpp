@@ -98,9 +98,6 @@ void Translator::translate(const call::MaxPool& call) {
 void Translator::translate(const call::Resample& call) {
   using Kind = call::Resample::Kind;
   if (call.adjoint) fail(who, ": the gradient of ", graph_.origin, " cannot be exported");
-  if (call.antialias || std::ranges::max(call.steps) > 0)
-    fail(who,
-         ": interpolate cannot be exported with antialias, or by a factor that leaves a fraction");
   const int axes =
       std::max(spatial_axes(call.x, call.y, call.kernel), call.kind > Kind::adaptive_pool ? 2 : 1);
   const Array y = with_axes(call.y, axes);
@@ -120,18 +117,15 @@ void Translator::translate(const call::Resample& call) {
                         means, {{"keepdims", int64_t{0}}});
     }
   } else {
-    const bool is_nearest = call.kind == Kind::nearest;
     const char* placing = call.align_corners ? "align_corners" : "half_pixel";
     // Otherwise onnxruntime moves the channels last, where it has no cubic kernel.
     const auto as_one = [&](const Shape& s) {
       return call.kind == Kind::cubic ? s.with(0, s[0] * s[1]).with(1, 1) : s;
     };
     x = graph_.reshape(x, as_one(graph_[x].shape));
-    x = graph_.shaped(
-        "Resize", {x, absent, absent, graph_.list(as_one(shape))}, as_one(shape),
-        {{"mode", is_nearest ? "nearest" : (call.kind == Kind::linear ? "linear" : "cubic")},
-         {"coordinate_transformation_mode", is_nearest ? "asymmetric" : placing},
-         {"nearest_mode", "floor"}});
+    x = graph_.shaped("Resize", {x, absent, absent, graph_.list(as_one(shape))}, as_one(shape),
+                      {{"mode", call.kind == Kind::linear ? "linear" : "cubic"},
+                       {"coordinate_transformation_mode", placing}});
     x = graph_.reshape(x, shape);
   }
   write_channels_last(y, x);

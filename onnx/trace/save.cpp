@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <reel/core/random.hpp>
 #include <reel/onnx/file/model_file.hpp>
-#include <reel/onnx/graph/merge.hpp>
+#include <reel/onnx/graph/outline.hpp>
 #include <reel/onnx/graph/sizes.hpp>
 #include <reel/onnx/trace/translator.hpp>
 
@@ -11,26 +11,6 @@ namespace {
 
 constexpr size_t usual_traces = 17, most_traces = 200;
 constexpr int most_attempts = 4000;
-
-// Copies are left out, since they depend on the layout.
-std::vector<std::string_view> operations_of(const Graph& graph) {
-  std::vector<std::string_view> names;
-  for (const Node& node : graph.nodes) {
-    const std::string_view name = node.origin;
-    if (name != "copy" && (names.empty() || names.back() != name)) names.push_back(name);
-  }
-  return names;
-}
-
-// Its inputs, with its real numbers as the results. Of those, only zeros depend on the layout.
-Graph reals_of(const Graph& graph) {
-  Graph reals;
-  for (const Node& node : graph.nodes) {
-    if (node.op == kind::input) reals.add(node);
-    if (node.op == kind::number && node.real != 0) reals.outputs.push_back(reals.add(node));
-  }
-  return reals;
-}
 
 class Traces {
  public:
@@ -60,10 +40,10 @@ class Traces {
     add_others();
     settled();
     for (size_t i = 0; i < axes_.size(); ++i) {
-      axes_[i].least = limit(i, 2, 1);
-      if (axes_[i].least == 1 && breaks_formula(i, 1)) axes_[i].least = 2;
+      axes_[i].least = limit(i, 1, 1);
       axes_[i].most = limit(i, std::max<int64_t>(64 * given_[i], 4096), INT64_MAX);
     }
+    check_corners();
     return settled();
   }
 
@@ -76,42 +56,36 @@ class Traces {
         if (graphs_.size() == most_traces)
           fail(who, ": a size depends on '", axes_[wanted.axis].name,
                "' in a way that cannot be exported");
-        Integers sizes = given_;
-        sizes[wanted.axis] = wanted.size;
-        add(sizes);
+        add(with(wanted.axis, wanted.size));
       }
     }
   }
 
-  // Whether a real number leaves its formula at that size, as 1 / max(size - 1, 1) does at 1.
-  bool breaks_formula(size_t axis, int64_t size) {
-    std::vector<Graph> reals;
-    std::ranges::transform(graphs_, std::back_inserter(reals), reals_of);
-    if (!can_merge(reals, axes_)) return false;
+  Integers with(size_t axis, int64_t size) const {
     Integers sizes = given_;
     sizes[axis] = size;
-    try {
-      Irregularities irregular = irregular_;
-      reals.push_back(reals_of(trace(sizes, irregular)));
-    } catch (const Error&) {
-      return false;
-    }
-    return are_alike(reals.back(), reals[0]) && !can_merge(reals, axes_);
+    return sizes;
   }
 
-  // Whether one graph can serve that size of an axis too. Where a tensor shrinks to one position
-  // its views are simpler, so there it is enough that the operations are the same.
-  bool serves(size_t axis, int64_t size) {
-    Integers sizes = given_;
-    sizes[axis] = size;
-    const size_t count = graphs_.size();
+  // Nothing if the function refuses those sizes.
+  std::optional<Graph> try_trace(const Integers& sizes) {
     try {
       Irregularities irregular = irregular_;
-      Graph graph = trace(sizes, irregular);
-      if (!are_alike(graph, graphs_[0]))
-        return operations_of(graph) == operations_of(graphs_[0]) && !breaks_formula(axis, size);
-      graphs_.push_back(std::move(graph));
-      sizes_.push_back(sizes);
+      return trace(sizes, irregular);
+    } catch (const Error&) {
+      return std::nullopt;
+    }
+  }
+
+  // Whether one graph can serve those sizes too.
+  bool serves(const Integers& sizes) {
+    std::optional<Graph> graph = try_trace(sizes);
+    if (!graph) return false;
+    if (!are_alike(*graph, graphs_[0])) return is_shrunk_case(*graph, graphs_, axes_);
+    const size_t count = graphs_.size();
+    graphs_.push_back(std::move(*graph));
+    sizes_.push_back(sizes);
+    try {
       settled();
       return true;
     } catch (const Error&) {
@@ -121,17 +95,30 @@ class Traces {
     }
   }
 
+  // Each axis has a range of its own, which cannot say that one must be the shorter.
+  void check_corners() {
+    for (size_t i = 0; i < axes_.size(); ++i) {
+      for (size_t j = 0; j < axes_.size(); ++j) {
+        Integers sizes = with(i, std::max<int64_t>(axes_[i].least, 2));
+        sizes[j] = std::min(axes_[j].most, std::max(given_[j], 2 * given_[i]));
+        if (i == j || !try_trace(sizes) || serves(sizes)) continue;
+        fail(who, ": the function does other work at ", axes_[i].name, " = ", sizes[i], ", ",
+             axes_[j].name, " = ", sizes[j], ". It must not depend on which axis is the longer");
+      }
+    }
+  }
+
   // The last size that the graph serves on the way from the example's to `end`, or else `none`.
   int64_t limit(size_t axis, int64_t end, int64_t none) {
     for (int64_t good = given_[axis]; good != end;) {
-      int64_t bad = end < good ? std::max(good / 2, end) : std::min(good * 8, end);
-      if (serves(axis, bad)) {
+      int64_t bad = end < good ? (good > 4 ? good / 2 : good - 1) : std::min(good * 8, end);
+      if (serves(with(axis, bad))) {
         good = bad;
         continue;
       }
       while (std::abs(bad - good) > 1) {
         const int64_t middle = (good + bad) / 2;
-        (serves(axis, middle) ? good : bad) = middle;
+        (serves(with(axis, middle)) ? good : bad) = middle;
       }
       return good;
     }
@@ -154,7 +141,10 @@ class Traces {
       }
       inputs.emplace_back(translator.input(shape, examples_[i].dtype()));
     }
-    for (const Tensor& result : function_(inputs)) translator.output(result.array());
+    for (const Tensor& result : function_(inputs)) {
+      if (!result.defined()) fail(who, ": result ", graph.outputs.size(), " is not defined");
+      translator.output(result.array());
+    }
     return graph;
   }
 

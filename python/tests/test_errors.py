@@ -56,9 +56,18 @@ def test_bad_data(name: str, which: int, place: tuple[int, ...], value: int, mes
 def test_bad_arguments(name: str, device: str) -> None:
     targets, frames, labels = batch(12, 4, 9, device)
     assert_raises("blank is 9, but there are 9 classes", lambda: run(name, device, [targets, frames, labels], 9))
-    assert_raises("targets must hold integers", lambda: run(name, device, [targets.float(), frames, labels]))
+    assert_raises("targets[0][0] is -1" if name.endswith("ctc") else "targets must hold integers",
+                  lambda: run(name, device, [targets + 0.5, frames, labels]))
     assert_raises("target_lengths is [2], but must be [3]", lambda: run(name, device, [targets, frames, labels[:2]]))
     assert_raises("torch.bool", lambda: run(name, device, [targets, frames, labels > 0]))
+
+
+def test_concatenated_targets_must_add_up_when_compiled(device: str) -> None:
+    loss = torch.compile(reel.ctc_loss, backend="aot_eager", fullgraph=True)
+    scores, targets = torch.randn(12, 2, 6, device=device), torch.ones(8, dtype=torch.int64, device=device)
+    frames, labels = torch.tensor([12, 12], device=device), torch.tensor([2, 4], device=device)
+    assert_raises("is -1", lambda: loss(scores, targets, frames, labels))
+    assert loss(scores, targets[:6].float(), frames, labels) == reel.ctc_loss(scores, targets[:6], frames, labels)
 
 
 def test_bad_transducers(device: str) -> None:

@@ -73,3 +73,17 @@ def test_a_patched_model_trains_alike(name: str, device: str) -> None:
         ours = model.eval()(**inputs, return_dict=False)
         unpatch()
         assert_agree(exact(*ours), exact(*model(**inputs, return_dict=False)), 1e-4)
+
+
+@pytest.mark.parametrize("change", ["hook", "activation", "loss"])
+def test_a_changed_model_keeps_its_objective(change: str) -> None:
+    model, inputs = model_and_inputs("ParakeetForTDT")
+    if change == "hook":
+        model.joint.register_forward_hook(lambda _module, _inputs, output: 2 * output)
+    elif change == "activation":
+        model.joint.activation = torch.nn.Sigmoid()
+    else:
+        model.loss_function = lambda **given: given["token_logits"].square().mean()
+    _, expected = step(model.train(), inputs)
+    patch()
+    assert_agree(step(model, inputs)[1], expected, 1e-4)

@@ -15,7 +15,9 @@ void export_model(Recognizer& recognizer, const std::string& runtime,
     fail("there is no runtime '", runtime, "': use transformers, onnx, sherpa-onnx or whisper.cpp");
   if (!recognizer.device().is_cpu())
     fail("export_model: load the model on the CPU, not on ", recognizer.device());
-  if (std::error_code unread; is_directory(folder, unread) && !is_empty(folder, unread))
+  std::error_code unread;
+  const std::filesystem::path resolved = weakly_canonical(folder, unread);  // as of new/../old
+  if (is_directory(resolved, unread) && !is_empty(resolved, unread))
     fail(folder, ": it has files already, which could be lost or mixed up; choose a new folder");
   nn::merge_lora(recognizer);
   nn::set_training(recognizer, false);

@@ -74,6 +74,11 @@ TEST_CASE("a memory limit changes no bit of convolutions with running statistics
   check_limits([&] { return repeated(12, block); }, {16, 32, 32, 8});
 }
 
+TEST_CASE("a memory limit changes no bit of a step of thousands of kernels") {
+  const auto block = [] { return nn::Sequential(nn::Linear(16, 16), nn::LayerNorm(16)); };
+  check_limits([&] { return repeated(250, block); }, {256, 16});
+}
+
 TEST_CASE("a memory limit recomputes activations before matmuls" * doctest::skip(!on_cpu())) {
   const auto build = [] {
     return repeated(8, [] { return nn::Sequential(nn::Linear(128, 128), nn::LayerNorm(128)); });

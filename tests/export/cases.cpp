@@ -2,6 +2,7 @@
 // than those of its examples.
 #include <cmath>
 #include <iostream>
+#include <map>
 #include <reel/onnx/onnx.hpp>
 #include <reel/reel.hpp>
 
@@ -194,16 +195,26 @@ void write_operations() {
                        argmin(x, 1),      sum(large, {0, 1}) % 1000, ramp};
       },
       only_frames);
-  onnx::save(folder + "/kinked.onnx",
-             [](const Tensor& x) { return x / std::max<int64_t>(x.size(0) - 1, 1); },
-             {zeros({4, 8})}, {{{"x", {"batch"}}}});
-  onnx::save(folder + "/limited.onnx",
-             [](const Tensor& x) { return mean(x.slice(1, -10), 1) + sum(x.slice(1, 0, 900), 1); },
-             {zeros({4, 100, 8})}, {{{"x", {"batch", "time"}}}});
+  const std::map<std::string, Tensor (*)(const Tensor&)> limited{
+      {"10 to 900",
+       [](const Tensor& x) { return mean(x.slice(1, -10), 1) + sum(x.slice(1, 0, 900), 1); }},
+      {"2", [](const Tensor& x) { return x / std::max<int64_t>(x.size(1) - 1, 1); }},
+      {"10", [](const Tensor& x) { return pad(x, 1, 0, std::max<int64_t>(0, 10 - x.size(1))); }},
+      {"4", [](const Tensor& x) { return avg_pool(x, std::min<int64_t>(4, x.size(1))); }},
+      {"1 to 700", [](const Tensor& x) { return x + (x.size(1) > 700 ? x[0] : x); }}};
+  for (const auto& [range, function] : limited)
+    onnx::save(message(folder, "/", range, ".limited"), function, {zeros({4, 100, 8})},
+               {{{"x", {"batch", "time"}}}});
+  onnx::save(folder + "/cache.model",
+             [](const Tensor& past, const Tensor& x) { return cat({past, x}, 1); },
+             {zeros({2, 5, 8}), zeros({2, 1, 8})},
+             {{{"past", {"batch", "time"}}, {"x", {"batch"}}}});
   const Tensor kernel = randn({3, 2, 3, 4});
   write("images",
         [&](const Tensors& in) {
           const Tensor& x = in[0];
+          const Tensor small = avg_pool(x, 8);
+          const Tensor warp = tanh(small.select(1, 0).slice(1, 0, 2));
           const Dims twice{2 * x.size(1), 2 * x.size(2)};
           return Tensors{
               conv_transpose2d(x, kernel, {}, {.stride = 2, .padding = 1, .output_padding = 1}),
@@ -213,6 +224,9 @@ void write_operations() {
               avg_pool(x.select(2, 0), 2, {.ceil_mode = true}),
               adaptive_avg_pool(x, 1),
               interpolate(x, twice),
+              interpolate(x, {224, 140}),
+              interpolate_by(x, {0.5}, {.mode = Interpolation::linear}),
+              grid_sample(small, affine_grid(warp, {small.size(1), small.size(2)})),
               interpolate(x, {7, 9}, {.mode = Interpolation::cubic}),
               interpolate(x, twice, {.mode = Interpolation::linear}),
               interpolate(x, {31, 200}, {.mode = Interpolation::cubic, .align_corners = true})};

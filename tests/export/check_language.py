@@ -24,7 +24,7 @@ TINY = {
     "mistral": LLAMA | {"sliding_window": 5},
     "qwen2": LLAMA | {"tie_word_embeddings": True},
 }
-TEXTS = ["The tide went out, and the boats lay on their sides in the mud.", "Zürich liegt am See.\nEs regnet dort <s> oft.",
+TEXTS = ["The tide went out, and the boats lay on their sides in the mud.", "Zürich liegt am See.\nEs regnet dort <|endoftext|> oft.",
          "Nobody came back for them until the spring."]
 
 
@@ -58,8 +58,8 @@ def mean_loss(model, tokenizer):
 def check(programs, name, flags, work):
     source = tiny(name, work / "source") if name in TINY else name
     tokenizer = AutoTokenizer.from_pretrained(source if name not in TINY else "distilbert/distilgpt2").backend_tokenizer
-    tokenizer.post_processor, tokenizer.encode_special_tokens = None, True
-    (work / "text").write_bytes(("\n\n".join(TEXTS) + "\n").replace("\n", "\r\n").encode("utf-8-sig"))
+    tokenizer.post_processor = None
+    (work / "text").write_bytes(("\n \n".join(TEXTS) + "\n").replace("\n", "\r\n").encode("utf-8-sig"))
     command = [programs / "reel-example-finetune", source, work / "text", "--out", work / "out", "--steps", "20", "--batch", "1",
                "--prompt", "The tide", "--device", "cpu", "--json", *flags, *(["--lr", "0.01"] if name in TINY else [])]
     ours = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout)

@@ -16,24 +16,20 @@ from safetensors.numpy import load_file
 
 
 def check_limits(path):
-    """Its slices are whole only from 10 frames to 900."""
-    session = onnxruntime.InferenceSession(path)
-    for frames in (10, 900):
-        x = np.random.rand(1, frames, 8).astype(np.float32)
-        np.testing.assert_allclose(session.run(None, {"x": x})[0], x[:, -10:].mean(1) + x.sum(1), rtol=1e-4)
-    for frames in (5, 9, 901):
-        with pytest.raises(Exception, match="'time' must have a size from 10 to 900"):
+    """The file is named for the frames that its graph can serve."""
+    session, ends = onnxruntime.InferenceSession(path), [int(end) for end in path.stem.split(" to ")]
+    for frames in ends:
+        assert np.isfinite(session.run(None, {"x": np.ones((1, frames, 8), np.float32)})[0]).all()
+    for frames in (ends[0] - 1, *(end + 1 for end in ends[1:])):
+        with pytest.raises(Exception, match=f"'time' must have a size from {path.stem}\\b"):
             session.run(None, {"x": np.zeros((4, frames, 8), np.float32)})
-    path.unlink()
 
 
-def check_kink(path):
-    """Its divisor, max(batch - 1, 1), has another formula for one sample."""
-    session = onnxruntime.InferenceSession(path)
-    np.testing.assert_allclose(session.run(None, {"x": np.ones((3, 8), np.float32)})[0], 0.5)
-    with pytest.raises(Exception, match="'batch' must have a size from 2"):
-        session.run(None, {"x": np.ones((1, 8), np.float32)})
-    path.unlink()
+def check_cache(path):
+    for frames in (0, 1, 9):
+        past, x = (np.random.rand(1, size, 8).astype(np.float32) for size in (frames, 1))
+        joined = onnxruntime.InferenceSession(path).run(None, {"past": past, "x": x})[0]
+        np.testing.assert_array_equal(joined, np.concatenate([past, x], 1))
 
 
 onnxruntime.set_default_logger_severity(4)
@@ -41,8 +37,9 @@ problems = []
 with tempfile.TemporaryDirectory() as folder:
     subprocess.run([Path(sys.argv[1], "reel-export-cases"), folder], check=True)
     assert Path(folder, "mlp.onnx.data").exists()
-    check_limits(Path(folder, "limited.onnx"))
-    check_kink(Path(folder, "kinked.onnx"))
+    check_cache(Path(folder, "cache.model"))
+    for name in ("10 to 900", "2", "10", "4", "1 to 700"):
+        check_limits(Path(folder, name + ".limited"))
     for path in sorted(Path(folder).glob("*.onnx")):
         onnx.checker.check_model(path, full_check=True)
         session, errors = onnxruntime.InferenceSession(path), []

@@ -30,6 +30,11 @@ TEST_CASE("onnx::save refuses by name what it cannot export, and leaves the old 
   CHECK(refuses([](const Tensor& x) { return x * tensor({x.size(1)}); }, "made on the host"));
   CHECK(refuses([](const Tensor& x) { return x + zeros({2, 30, 1}); }, "too few sizes"));
   CHECK(refuses([](const Tensor& x) { return adaptive_avg_pool(x, 5); }, "windows of one size"));
+  CHECK(refuses([](const Tensor& x) { return x.to(DType::bfloat16); }, "compute in bfloat16"));
+  CHECK(refuses([](const Tensor&) { return Tensor(); }, "result 0 is not defined"));
+  const auto by_shorter = [](const Tensor& x) { return x / std::min(x.size(0), x.size(1)); };
+  CHECK(throws([&] { onnx::save(path, by_shorter, {zeros({8, 400})}, {{{"x", {"t", "s"}}}}); },
+               "which axis is the longer"));
   CHECK(read_file(path) == "old");
 }
 

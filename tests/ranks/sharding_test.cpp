@@ -183,6 +183,9 @@ TEST_CASE("one rank alone can use sharded weights only while they are whole" *
   CHECK(close(mean(net.weight), {2}, 1e-6));
   if (world().is_first())
     CHECK(close(mean(nn::load_safetensors(folder.path("net"))[1].tensor), {2}, 1e-6));
+  parallel.with_whole_weights(
+      [&] { world().on_first([&] { nn::init::constant(net.weight, 3); }); });
+  CHECK(close(mean(net.weight), {3}, 1e-6));
 }
 
 TEST_CASE("a compiled step gathers a weight while it uses the one before" *

@@ -272,8 +272,10 @@ void DataParallel::with_whole_weights(const std::function<void()>& work) const {
     thrown = std::current_exception();
   }
   for (auto& [weight, shards] : sharded) {
+    const Tensor own = weight.value().detach().to(shards.dtype()).to(shards.device());
+    const Tensor first = thrown ? own : group_.broadcast(own);
     if (weight.device() == shards.device() && weight.dtype() == shards.dtype()) {
-      copy_into(shards, weight.array());
+      copy_into(shards, first.array());
       detail::Usage::move_into(weight, shards);
     } else {
       detail::Usage::shard(weight, shards.buffer().shard->sharding);

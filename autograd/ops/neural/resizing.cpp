@@ -1,9 +1,11 @@
 // Adaptive pooling and interpolation. In the composed forms, along each axis in turn, an output
 // takes a few inputs, whose positions and weights are computed on the device.
+#include <algorithm>
 #include <cmath>
 #include <reel/autograd/operations.hpp>
 #include <reel/autograd/ops/neural/fused_resampling.hpp>
 #include <reel/core/algorithms/rounding.hpp>
+#include <reel/core/dispatch/exporter.hpp>
 
 namespace reel {
 namespace {
@@ -65,14 +67,15 @@ Tensor interpolate_axis(const Tensor& x, int axis, int64_t size, double given_st
   return weighted(x, axis, positions.to(DType::int64), weights);
 }
 
-// Applies `resize(y, axis, size)` from the last spatial axis to the first, where the size changes.
+// Applies `resize(y, axis, size)` from the last spatial axis to the first: where the size changes,
+// or else `always`, as for an export, whose sizes may be others.
 template <class Resize>
 Tensor resize_each(const char* who, const Tensor& x, const PerAxis& wanted, bool widen,
-                   Resize resize) {
+                   Resize resize, bool always = exporter() != nullptr) {
   const Dims sizes = wanted.for_axes(detail::spatial_axes(who, x), who, "size", 1);
   Tensor y = widen ? x.to(lane_of(x.dtype())) : x;
   for (int axis = sizes.size(); axis > 0; --axis) {
-    if (y.size(axis) != sizes[axis - 1]) y = resize(y, axis, sizes[axis - 1]);
+    if (always || y.size(axis) != sizes[axis - 1]) y = resize(y, axis, sizes[axis - 1]);
   }
   return y.to(x.dtype());
 }
@@ -83,7 +86,8 @@ Tensor fused_resize(const char* who, const Tensor& x, const PerAxis& wanted,
   Shape shape = wanted.for_axes(detail::spatial_axes(who, x), who, "size", 1);
   shape.insert(0, x.size(0));
   shape.push_back(x.size(-1));
-  return shape == x.shape() ? x : detail::fused_resample(who, x, shape, settings);
+  if (shape == x.shape() && exporter() == nullptr) return x;
+  return detail::fused_resample(who, x, shape, settings);
 }
 
 // The steps are those of `call::Resample`.
@@ -99,11 +103,15 @@ Tensor resized(const Tensor& x, const PerAxis& sizes, const std::array<double, 3
                                 .align_corners = options.align_corners,
                                 .antialias = options.antialias,
                                 .steps = {steps[0], steps[1], steps[2]}};
-  if (Tensor y = fused_resize("interpolate", x, sizes, settings); y.defined()) return y;
-  return resize_each("interpolate", x, sizes, !nearest,
-                     [&](const Tensor& y, int axis, int64_t size) {
-                       return interpolate_axis(y, axis, size, steps[axis + 4 - x.rank()], options);
-                     });
+  // ONNX's `Resize` finds the nearest pixel in float32, and so sometimes another.
+  const bool exports = exporter() != nullptr, has_steps = std::ranges::max(steps) > 0;
+  if (!exports || !(nearest || has_steps || options.antialias)) {
+    if (Tensor y = fused_resize("interpolate", x, sizes, settings); y.defined()) return y;
+  }
+  const auto resize = [&](const Tensor& y, int axis, int64_t size) {
+    return interpolate_axis(y, axis, size, steps[axis + 4 - x.rank()], options);
+  };
+  return resize_each("interpolate", x, sizes, !nearest, resize, exports && !has_steps);
 }
 
 }  // namespace
@@ -155,7 +163,9 @@ Tensor interpolate_by(const Tensor& x, const std::vector<double>& factors,
       fail("interpolate: a factor of ", factor, " gives axis ", i + 1, " of ", x.shape(),
            " a size of ", size);
     sizes.push_back(static_cast<int64_t>(size));
-    if (size != std::floor(size)) steps[3 - axes + i] = 1 / factor;
+    // An export's size may be one that leaves a fraction.
+    const double whole = exporter() != nullptr ? factor : size;
+    if (whole != std::floor(whole)) steps[3 - axes + i] = 1 / factor;
   }
   return resized(x, sizes, steps, options);
 }

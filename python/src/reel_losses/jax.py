@@ -144,6 +144,8 @@ def ctc_loss(logits: ArrayLike, logit_paddings: ArrayLike, labels: ArrayLike, la
     A sample with no alignment has a loss of `-log_epsilon`, and a gradient of 0.
     """
     logits, labels = _checked_logits("ctc", logits, "N", "T", "C"), _indices(labels)
+    if jnp.issubdtype(labels.dtype, jnp.floating):  # which optax takes; a fraction becomes -1, which the kernel reports
+        labels = jnp.where(labels == labels.round(), labels, -1).astype(jnp.int32)
     samples, frames, _ = logits.shape
     batch = (labels, _lengths("logit_paddings", logit_paddings, (samples, frames)),
              _lengths("label_paddings", label_paddings, labels.shape))

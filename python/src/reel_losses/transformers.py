@@ -18,7 +18,7 @@ __all__ = ["patch", "unpatch"]
 Arguments = dict[str, Any]
 Forward = Callable[..., Any]
 
-_ACTIVATIONS = ("relu", "tanh")
+_ACTIVATIONS = {"relu": torch.nn.ReLU, "tanh": torch.nn.Tanh}
 _originals: dict[Any, Forward] = {}
 
 
@@ -54,11 +54,19 @@ def _reduced(losses: Tensor, lengths: Tensor, reduction: str) -> Tensor:
     return losses
 
 
+def _has_plain_joint(model: Any) -> bool:
+    """One with an adapter, a hook or a replaced part computes more than its weights say."""
+    joint = model.joint
+    is_hooked = any(part._forward_hooks or part._forward_pre_hooks or "forward" in vars(part) for part in joint.modules())
+    return (not is_hooked and type(joint).__module__ == ParakeetRNNTOutput.__module__ and type(joint.head) is torch.nn.Linear
+            and type(joint.activation) is _ACTIVATIONS.get(model.config.hidden_act))
+
+
 def _with_transducer(model: Any, forward: Forward, labels: Tensor, arguments: Arguments) -> Any:
     config, head = model.config, model.joint.head
     is_tdt = isinstance(model, transformers.ParakeetForTDT)
     durations = config.durations if is_tdt else ()
-    sigma = arguments.pop("sigma", 0.0)
+    sigma = arguments.pop("sigma", 0.0) * is_tdt
     reduction = arguments.pop("reduction", "mean" if is_tdt else "mean_volume")
     decoding = {name: arguments.pop(name, None) for name in ("decoder_input_ids", "decoder_cache", "use_decoder_cache")}
     encoder = arguments.pop("encoder_outputs", None) or model.get_audio_features(**arguments)
@@ -66,10 +74,8 @@ def _with_transducer(model: Any, forward: Forward, labels: Tensor, arguments: Ar
     labels = labels.to(encoded.device)
     lengths = (labels != (config.pad_token_id if is_tdt else config.blank_token_id)).sum(-1)
     batch = labels, encoder.attention_mask.sum(-1), lengths
-    # A head with an adapter or a hook computes more than its weights say.
-    is_plain = type(head) is torch.nn.Linear and not (head._forward_hooks or head._forward_pre_hooks or "forward" in vars(head))
     has_cache = decoding["decoder_cache"] is not None or decoding["use_decoder_cache"]
-    if model.training and is_plain and config.hidden_act in _ACTIVATIONS and not has_cache:
+    if model.training and _has_plain_joint(model) and not has_cache:
         losses = transducer_loss_from_joiner(encoded, model.decoder(decoding["decoder_input_ids"]), head.weight, head.bias,
                                              *batch, config.blank_token_id, "none", durations=durations,
                                              activation=config.hidden_act, sigma=sigma)
@@ -88,7 +94,7 @@ def _replacement(forward: Forward, with_loss: Callable[[Any, Forward, Tensor, Ar
     def replaced(model: Any, *args: Any, **kwargs: Any) -> Any:
         arguments = dict(zip(names, args)) | kwargs
         labels = arguments.pop("labels", None)
-        if labels is None:
+        if labels is None or hasattr(model, "_loss_function"):  # which a user has set
             return forward(model, *args, **kwargs)
         return_dict = arguments.pop("return_dict", None)
         output = with_loss(model, forward, labels, arguments)

@@ -8,9 +8,10 @@ using namespace test;
 
 TEST_CASE("reel-asr export mixes no two exports, and names a runtime that cannot run the model") {
   const Folder folder;
-  const auto to = [&](const std::string& runtime, const std::string& model) {
+  const auto to = [&](const std::string& runtime, const std::string& model,
+                      const std::string& out = "new") {
     return Process(folder, "reel-asr",
-                   {"export", test_file(model), "--to", runtime, "--out", folder.path("new")})
+                   {"export", test_file(model), "--to", runtime, "--out", folder.path(out)})
         .wait();
   };
   CHECK(to("whisper.cpp", "golden/parakeet-ctc").says("runs only Whisper"));
@@ -20,5 +21,6 @@ TEST_CASE("reel-asr export mixes no two exports, and names a runtime that cannot
   CHECK(to("onnx", "releases/0.1/model").status == 0);
   const std::string tokens = read_file(folder.path("new/tokens.txt"));
   CHECK(to("sherpa-onnx", "golden/parakeet-tdt").says("it has files already"));
+  CHECK(to("onnx", "golden/parakeet-tdt", "absent/../new").says("it has files already"));
   CHECK(read_file(folder.path("new/tokens.txt")) == tokens);
 }

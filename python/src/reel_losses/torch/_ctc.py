@@ -82,9 +82,9 @@ def _padded(targets: Tensor, lengths: Tensor, frames: int) -> tuple[Tensor, Tens
         width = min(total, frames + 1)  # a longer target is cut to this, and still has no alignment
     lengths = indices(lengths, targets.device)
     places = (lengths.cumsum(0) - lengths).unsqueeze(1) + torch.arange(width, device=targets.device)
-    # Past the end is -1, which the kernel reports.
+    # The kernel reports a label or a length of -1.
     padded = torch.nn.functional.pad(targets, (0, 1), value=-1)[places.clamp(0, total)]
-    return padded, torch.where(lengths <= total, lengths.clamp(max=width), lengths)
+    return padded, torch.where(lengths.sum() == total, lengths.clamp(max=width), -1)
 
 
 def ctc_batch(scores: Tensor, targets: Tensor, input_lengths: Lengths, target_lengths: Lengths) -> tuple[Tensor, ...]:
@@ -93,6 +93,8 @@ def ctc_batch(scores: Tensor, targets: Tensor, input_lengths: Lengths, target_le
         raise Error(f"ctc: targets is {list(targets.shape)}, but must be [N, S] or concatenated")
     if not isinstance(target_lengths, Tensor):
         target_lengths = torch.tensor(target_lengths, dtype=torch.int64)
+    if targets.is_floating_point():  # which PyTorch takes; a fraction becomes -1, which the kernel reports
+        targets = torch.where(targets == targets.round(), targets, -1).long()
     targets = indices(targets, scores.device)
     if targets.dim() == 1:
         targets, target_lengths = _padded(targets, target_lengths.reshape(-1), scores.shape[0])
