@@ -24,8 +24,8 @@ TINY = {
     "mistral": LLAMA | {"sliding_window": 5},
     "qwen2": LLAMA | {"tie_word_embeddings": True},
 }
-TEXTS = ["The tide went out, and the boats lay on their sides in the mud.", "Zürich liegt am See.\nEs regnet dort <|endoftext|> oft.",
-         "Nobody came back for them until the spring."]
+TEXTS = ["The tide went out, and the boats lay on their sides in the mud.",
+         "Zürich liegt am See.\nEs regnet dort <|endoftext|> oft.", "Nobody came back for them until the spring."]
 
 
 def tiny(kind, folder):
