@@ -3,6 +3,7 @@
 #include <array>
 #include <cmath>
 #include <complex>
+#include <cstdlib>
 #include <cstring>
 #include <memory>
 #include <mutex>
@@ -20,6 +21,12 @@
 HWY_BEFORE_NAMESPACE();
 namespace reel::cpu::HWY_NAMESPACE {
 namespace {
+
+// In place of C's, for pocketfft. Debian 12's copy does not round the size, which would end any
+// program that is built with AddressSanitizer.
+[[maybe_unused]] void* aligned_alloc(size_t alignment, size_t bytes) {
+  return std::aligned_alloc(alignment, (bytes + alignment - 1) / alignment * alignment);
+}
 
 // Read once for each target, so that it is compiled with that target's instructions.
 #undef POCKETFFT_HDRONLY_H
