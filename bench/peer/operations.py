@@ -129,12 +129,14 @@ def main() -> None:
         leaves = [x.requires_grad_() for x in arguments[:2] if torch.is_tensor(x) and x.dtype != torch.int64]
         if name == "bincount":
             leaves.pop().requires_grad_(False)
-        peer = peer_seconds(function, arguments, leaves)
         adapters.ADAPTERS.get(name, lambda *x, name=name: adapters.call(name, *x))(*arguments)
         job, tensors, results = adapters.calls
         upstream = [torch.ones_like(y) for y in results] if leaves and results[0].is_floating_point() else []
         modes = ["eager", "compile"][: 1 if name == "unique" else 2]
-        ours = [float(adapters.send(job | {"timed": mode}, [*tensors, *upstream])[0]) for mode in modes]
+        rounds = [[peer_seconds(function, arguments, leaves),
+                   *(float(adapters.send(job | {"timed": mode}, [*tensors, *upstream])[0]) for mode in modes)]
+                  for _ in range(5)]  # in turn, so that a busy spell of the machine does not fall on one side
+        peer, *ours = map(min, zip(*rounds))
         print(f"{name:<28} PyTorch {peer * 1e3:8.3f} ms;", *(f"{mode} {each * 1e3:8.3f} ms, {peer / each:5.2f}x;"
                                                              for mode, each in zip(modes, ours)), flush=True)
 

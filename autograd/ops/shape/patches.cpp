@@ -1,6 +1,5 @@
 #include <reel/autograd/operations.hpp>
 #include <reel/autograd/record.hpp>
-#include <reel/core/dispatch/exporter.hpp>
 #include <reel/core/map.hpp>
 
 namespace reel {
@@ -20,14 +19,6 @@ Array blocks_of(Array x, int64_t factor) {
     x = split.movedim(axis + 1, -1).release();
   }
   return x;
-}
-
-// The CPU's loops are slow along the short axes from `first` on, so it takes each place apart.
-void copy_blocks(const Array& to, const Array& from, int first) {
-  if (to.rank() == first || to.device().is_cuda() || to.size(-1) > 4 || exporter() != nullptr)
-    return copy_into(to, from);
-  for (int64_t i = 0; i < to.size(-1); ++i)
-    copy_blocks(to.select(-1, i), from.select(-1, i), first);
 }
 
 struct Patches {
@@ -58,7 +49,7 @@ Tensor pixel_shuffle(const Tensor& x, int64_t factor) {
   for (int axis = 1; axis <= block.size(); ++axis) shape[axis] *= factor;
   const Array y = Array::empty(shape, x.dtype(), x.device());
   const Array blocks = blocks_of(y, factor);
-  copy_blocks(blocks, x.array().reshape(blocks.shape()), x.rank());
+  copy_into(blocks, x.array().reshape(blocks.shape()));
   return record("pixel_shuffle", y, {x},
                 [factor](Backward& b) { b.give(0, pixel_unshuffle(b.upstream(), factor)); });
 }
@@ -70,7 +61,7 @@ Tensor pixel_unshuffle(const Tensor& x, int64_t factor) {
   }
   const Array blocks = blocks_of(x.array(), factor);
   const Array y = Array::empty(blocks.shape(), x.dtype(), x.device());
-  copy_blocks(y, blocks, x.rank());
+  copy_into(y, blocks);
   return record("pixel_unshuffle", Tensor(y).flatten(x.rank() - 1).release(), {x},
                 [factor](Backward& b) { b.give(0, pixel_shuffle(b.upstream(), factor)); });
 }

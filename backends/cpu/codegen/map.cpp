@@ -23,6 +23,7 @@ class Interpreter {
         inputs_(call.inputs),
         outputs_(call.outputs),
         layout_(layout_of(inputs_, outputs_, false, 2)) {
+    widen_tiles();
     plan_tiles();
   }
 
@@ -35,6 +36,7 @@ class Interpreter {
         groups_(call.groups()),
         has_totals_(program_.has(Scalar::row_total)) {
     if (has_totals_) per_row_ = call.per_row();
+    if (!call.has_rows()) widen_tiles();
     plan_tiles();
   }
 
@@ -75,6 +77,25 @@ class Interpreter {
   }
 
  private:
+  // A tile lies in the two inner axes. If they are short, as a patch's are, starting it costs more
+  // than its work, so the first long axis and the next take their place. The tiles at all positions
+  // of the short axes are run in turn, since they share cache lines.
+  void widen_tiles() {
+    if (layout_.rank == 2 || layout_.sizes[0] * layout_.sizes[1] > 16 ||
+        program_.has(Scalar::position))
+      return;
+    int first = 1;
+    for (int64_t passed = layout_.sizes[0]; layout_.sizes[first] < 8; ++first) {
+      passed *= layout_.sizes[first];
+      if (first + 1 == layout_.rank || passed > 64) return;
+    }
+    const int end = std::min(first + 2, layout_.rank);
+    const auto rotate = [&](int64_t* axes) { std::rotate(axes, axes + first, axes + end); };
+    rotate(layout_.sizes);
+    for (int i = 0; i < layout_.operands; ++i) rotate(layout_.strides[i]);
+    for (int axis = 2; axis < end; ++axis) interleaved_ *= layout_.sizes[axis];
+  }
+
   // A row that is totalled lies in one tile, and a tile has several, to share the steps that have
   // one value a row.
   void plan_tiles() {
@@ -176,8 +197,11 @@ class Interpreter {
 
   void run_tiles(Steps& steps, int64_t begin, int64_t end, float* partial = nullptr) const {
     Place at{};
-    if (begin > 0)
-      at = {begin / across_ / down_, begin / across_ % down_ * rows_, begin % across_ * columns_};
+    if (begin > 0) {
+      const int64_t rest = begin / interleaved_;
+      at = {rest / across_ / down_ * interleaved_ + begin % interleaved_,
+            rest / across_ % down_ * rows_, rest % across_ * columns_};
+    }
     const int64_t sums = program_.output_count - std::ssize(outputs_);
     for (int64_t tile = begin; tile < end; ++tile, advance(at)) {
       at.rows = std::min(rows_, layout_.sizes[1] - at.row);
@@ -194,13 +218,17 @@ class Interpreter {
   }
 
   void advance(Place& at) const {
+    if (interleaved_ > 1) {
+      if (++at.plane % interleaved_ != 0) return;
+      at.plane -= interleaved_;
+    }
     at.column += columns_;
     if (at.column < layout_.sizes[0]) return;
     at.column = 0;
     at.row += rows_;
     if (at.row < layout_.sizes[1]) return;
     at.row = 0;
-    ++at.plane;
+    at.plane += interleaved_;
   }
 
   // Inputs are read in place, except one that is a result: storing another could overwrite it. The
@@ -325,7 +353,8 @@ class Interpreter {
   int64_t spacing_;         // of the blocks; the extra line keeps them off each other's cache sets
   int64_t rows_, columns_;  // of a whole tile
   int64_t across_ = 1, down_ = 1,
-          planes_ = 1;  // tiles along the two inner axes, and all other positions
+          planes_ = 1;       // tiles along the two inner axes, and all other positions
+  int64_t interleaved_ = 1;  // planes that are gone through before the next column
   bool streams_ = false;
 };
 

@@ -80,6 +80,14 @@ void add_line(T* out, IndexedAxis offset, Steps<int64_t> index, Steps<T> source,
   }
 }
 
+// The rows of a large table are each a miss in the cache, so those of several are awaited at once.
+constexpr int64_t rows_ahead = 8;
+
+template <class T>
+void prefetch(const T* row, int64_t count) {
+  for (int64_t i = 0; i < count; i += 64 / sizeof(T)) __builtin_prefetch(row + i, 1);
+}
+
 template <class T>
 void scatter(const call::Scatter& call) {
   const Shape others = call.index.shape().with(call.axis, 1);
@@ -95,7 +103,8 @@ void scatter(const call::Scatter& call) {
   const int64_t width = std::abs(layout.strides[2][0]) < std::abs(offset.stride) ? 256 : 1;
   for_strips(layout, others.product(), width, length, [&, op](const int64_t* at, int64_t count) {
     const int64_t steps[] = {layout.strides[0][0], layout.strides[1][0], layout.strides[2][0]};
-    const bool whole = combine_rows != nullptr && count > 1 && moves_rows(layout);
+    const bool whole =
+        (op == Scalar::load || combine_rows != nullptr) && count > 1 && moves_rows(layout);
     const int64_t* index = call.index.data<int64_t>() + at[0];
     const T* source = call.source.data<T>() + at[1];
     T* out = call.out.data<T>() + at[2];
@@ -104,7 +113,12 @@ void scatter(const call::Scatter& call) {
     for (int64_t i = 0; i < length; ++i, index += index_step, source += source_step) {
       if (whole) {
         T* row = out + offset(*index);
-        combine_rows(row, row, source, nullptr, count);
+        if (i + rows_ahead < length) prefetch(out + offset(index[rows_ahead * index_step]), count);
+        if (op == Scalar::load) {
+          std::memmove(row, source, count * sizeof(T));
+        } else {
+          combine_rows(row, row, source, nullptr, count);
+        }
         continue;
       }
       for (int64_t k = 0; k < count; ++k) {

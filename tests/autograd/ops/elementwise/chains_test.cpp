@@ -221,3 +221,28 @@ TEST_CASE("the gradient of a random linear chain is its matrix transposed") {
     }
   }
 }
+
+TEST_CASE("arithmetic on views whose inner axes are short") {
+  for (const Shape& shape : {Shape{5000, 3, 3}, Shape{3, 700, 9, 2}, Shape{2, 3, 90, 40, 2, 2},
+                             Shape{900, 3, 2, 2, 2}, Shape{3, 2, 2}, Shape{4100, 2, 8}}) {
+    const auto place = [](Index i) {
+      double result = 0;
+      for (const int64_t each : i) result = result * 3 + static_cast<double>(each);
+      return result;
+    };
+    // Every other element along each axis, so that no two axes merge.
+    Shape doubled = shape;
+    for (int axis = 1; axis < shape.size(); ++axis) doubled[axis] = 2 * shape[axis] + 1;
+    Tensor x = make(Host::generate(doubled, place).values, doubled);
+    for (int axis = 1; axis < shape.size(); ++axis) x = x.slice(axis, 1, {}, 2);
+    const Host expected = Host::generate(shape, [&](Index i) {
+      Dims at = i;
+      for (int axis = 1; axis < shape.size(); ++axis) at[axis] = 2 * i[axis] + 1;
+      return 2 * place(at) + 1;
+    });
+    const auto formula = [](const Tensor& y) { return 2 * y + 1; };
+    INFO(shape);
+    CHECK(close(formula(x), expected.values));
+    CHECK(close(compile(formula)(x), expected.values));
+  }
+}
