@@ -138,3 +138,31 @@ TEST_CASE("explain lists the kernels and their bytes, and why an operation is no
         "fused                   264            240  [10, 6]                   exp + add\n"
         "1 kernels move 504 bytes\n");
 }
+
+TEST_CASE("a compiled lookup gives the rows of a table, at any width and in any type") {
+  const auto doubled = [](const Tensor& table, const Tensor& ids) {
+    return 2 * index_select(table, 0, ids);
+  };
+  for (const DType type : {DType::float32, DType::bfloat16, DType::int8, DType::int64}) {
+    for (const int64_t width : {3, 16, 70, 5000}) {
+      for (const int64_t count : {1, 150}) {
+        const auto entry = [](int64_t row, int64_t column) { return (row * 7 + column) % 61; };
+        Values entries, expected;
+        std::vector<int64_t> ids;
+        for (int64_t i = 0; i < 9 * width; ++i)
+          entries.push_back(static_cast<double>(entry(i / width, i % width)));
+        for (int64_t i = 0; i < count; ++i) ids.push_back((i * 5 + 2) % 9);
+        for (int64_t i = 0; i < count * width; ++i)
+          expected.push_back(static_cast<double>(2 * entry(ids[i / width], i % width)));
+        const Tensor table = make(entries, {9, width}, type);
+        INFO(type, " ", width, " ", count);
+        CHECK(close(compile(doubled)(table, integers(ids)), expected));
+        const auto by_columns = [&](const Tensor& columns, const Tensor& which) {
+          return doubled(columns.transpose(0, 1), which);
+        };
+        CHECK(close(compile(by_columns)(table.transpose(0, 1).contiguous(), integers(ids)),
+                    expected));
+      }
+    }
+  }
+}

@@ -16,6 +16,16 @@ namespace {
 
 constexpr int64_t least_streamed_bytes = 16 << 20;
 
+// Whether a step gathers whole rows, as a lookup in a table does.
+bool gathers_rows(const call::Fused& call) {
+  if (!call.program.has(Scalar::gather) || call.shape().empty() || call.shape().back() < 16)
+    return false;
+  const auto per_row = call.per_row();
+  return std::any_of(
+      call.program.steps, call.program.steps + call.program.step_count,
+      [&](const Program::Step& step) { return step.op == Scalar::gather && per_row[step.b]; });
+}
+
 class Interpreter {
  public:
   explicit Interpreter(const call::Map& call)
@@ -31,12 +41,13 @@ class Interpreter {
       : program_(call.program),
         inputs_(call.inputs),
         outputs_(call.outputs),
-        layout_(layout_of(inputs_, outputs_, call.has_rows(), 2,
+        gathers_rows_(gathers_rows(call)),
+        layout_(layout_of(inputs_, outputs_, call.has_rows() || gathers_rows_, 2,
                           call.sums.empty() ? 0 : call::group_axes(call.shape(), call.groups()))),
         groups_(call.groups()),
         has_totals_(program_.has(Scalar::row_total)) {
-    if (has_totals_) per_row_ = call.per_row();
-    if (!call.has_rows()) widen_tiles();
+    if (has_totals_ || gathers_rows_) per_row_ = call.per_row();
+    if (!call.has_rows() && !gathers_rows_) widen_tiles();
     plan_tiles();
   }
 
@@ -162,7 +173,8 @@ class Interpreter {
       steps[i] = {.is_spread = !per_row_[i], .last_use = i, .fixed = is_fixed(step)};
       step.for_arguments([&](uint8_t argument) {
         steps[argument].last_use = i;
-        steps[argument].is_spread |= !per_row_[i] || step.op == Scalar::row_total;
+        steps[argument].is_spread |=
+            (!per_row_[i] && step.op != Scalar::gather) || step.op == Scalar::row_total;
       });
     }
     for (int k = 0; k < program_.output_count; ++k) {
@@ -307,6 +319,8 @@ class Interpreter {
         }
         return;
       case Scalar::gather:
+        if (per_row_[step.b])
+          return load_rows(step, at, static_cast<const int64_t*>(steps[step.b].row_values), out);
         return lanes_[step.type].gather(out, address(step.a, at), tile(step.a, at),
                                         static_cast<const int64_t*>(values(step.b)));
       case Scalar::cast:
@@ -319,6 +333,18 @@ class Interpreter {
       default:
         return arguments().scalar[static_cast<int>(step.op)](out, values(step.a), values(step.b),
                                                              nullptr, count);
+    }
+  }
+
+  void load_rows(const Program::Step& step, const Place& at, const int64_t* offsets,
+                 void* out) const {
+    const Tile all = tile(step.a, at);
+    const std::byte* const first = address(step.a, at);
+    const int64_t row_bytes = at.columns * size_of(lane_of(step.type));
+    for (int64_t row = 0; row < at.rows; ++row) {
+      lanes_[step.type].load(static_cast<std::byte*>(out) + row * row_bytes,
+                             first + (row * all.row_stride + offsets[row]) * size_of(step.type),
+                             {1, at.columns, 0, all.column_stride});
     }
   }
 
@@ -346,6 +372,7 @@ class Interpreter {
   const Lanes& lanes_ = lanes();
   const Program& program_;
   std::span<const Array> inputs_, outputs_;
+  bool gathers_rows_ = false;
   Layout layout_;
   int64_t groups_ = 1;
   bool has_totals_ = false;

@@ -1,6 +1,6 @@
 // `sort`, a row for each thread, bound by mispredicted comparisons or by scattered stores. A few
 // elements of many are picked with a heap, a short row is sorted by comparisons, and a long one by
-// its keys' bytes.
+// its keys' bytes, after dropping most of those that are not wanted.
 #include <algorithm>
 #include <array>
 #include <numeric>
@@ -27,6 +27,22 @@ Item* radix_sort(Item* items, Item* spare, int64_t count, int64_t key_bytes) {
   return items;
 }
 
+// Copies the items up to a bound that a sample suggests, which are likely to be `wanted` or more,
+// and returns their number.
+int64_t shortlist(const Item* items, Item* chosen, int64_t count, int64_t wanted) {
+  constexpr int64_t size = 64, margin = 8;
+  std::array<uint64_t, size> sample;
+  for (int64_t i = 0; i < size; ++i) sample[i] = items[i * count / size].first;
+  const int64_t rank = wanted * size / count + margin;
+  std::ranges::nth_element(sample, sample.begin() + rank);
+  int64_t taken = 0;
+  for (int64_t i = 0; i < count; ++i) {
+    chosen[taken] = items[i];
+    taken += items[i].first <= sample[rank] ? 1 : 0;
+  }
+  return taken;
+}
+
 void sort_row(const call::Sort& call, int64_t row, Item* items) {
   const int64_t length = call.x.size(1);
   const int64_t kept = call.order.size(1);
@@ -39,7 +55,10 @@ void sort_row(const call::Sort& call, int64_t row, Item* items) {
   } else if (length < 128) {
     std::sort(items, items + length);
   } else {
-    items = radix_sort(items, items + length, length, size_of(call.x.dtype()));
+    Item* const spare = items + length;
+    const int64_t listed = kept * 2 <= length ? shortlist(items, spare, length, kept) : 0;
+    items = listed >= kept ? radix_sort(spare, items, listed, size_of(call.x.dtype()))
+                           : radix_sort(items, spare, length, size_of(call.x.dtype()));
   }
   int64_t* order = call.order.data<int64_t>() + row * kept;
   for (int64_t i = 0; i < kept; ++i) order[i] = items[i].second;

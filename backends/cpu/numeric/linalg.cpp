@@ -1,7 +1,10 @@
-// LAPACK, with a matrix of the batch on each thread. A single matrix gets the library's own
+// LAPACK, with a matrix of the batch on each thread. A single large matrix gets the library's own
 // threads.
+#include <omp.h>
+
 #include <algorithm>
 #include <cmath>
+#include <optional>
 #include <reel/backends/cpu/runtime/parallel.hpp>
 #include <reel/backends/shared/installer.hpp>
 #include <reel/backends/shared/library.hpp>
@@ -37,6 +40,26 @@ void with_work(Run run) {
   run(work.data(), static_cast<int>(work.size()));
 }
 
+// Keeps the library to the calling thread.
+class OneThread {
+ public:
+  OneThread() { omp_set_num_threads(1); }
+  OneThread(const OneThread&) = delete;
+  OneThread& operator=(const OneThread&) = delete;
+  ~OneThread() { omp_set_num_threads(before_); }
+
+ private:
+  int before_ = omp_get_max_threads();
+};
+
+// OpenBLAS shares even short products among threads, which can double the time. A reflection is
+// such a product for each column.
+bool gains_from_threads(const call::Factorisation& call) {
+  using Kind = call::Factorisation::Kind;
+  const int64_t side = call.kind == Kind::cholesky || call.kind == Kind::lu ? 256 : 1024;
+  return call.a.size(1) * call.a.size(2) >= side * side;
+}
+
 template <class T>
 T* item(const Array& x, int64_t i) {
   return x.defined() ? x.data<T>() + i * (x.numel() / x.size(0)) : nullptr;
@@ -46,6 +69,8 @@ template <class T>
 void factorise_one(const call::Factorisation& call, int64_t i) {
   using Kind = call::Factorisation::Kind;
   const auto m = static_cast<int>(call.a.size(2)), n = static_cast<int>(call.a.size(1));
+  std::optional<OneThread> alone;
+  if (!gains_from_threads(call)) alone.emplace();
   T* a = item<T>(call.a, i);
   int* status = item<int>(call.status, i);
   if (call.kind == Kind::cholesky) return lapack<T>("potrf", 'L', n, a, n, status);

@@ -113,3 +113,18 @@ TEST_CASE("embedding_bag") {
                             {.offsets = integers({0})}),
               {30}));
 }
+
+TEST_CASE("topk takes equal elements in their order, however the smallest are spread") {
+  for (const int64_t period : {1, 7, 16}) {
+    Values line = random_values(1024, 3, 0, 2);
+    for (size_t i = 0; i < line.size(); i += period) line[i] -= 4;
+    Values order(line.size());
+    std::iota(order.begin(), order.end(), 0);
+    std::ranges::sort(order, {}, [&](double i) { return std::pair(line[size_t(i)], i); });
+    for (const int64_t k : {33, 100, 512, 513}) {
+      INFO(period, " ", k);
+      CHECK(close(topk(make(line), k, 0, {.largest = false}).indices,
+                  Values(order.begin(), order.begin() + k)));
+    }
+  }
+}
