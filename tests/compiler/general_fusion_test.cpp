@@ -148,10 +148,10 @@ TEST_CASE("a compiled lookup gives the rows of a table, at any width and in any 
       for (const int64_t count : {1, 150}) {
         const auto entry = [](int64_t row, int64_t column) { return (row * 7 + column) % 61; };
         Values entries, expected;
-        std::vector<int64_t> ids;
+        std::vector<int64_t> ids(count);
         for (int64_t i = 0; i < 9 * width; ++i)
           entries.push_back(static_cast<double>(entry(i / width, i % width)));
-        for (int64_t i = 0; i < count; ++i) ids.push_back((i * 5 + 2) % 9);
+        for (int64_t i = 0; i < count; ++i) ids[i] = (i * 5 + 2) % 9;
         for (int64_t i = 0; i < count * width; ++i)
           expected.push_back(static_cast<double>(2 * entry(ids[i / width], i % width)));
         const Tensor table = make(entries, {9, width}, type);
