@@ -60,7 +60,10 @@ struct Residual {
       : body(conv_norm(before, after, 3, after / before), relu, conv_norm(after, after, 3, 1)),
         skip(before == after ? nn::Sequential() : conv_norm(before, after, 1, after / before)) {}
 
-  Tensor operator()(const Tensor& x) const { return relu(body(x) + skip(x)); }
+  Tensor operator()(const Tensor& x) const {
+    Tensor skipped = skip(x);  // apart, since compilers differ in which operand they evaluate first
+    return relu(body(x) + std::move(skipped));
+  }
   void visit(nn::Visitor& v) {
     v("body", body);
     v("skip", skip);
