@@ -5,6 +5,7 @@
 #include <cstring>
 #include <reel/backends/cpu/codegen/lanes.hpp>
 #include <reel/backends/cpu/runtime/parallel.hpp>
+#include <reel/backends/cpu/runtime/prefetch.hpp>
 #include <reel/backends/shared/installer.hpp>
 #include <reel/backends/shared/lane_types.hpp>
 #include <reel/backends/shared/support.hpp>
@@ -84,11 +85,6 @@ void add_line(T* out, IndexedAxis offset, Steps<int64_t> index, Steps<T> source,
 constexpr int64_t rows_ahead = 8;
 
 template <class T>
-void prefetch(const T* row, int64_t count) {
-  for (int64_t i = 0; i < count; i += 64 / sizeof(T)) __builtin_prefetch(row + i, 1);
-}
-
-template <class T>
 void scatter(const call::Scatter& call) {
   const Shape others = call.index.shape().with(call.axis, 1);
   const Layout layout = indexed_layout(others, call.index, call.source, call.out, call.axis);
@@ -113,7 +109,11 @@ void scatter(const call::Scatter& call) {
     for (int64_t i = 0; i < length; ++i, index += index_step, source += source_step) {
       if (whole) {
         T* row = out + offset(*index);
-        if (i + rows_ahead < length) prefetch(out + offset(index[rows_ahead * index_step]), count);
+        if (i + rows_ahead < length) {  // a bad index is reported in its turn
+          const int64_t next =
+              std::clamp<int64_t>(index[rows_ahead * index_step], 0, offset.size - 1);
+          prefetch_row(out + next * offset.stride, count * int64_t{sizeof(T)});
+        }
         if (op == Scalar::load) {
           std::memmove(row, source, count * sizeof(T));
         } else {

@@ -3,6 +3,7 @@
 
 #include <reel/backends/cpu/codegen/lanes.hpp>
 #include <reel/backends/cpu/neural/softmax_exp.hpp>
+#include <reel/backends/cpu/runtime/prefetch.hpp>
 #include <reel/backends/shared/ctc_problem.hpp>
 
 namespace reel::cpu {
@@ -35,14 +36,6 @@ inline const float* frame_scores(const ctc::Problem& problem, int t, int n, floa
   }
   lanes()[problem.type].load(spare, row, {1, problem.classes, 0, problem.class_stride});
   return spare;
-}
-
-/// Starts fetching the first cache lines of a frame's row. A sample's rows lie far apart, so the
-/// processor does not see the next one coming.
-[[gnu::always_inline]] inline void prefetch_row(const void* row, int64_t bytes) {
-  for (int64_t at = 0; at < ctc::smaller<int64_t>(bytes, 512); at += 64) {
-    __builtin_prefetch(static_cast<const std::byte*>(row) + at);
-  }
 }
 
 [[gnu::always_inline]] inline void prefetch_scores(const ctc::Problem& problem, int t, int n) {

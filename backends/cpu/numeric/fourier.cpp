@@ -25,7 +25,8 @@ namespace {
 // In place of C's, for pocketfft. Debian 12's copy does not round the size, which would end any
 // program that is built with AddressSanitizer.
 [[maybe_unused]] void* aligned_alloc(size_t alignment, size_t bytes) {
-  return std::aligned_alloc(alignment, (bytes + alignment - 1) / alignment * alignment);
+  return std::aligned_alloc(alignment,
+                            round_up(static_cast<int64_t>(bytes), static_cast<int64_t>(alignment)));
 }
 
 // Read once for each target, so that it is compiled with that target's instructions.

@@ -41,12 +41,12 @@ void with_work(Run run) {
 }
 
 // Keeps the library to the calling thread.
-class OneThread {
+class NoMoreThreads {
  public:
-  OneThread() { omp_set_num_threads(1); }
-  OneThread(const OneThread&) = delete;
-  OneThread& operator=(const OneThread&) = delete;
-  ~OneThread() { omp_set_num_threads(before_); }
+  NoMoreThreads() { omp_set_num_threads(1); }
+  NoMoreThreads(const NoMoreThreads&) = delete;
+  NoMoreThreads& operator=(const NoMoreThreads&) = delete;
+  ~NoMoreThreads() { omp_set_num_threads(before_); }
 
  private:
   int before_ = omp_get_max_threads();
@@ -69,7 +69,7 @@ template <class T>
 void factorise_one(const call::Factorisation& call, int64_t i) {
   using Kind = call::Factorisation::Kind;
   const auto m = static_cast<int>(call.a.size(2)), n = static_cast<int>(call.a.size(1));
-  std::optional<OneThread> alone;
+  std::optional<NoMoreThreads> alone;
   if (!gains_from_threads(call)) alone.emplace();
   T* a = item<T>(call.a, i);
   int* status = item<int>(call.status, i);

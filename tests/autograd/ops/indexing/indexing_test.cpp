@@ -228,3 +228,8 @@ TEST_CASE("an index out of range throws, and the device goes on") {
   CHECK(close(x, {1, 2, 3}));
   CHECK(close(gather(x, 0, integers({2})), {3}));
 }
+
+TEST_CASE("index_add names the first bad index of many rows" * doctest::skip(!on_cpu())) {
+  const Tensor index = integers({0, 70, 1, 2, 3, 0, 1, 2, 90, 3});
+  CHECK(throws([&] { (void)index_add(zeros({4, 16}), 0, index, ones({10, 16})); }, "index 70"));
+}
