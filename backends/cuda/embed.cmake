@@ -3,7 +3,8 @@ set(embedded "")
 foreach(header core/detail/element.hpp core/detail/scalar_math.hpp core/detail/scalar_special.hpp
                core/detail/scalar_rounding.hpp core/detail/scalar.hpp
                core/algorithms/philox.hpp backends/cuda/codegen/narrow_math.hpp
-               backends/cuda/codegen/map_support.hpp
+               backends/cuda/codegen/map_arguments.hpp backends/cuda/codegen/map_sums.cuh
+               backends/cuda/codegen/map_support.cuh
                backends/cuda/codegen/tiles.cuh backends/shared/attention_dropout.hpp
                backends/cuda/neural/attention_arguments.hpp backends/cuda/neural/attention_parts.cuh
                backends/cuda/neural/attention_terms.cuh

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <reel/core/detail/scalar.hpp>
 
@@ -46,6 +47,20 @@ struct Program {
       if (steps[i].op == op) return true;
     }
     return false;
+  }
+
+  /// For each step, whether it has one value a row, given whether each input has.
+  template <class IsRepeated>
+  std::array<bool, max_steps> per_row(IsRepeated is_repeated) const {
+    std::array<bool, max_steps> is{};
+    for (int i = 0; i < step_count; ++i) {
+      Step step = steps[i];
+      is[i] = step.reads_input() ? step.op == Scalar::load && is_repeated(step.a)
+                                 : step.op != Scalar::position && step.op != Scalar::uniform;
+      if (step.op != Scalar::row_total)
+        step.for_arguments([&](uint8_t k) { is[i] = is[i] && is[k]; });
+    }
+    return is;
   }
 };
 

@@ -13,7 +13,7 @@ namespace reel {
 // and the bitwise operations are listed in the same order.
 #define REEL_SCALARS(X)                                                          \
   X(neg, 1, number, -a)                                                          \
-  X(abs, 1, any, a <= T(0) ? T(0) - a : a)                                       \
+  X(abs, 1, any, math::abs(a))                                                   \
   X(sign, 1, any, a > T(0) ? T(1) : (math::is_negative(a) ? T(-1) : a))          \
   X(relu, 1, any, a <= T(0) ? T(0) : a)                                          \
   X(floor, 1, real, math::floor(a))                                              \

@@ -32,6 +32,12 @@ REEL_SHARED bool is_negative(T x) {
   return false;
 }
 
+template <class T>
+REEL_SHARED T abs(T x) {
+  if constexpr (is_real<T>) return ::fabs(x);
+  return is_negative(x) ? T(0) - x : x;
+}
+
 // clang-format off
 #define REEL_FLOAT64_FROM_LIBM(name) REEL_SHARED double name(double x) { return ::name(x); }
 #define REEL_FLOAT32_FROM_LIBM(name) REEL_SHARED float name(float x) { return ::name##f(x); }

@@ -11,15 +11,6 @@ namespace reel::scalar::math {
 /// large becomes the largest finite one.
 template <int fraction>
 REEL_SHARED int fp8_code(float x) {
-#if __CUDA_ARCH__ >= 890
-  unsigned short both;
-  if constexpr (fraction == 3) {
-    asm("cvt.rn.satfinite.e4m3x2.f32 %0, %1, %2;" : "=h"(both) : "f"(0.F), "f"(x));
-  } else {
-    asm("cvt.rn.satfinite.e5m2x2.f32 %0, %1, %2;" : "=h"(both) : "f"(0.F), "f"(x));
-  }
-  return both;
-#else
   constexpr int dropped = 23 - fraction, bias = fraction == 3 ? 7 : 15;
   constexpr int most = fraction == 3 ? 0x7e : 0x7b;
   const int size = bits_as<int>(x) & 0x7fffffff;
@@ -30,6 +21,21 @@ REEL_SHARED int fp8_code(float x) {
       (size - ((127 - bias) << 23) + (1 << (dropped - 1)) - 1 + (size >> dropped & 1)) >> dropped;
   const int code = size < (128 - bias) << 23 ? tiny : (normal < most ? normal : most);
   return size > 0x7f800000 ? 0x7f : code | (bits_as<int>(x) >> 24 & 0x80);
+}
+
+/// Two such bytes.
+template <int fraction>
+REEL_SHARED int fp8_codes(float low, float high) {
+#if __CUDA_ARCH__ >= 890
+  unsigned short both;
+  if constexpr (fraction == 3) {
+    asm("cvt.rn.satfinite.e4m3x2.f32 %0, %1, %2;" : "=h"(both) : "f"(high), "f"(low));
+  } else {
+    asm("cvt.rn.satfinite.e5m2x2.f32 %0, %1, %2;" : "=h"(both) : "f"(high), "f"(low));
+  }
+  return both;
+#else
+  return fp8_code<fraction>(low) | fp8_code<fraction>(high) << 8;
 #endif
 }
 

@@ -61,6 +61,18 @@ TEST_CASE("rows are combined by any operation, and NaN wins") {
   CHECK(check_compiled(one, 0, x) == 1);
 }
 
+TEST_CASE("a row's largest may be negative, infinite or NaN of either sign, at any width") {
+  auto largest = compile([](const Tensor& x) { return amax(-x, 1); });
+  for (const int64_t width : {24, 37, 256, 2056, 8192}) {
+    const Values planted{0.5, -3, -inf, not_a_number, -not_a_number, 9};
+    Values numbers(6 * width, 2);
+    for (int64_t row = 0; row < 6; ++row)
+      numbers[row * width + row * (width - 1) / 5] = planted[row];
+    CHECK(
+        close(largest(make(numbers, {6, width})), {-0.5, 3, inf, not_a_number, not_a_number, -2}));
+  }
+}
+
 TEST_CASE("a row that is too wide for one kernel takes several") {
   const auto scaled = [](const Tensor& x) { return x / sum(abs(x), 1, true); };
   for (const int64_t width : {16385, 32768})

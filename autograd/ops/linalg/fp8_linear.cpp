@@ -38,6 +38,13 @@ struct Matrix {
   }
 };
 
+// The least one that is at least x, by Rump's method: this sum rounds up by one unit of x's last
+// place, unless x is such a power.
+Expr next_power_of_2(const Expr& x) {
+  const Expr unit = (x + x * 0x1p-24) - x;
+  return where(unit == 0, x, unit * 0x1p24);
+}
+
 // The largest size in each row, as [rows, 1], for rows that one kernel cannot take whole.
 Array largest_in_parts(const Array& x) {
   int64_t parts = 2;
@@ -57,21 +64,21 @@ Matrix rounded(const Array& given, bool is_e5m2) {
   Matrix result{Array::empty(x.shape(), DType::uint8, x.device()),
                 Array::empty({x.size(0)}, single, x.device()), is_e5m2};
   // The product of two scales must not underflow.
-  const auto exponent_for = [&](const Expr& largest) {
-    return maximum(ceil(log2(largest * (is_e5m2 ? 1 / 57344.0 : 1 / 448.0))), -60);
+  const auto scale_for = [&](const Expr& largest) {
+    return next_power_of_2(maximum(largest * (is_e5m2 ? 1 / 57344.0 : 1 / 448.0), 0x1p-60));
   };
   Map map("to fp8");
   const Expr value = map.read(x).to(single);
   if (Map::can_sum_rows(x)) {
-    const Expr exponent = exponent_for(map.row_total(Scalar::maximum, abs(value)));
-    map.write(result.bytes, result.encoded(value * exp2(-exponent)));
-    map.write(result.scales.unsqueeze(1).expand(x.shape()), exp2(exponent));
+    const Expr scale = scale_for(map.row_total(Scalar::maximum, abs(value)));
+    map.write(result.bytes, result.encoded(value * (1 / scale)));
+    map.write(result.scales.unsqueeze(1).expand(x.shape()), scale);
   } else {
     const Array inverses = Array::empty({x.size(0), 1}, single, x.device());
     Map rows("fp8 scales");
-    const Expr exponent = exponent_for(rows.read(largest_in_parts(x)));
-    rows.write(result.scales.unsqueeze(1), exp2(exponent));
-    rows.write(inverses, exp2(-exponent));
+    const Expr scale = scale_for(rows.read(largest_in_parts(x)));
+    rows.write(result.scales.unsqueeze(1), scale);
+    rows.write(inverses, 1 / scale);
     rows.run();
     map.write(result.bytes, result.encoded(value * map.read(inverses)));
   }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <reel/backends/cuda/codegen/map_support.hpp>
+#include <reel/backends/cuda/codegen/map_arguments.hpp>
 #include <reel/backends/cuda/runtime/context.hpp>
 #include <reel/core/dispatch/calls/general.hpp>
 #include <reel/core/dispatch/layout.hpp>
@@ -45,7 +45,7 @@ struct MapLaunch {
   /// For a matmul's kernel, which hands the program its input number `product`.
   MapLaunch(const call::Fused& call, int product);
 
-  /// The `Body` that map_support.hpp describes, and a whole kernel with it.
+  /// The `Body` that map_support.cuh describes, and a whole kernel with it.
   std::string body() const;
   std::string source() const;
   /// Equal for equal sources, and quicker to make.

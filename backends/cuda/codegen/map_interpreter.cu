@@ -1,6 +1,7 @@
 // `map` for small work, bound by the launch. A thread runs the program for one element, and holds
 // each step's value in a 64-bit word.
 #include <reel/backends/cuda/codegen/map.hpp>
+#include <reel/backends/cuda/codegen/narrow_math.hpp>
 #include <reel/backends/cuda/runtime/kernel.cuh>
 #include <reel/backends/cuda/runtime/lanes.cuh>
 

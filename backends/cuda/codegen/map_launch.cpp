@@ -72,12 +72,14 @@ void MapLaunch::plan(std::span<const Array> inputs, std::span<const Array> outpu
   int64_t widest = 1;  // of the arrays that are streamed
   int64_t read = 0;    // bytes for each element
   bool has_fixed_row = false;
+  bool has_unit_stride = false;
   for (int k = 0; k < operands; ++k) {
     const int64_t* own = layout.strides[k];
     const bool fixed = layout.is_fixed(k);
     form.operands[k].fixed = fixed;
     has_fixed_row = has_fixed_row || (fixed && own[0] != 0);
     if (fixed || own[0] == 0) continue;
+    has_unit_stride = has_unit_stride || own[0] == 1;
     widest = std::max(widest, size_of(operand(k).dtype()));
     if (k < std::ssize(inputs)) read += size_of(operand(k).dtype());
   }
@@ -91,10 +93,10 @@ void MapLaunch::plan(std::span<const Array> inputs, std::span<const Array> outpu
     const bool takes_more =
         program.has(Scalar::row_total) && width >= (form.sums == 0 ? 256 : 2048);
     count = dividing(width, takes_more ? 8 : std::min<int64_t>(count, 8));
-  } else if (program.has(Scalar::uniform) && layout.rank > 1) {
+  } else if (layout.rank == 1 && !has_unit_stride && read > 0) {
+    count = 1;  // so that neighbouring threads share sectors
+  } else if (width < count || (program.has(Scalar::uniform) && layout.rank > 1)) {
     count = dividing(width, count);
-  } else if (width < count) {
-    count = 1;
   }
 
   form.rank = static_cast<uint8_t>(layout.rank);
@@ -104,6 +106,8 @@ void MapLaunch::plan(std::span<const Array> inputs, std::span<const Array> outpu
   arguments.items = by_rows || form.is_tiled ? rows / groups : rows * ceil_div(width, count);
   form.wide_index = arguments.items * groups > INT32_MAX;
   std::copy_n(layout.sizes, layout.rank, arguments.sizes);
+  std::transform(layout.sizes, layout.sizes + layout.rank, arguments.divisors, Divisor::of);
+  arguments.divisors[0] = Divisor::of(ceil_div(width, count));
   std::copy_n(program.constants, program.constant_count, arguments.constants);
   for (int k = 0; k < operands; ++k) {
     const int64_t* own = layout.strides[k];

@@ -1,6 +1,7 @@
-// Writes a program as CUDA C++, to go with map_support.hpp.
+// Writes a program as CUDA C++, to go with map_support.cuh.
 #include <array>
 #include <reel/backends/cuda/codegen/map.hpp>
+#include <reel/backends/cuda/codegen/narrow_math.hpp>
 
 namespace reel::cuda {
 namespace {
@@ -15,11 +16,6 @@ TypeNames names_of(DType type) {
 #undef REEL_NAMES
   // Booleans are always 0 or 1, so they move as plain bytes.
   return type == DType::boolean ? TypeNames{"Bit", "Bit"} : names[static_cast<size_t>(type)];
-}
-
-const char* neutral_of(Scalar op) {
-  if (op == Scalar::add || op == Scalar::mul) return op == Scalar::add ? "0" : "1";
-  return op == Scalar::minimum ? "__int_as_float(0x7f800000)" : "-__int_as_float(0x7f800000)";
 }
 
 std::string value_of(const Program& program, int number) {
@@ -41,19 +37,16 @@ std::string value_of(const Program& program, int number) {
       if (const Program::Step& from = program.steps[step.a];
           step.type == DType::uint8 &&
           (from.op == Scalar::e4m3_code || from.op == Scalar::e5m2_code))
-        return message("scalar::math::fp8_code<", from.op == Scalar::e4m3_code ? 3 : 2, ">(v",
-                       from.a, "[i])");
+        return message("fp8_byte<", from.op == Scalar::e4m3_code ? 3 : 2, ">(v", from.a, ", i)");
       return message("rounded<", stored, ">(scalar::convert<", lane, ">(", a, "))");
     case Scalar::where:
       return message("v", step.c, "[i] ? ", a, " : ", b);
     case Scalar::gather:
       return message("gathered<", stored, ">(map, ", step.a,
                      ", place.template offset<Access::strided>(", step.a, "), i, ", b, ")");
-    case Scalar::row_total: {
-      const auto op = static_cast<Scalar>(step.c);
-      return message("i == 0 ? sums.template across<scalar::", info_of(op).name, "<float>>(v",
-                     step.a, ", place.live, ", neutral_of(op), ") : v", number, "[0]");
-    }
+    case Scalar::row_total:
+      return message("sums.template across<Scalar::", info_of(static_cast<Scalar>(step.c)).name,
+                     ">(v", step.a, ", place.live)");
     case Scalar::uniform:
       return message("uniform<N>(", a, ", ", b, ", place.position(), i)");
     default:
@@ -72,6 +65,8 @@ std::string MapLaunch::body() const {
     return message("place.map, ", k, ", place.template offset<", access(k), ">(",
                    form.operands[k].like, ")");
   };
+  const auto per_row =
+      program.per_row([&](int k) { return form.operands[k].access == Access::repeated; });
   std::string members;
   std::string fetches;
   std::string prefetches;
@@ -79,7 +74,8 @@ std::string MapLaunch::body() const {
   for (int i = 0; i < program.step_count; ++i) {
     const Program::Step& step = program.steps[i];
     const auto [stored, lane] = names_of(step.type);
-    steps += message("REEL_STEP(", lane, ", v", i, ", ", value_of(program, i), ");\n");
+    steps += message(per_row[i] ? "REEL_ROW_STEP(" : "REEL_STEP(", lane, ", v", i, ", ",
+                     value_of(program, i), ");\n");
     if (step.op != Scalar::load) continue;
     members += message("Loaded<", access(step.a), ", ", stored, ", N> x", step.a, ";\n");
     if (std::cmp_equal(step.a, form.product)) continue;
@@ -125,7 +121,7 @@ std::string MapLaunch::source() const {
   const int threads = form.rows_warps > 0 ? 32 * form.rows_warps : 256;
   const std::string shape = message("<Body, ", form.wide_index ? "long long" : "unsigned", ", ",
                                     form.rank, ", ", form.count);
-  return message("#include <reel/backends/cuda/codegen/map_support.hpp>\n", body(),
+  return message("#include <reel/backends/cuda/codegen/map_support.cuh>\n", body(),
                  "extern \"C\" __global__ void __launch_bounds__(", threads,
                  ") kernel(const __grid_constant__ MapArguments map) {\n",
                  form.rows_warps > 0

@@ -3,7 +3,7 @@
 // background; on other GPUs they are `mma`, whose results lie in the same registers.
 #pragma once
 
-#include <reel/backends/cuda/codegen/map_support.hpp>
+#include <reel/backends/cuda/codegen/map_support.cuh>
 
 namespace reel::cuda::tiles {
 

@@ -39,17 +39,8 @@ struct Fused {
     return program.has(Scalar::position) || program.has(Scalar::uniform);
   }
 
-  /// For each step, whether it has one value a row.
   std::array<bool, Program::max_steps> per_row() const {
-    std::array<bool, Program::max_steps> is{};
-    for (int i = 0; i < program.step_count; ++i) {
-      Program::Step step = program.steps[i];
-      is[i] = step.reads_input() ? step.op == Scalar::load && inputs[step.a].strides().back() == 0
-                                 : step.op != Scalar::position && step.op != Scalar::uniform;
-      if (step.op != Scalar::row_total)
-        step.for_arguments([&](uint8_t k) { is[i] = is[i] && is[k]; });
-    }
-    return is;
+    return program.per_row([&](int k) { return inputs[k].strides().back() == 0; });
   }
 
   void list(auto& v) { v.program(program).read(inputs).write(outputs, sums); }

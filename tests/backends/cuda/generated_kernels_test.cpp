@@ -24,8 +24,8 @@ std::string source_of(const std::function<void()>& action) {
   return source;
 }
 
-bool compiles(const std::string& source) {
-  return cuda::compile_cached(source, hopper).starts_with("\177ELF");
+bool compiles(const std::string& source, int architecture = hopper) {
+  return cuda::compile_cached(source, architecture).starts_with("\177ELF");
 }
 
 Array blank(const Shape& shape, DType type = DType::float32) {
@@ -54,13 +54,24 @@ TEST_CASE("every scalar operation compiles for every type") {
   }
 }
 
+TEST_CASE("a divisor gives exact quotients, up to the largest index") {
+  for (const unsigned size : {1U, 2U, 3U, 7U, 641U, 4096U, 4097U, 128256U, 1U << 30, 0x7fffffffU}) {
+    const cuda::Divisor divisor = cuda::Divisor::of(size);
+    const unsigned last = INT32_MAX / size * size;
+    for (const unsigned x : {0U, size - 1, size, last - 1, last, 0x7fffffffU})
+      CHECK(divisor.quotient(x) == x / size);
+  }
+}
+
 TEST_CASE("an FP8 number's byte is made without a float between") {
-  const std::string source = source_of([] {
-    Map map("to fp8");
-    map.result(e5m2_code(map.read(blank({64}))).to(DType::uint8));
-  });
-  CHECK(source.find("fp8_code<2>") != std::string::npos);
-  CHECK(compiles(source));
+  for (const DType type : {DType::float32, DType::float64}) {
+    const std::string source = source_of([=] {
+      Map map("to fp8");
+      map.result(e5m2_code(map.read(blank({64}, type))).to(DType::uint8));
+    });
+    CHECK(source.find("fp8_byte<2>") != std::string::npos);
+    CHECK(compiles(source));
+  }
 }
 
 TEST_CASE("every kind of step and of access compiles, and sizes are not in the source") {
@@ -98,6 +109,9 @@ TEST_CASE("fused programs compile: sums down and across, and random numbers") {
   }
   CHECK(sources.size() >= 9);
   for (const std::string& source : sources) CHECK(compiles(source));
+  for (const std::string& source : sources) {
+    if (source.find("across<Scalar::maximum>") != std::string::npos) CHECK(compiles(source, 75));
+  }
 }
 
 TEST_CASE("attention's kernels compile for Ampere and Hopper, and fit their shared memory") {

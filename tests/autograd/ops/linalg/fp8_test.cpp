@@ -63,8 +63,10 @@ TEST_CASE("FP8 rounds to the nearest, ties to even, and saturates") {
       numbers.insert(numbers.end(), {low, low + gap * 0.49, low + gap / 2, -low - gap * 0.51});
       for (const int wanted : {code, code, code + code % 2, 129 + code}) codes.push_back(wanted);
     }
-    for (const auto& [type, copies] :
-         {std::pair{DType::float32, 1}, {DType::float64, 1}, {DType::float32, 600}}) {
+    for (const auto& [type, copies] : {std::pair{DType::float32, 1},
+                                       {DType::float64, 1},
+                                       {DType::float32, 600},
+                                       {DType::float64, 600}}) {
       Map map("fp8");
       const Tensor x = make(numbers, {numbers.size()}, type).repeat({copies, 1});
       const Expr value = map.read(x.array());

@@ -1,8 +1,9 @@
-// What a generated kernel is built from. NVRTC compiles this file, and the host compiler reads its
-// arguments. The generated part is a `Body`: its `Inputs`, how to `fetch` them, and how to `run`
-// the program on them.
+// What a generated kernel is built from, for NVRTC. The generated part is a `Body`: its `Inputs`,
+// how to `fetch` them, and how to `run` the program on them.
 #pragma once
 
+#include <reel/backends/cuda/codegen/map_arguments.hpp>
+#include <reel/backends/cuda/codegen/map_sums.cuh>
 #include <reel/backends/cuda/codegen/narrow_math.hpp>
 #include <reel/core/algorithms/philox.hpp>
 #include <reel/core/detail/element.hpp>
@@ -10,26 +11,13 @@
 
 namespace reel::cuda {
 
-/// A `Layout`, with the arrays and the program's constants. Axis 0 is the innermost.
-struct MapArguments {
-  static constexpr int max_rank = 10, max_operands = 20, max_constants = 24;
-
-  long long items;  // threads that have work, or for `run_rows` and `run_tiles` the rows of a group
-  long long sizes[max_rank];
-  long long strides[max_operands][max_rank];
-  void* data[max_operands];  // after the outputs come the sums, each [groups, blocks down, columns]
-  unsigned long long constants[max_constants];
-};
-
-/// How a thread reaches its consecutive elements in one array.
-enum class Access : unsigned char { packed, repeated, strided };
-
-#ifdef __CUDACC_RTC__
-
 // One step of the program, for the thread's N elements.
 #define REEL_STEP(Type, name, ...) \
   Type name[N];                    \
   _Pragma("unroll") for (int i = 0; i < N; ++i) name[i] = __VA_ARGS__
+// One that has the same value for them all.
+#define REEL_ROW_STEP(Type, name, ...) \
+  REEL_STEP(Type, name, i == 0 ? static_cast<Type>(__VA_ARGS__) : name[0])
 
 template <class T, int Count>
 struct alignas(sizeof(T) * Count < 16 ? sizeof(T) * Count : 16) Stored {
@@ -106,6 +94,17 @@ __device__ Lane rounded(Lane x) {
   return static_cast<T>(x);
 }
 
+/// Element i's FP8 byte. Four are made as one word, which a store takes as it is.
+template <int fraction, class Lane, int N>
+__device__ int fp8_byte(const Lane (&x)[N], int i) {
+  const auto two = [&](int k) -> unsigned short {
+    return scalar::math::fp8_codes<fraction>(x[k % N], x[(k + 1) % N]);
+  };
+  unsigned word;
+  asm("mov.b32 %0, {%1, %2};" : "=r"(word) : "h"(two(i / 4 * 4)), "h"(two(i / 4 * 4 + 2)));
+  return word >> i % 4 * 8 & 0xff;
+}
+
 template <class T>
 __device__ T gathered(const MapArguments& map, int operand, long long offset, int i,
                       long long more) {
@@ -165,6 +164,11 @@ __device__ float uniform(unsigned long long seed, unsigned long long draw, long 
                              : (word == 2 ? block.word[2] : block.word[3]));
 }
 
+template <class Index>
+__device__ Index quotient(const MapArguments& map, int axis, Index x, Index size) {
+  return sizeof(Index) == 4 ? map.divisors[axis].quotient(x) : x / size;
+}
+
 /// Where a thread's elements are. Only the offsets that the body asks for are ever computed.
 template <class Index, int Rank>
 struct Place {
@@ -182,8 +186,9 @@ struct Place {
     Index rest = row;
     for (int axis = 1; axis < Rank; ++axis) {
       const auto size = static_cast<Index>(map.sizes[axis]);
-      result += (axis + 1 == Rank ? rest : rest % size) * map.strides[operand][axis];
-      rest /= size;
+      const Index whole = axis + 1 == Rank ? 0 : quotient(map, axis, rest, size);
+      result += (rest - whole * size) * map.strides[operand][axis];
+      rest = whole;
     }
     return result;
   }
@@ -217,7 +222,7 @@ __device__ void run_map(const MapArguments& map) {
   const long long item = static_cast<long long>(blockIdx.x) * blockDim.x + threadIdx.x;
   if (item >= map.items) return;
   const auto across = static_cast<Index>((map.sizes[0] + N - 1) / N);
-  const Index row = Rank == 1 ? 0 : static_cast<Index>(item) / across;
+  const Index row = Rank == 1 ? 0 : quotient<Index>(map, 0, item, across);
   run_pack<Body, N>(
       Place<Index, Rank>{map, row, (item - static_cast<long long>(row) * across) * N});
 }
@@ -234,61 +239,6 @@ __device__ void run_tiles(const MapArguments& map) {
   if (row < map.items && column < map.sizes[0])
     run_pack<Body, N>(Place<Index, Rank>{map, row, column});
 }
-
-/// A thread's sums down its columns, and the sums across a row that it makes with the row's other
-/// threads, which are `Across` in all.
-template <int N, int Count, int Across = 1>
-struct Sums {
-  alignas(16) float down[Count > 0 ? Count : 1][N] = {};
-  int turn = 0;
-
-  __device__ void add(int which, const float (&values)[N], bool live) {
-    for (int i = 0; i < N; ++i) down[which][i] += live ? values[i] : 0;
-  }
-
-  // A row has a power of two of threads within a warp, or whole warps.
-  template <float (*combine)(float, float)>
-  __device__ float across(const float (&values)[N], bool live, float neutral) {
-    float total = values[0];
-    for (int i = 1; i < N; ++i) total = combine(total, values[i]);
-    total = live ? total : neutral;
-#pragma unroll
-    for (int gap = 16; gap > 0; gap /= 2) {
-      if (gap < Across) total = combine(total, __shfl_xor_sync(0xffffffff, total, gap));
-    }
-    if constexpr (Across <= 32) return total;
-    __shared__ __align__(16) float of_warps[2][32];  // two in turn, so that one barrier is enough
-    constexpr int warps = Across / 32;
-    float* shared = of_warps[turn ^= 1] + threadIdx.y * warps;
-    if (threadIdx.x % 32 == 0) shared[threadIdx.x / 32] = total;
-    __syncthreads();
-    total = shared[0];
-#pragma unroll
-    for (int warp = 1; warp < warps; ++warp) total = combine(total, shared[warp]);
-    return total;
-  }
-
-  template <int Threads>
-  __device__ void write(const MapArguments& map, int first_operand) {
-    __shared__ float shared[Threads * N];
-    const int thread = threadIdx.y * blockDim.x + threadIdx.x;
-    const int columns = blockDim.x * N;
-    const long long first = static_cast<long long>(blockIdx.x) * columns;
-#pragma unroll
-    for (int which = 0; which < Count; ++which) {
-      __syncthreads();
-      for (int i = 0; i < N; ++i) shared[thread * N + i] = down[which][i];
-      __syncthreads();
-      for (int c = thread; c < columns && first + c < map.sizes[0]; c += blockDim.x * blockDim.y) {
-        float total = 0;
-        for (int y = 0; y < blockDim.y; ++y) total += shared[y * columns + c];
-        static_cast<float*>(map.data[first_operand + which])
-            [(static_cast<long long>(blockIdx.z) * gridDim.y + blockIdx.y) * map.sizes[0] + first +
-             c] = total;
-      }
-    }
-  }
-};
 
 /// A thread keeps N columns and walks down the rows, fetching some ahead. What is the same for
 /// every row it fetches once. A thread that is past an edge reads a valid element, and has no
@@ -326,7 +276,5 @@ __device__ void run_rows(const MapArguments& map, int first_sum) {
   }
   if constexpr (SumCount > 0) sums.template write<Threads>(map, first_sum);
 }
-
-#endif
 
 }  // namespace reel::cuda
