@@ -47,7 +47,8 @@ REEL_API Tensor index_select(const Tensor& x, int axis, const Tensor& index);
 REEL_API Tensor one_hot(const Tensor& index, int64_t classes);
 /// How often each of 0 to size - 1 occurs, as int64 [size].
 REEL_API Tensor bincount(const Tensor& index, int64_t size);
-/// The sum of the `weights`, which have the index's shape, in place of each count.
+/// The sum of the `weights`, which have the index's shape, in place of each count. Like `sum`, it
+/// adds them in a fixed order of its own.
 REEL_API Tensor bincount(const Tensor& index, int64_t size, const Tensor& weights);
 
 struct BagOptions {

@@ -1,6 +1,7 @@
 #include <reel/autograd/operations.hpp>
 #include <reel/autograd/record.hpp>
 #include <reel/core/algorithms/indexed.hpp>
+#include <reel/core/dispatch/exporter.hpp>
 #include <reel/core/map.hpp>
 
 namespace reel {
@@ -109,6 +110,23 @@ Shape selected_shape(Shape shape, int axis, const Shape& index) {
   return shape;
 }
 
+// One histogram of many terms would be one thread's work, so each stretch of them gets its own.
+Tensor histogram(const Tensor& index, int64_t size, const Tensor& terms) {
+  constexpr const char* who = "bincount";
+  checked_count(who, {size});
+  const int64_t stretch = 4 * std::max<int64_t>(size, 1024), stretches = index.numel() / stretch;
+  if (stretches < stretch / 64 || exporter() != nullptr)
+    return put(who, true, zeros({size}, options_of(terms)), 0, index, terms);
+  const auto most = [&](const Tensor& x) {
+    return x.slice(0, 0, stretches * stretch).reshape({stretches, stretch});
+  };
+  const auto rest = [&](const Tensor& x) { return x.slice(0, stretches * stretch); };
+  const Tensor wide = terms.to(lane_of(terms.dtype()));
+  const Tensor each =
+      put(who, true, zeros({stretches, size}, options_of(wide)), 1, most(index), most(wide));
+  return put(who, true, sum(each, 0), 0, rest(index), rest(wide)).to(terms.dtype());
+}
+
 }  // namespace
 
 Tensor detail::gather_for(const char* who, const Tensor& x, int axis, const Tensor& index) {
@@ -187,18 +205,17 @@ Tensor one_hot(const Tensor& index, int64_t classes) {
 }
 
 Tensor bincount(const Tensor& index, int64_t size) {
-  checked_count("bincount", {size});
-  return put("bincount", true, zeros({size}, {DType::int64, index.device()}), 0, index.flatten(),
-             1);
+  return histogram(index.flatten(), size,
+                   ones({}, {DType::int64, index.device()}).expand({index.numel()}));
 }
 
 Tensor bincount(const Tensor& index, int64_t size, const Tensor& weights) {
-  checked_count("bincount", {size});
   if (weights.shape() != index.shape())
     fail("bincount: the index is ", index.shape(), " and the weights ", weights.shape());
   const DType type = is_floating(weights.dtype()) ? weights.dtype() : DType::float64;
-  return put("bincount", true, zeros({size}, {type, index.device()}), 0, index.flatten(),
-             weights.flatten());
+  const Tensor sums = histogram(index.flatten(), size, weights.detach().flatten().to(type));
+  return record("bincount", sums.array(), {weights},
+                [index](Backward& b) { b.give(0, index_select(b.upstream(), 0, index)); });
 }
 
 }  // namespace reel

@@ -1,6 +1,6 @@
 // `gather` and `scatter`, bound by the latency of scattered accesses, or by bytes where one index
 // serves a whole row. A gather has a thread for each element, or for each 16 bytes of such a row. A
-// scatter keeps the order of its terms without atomics: a thread takes a whole line.
+// scatter keeps the order of its terms without atomics: a thread or a warp takes a whole line.
 #include <reel/backends/cuda/general/indexing.cuh>
 #include <reel/backends/shared/lane_types.hpp>
 #include <reel/backends/shared/support.hpp>
@@ -35,6 +35,38 @@ __global__ void scatter_lines(const __grid_constant__ IndexedWork work, Line lin
   }
 }
 
+// Of the lanes whose terms have one target, the first combines them all.
+template <class T>
+__global__ void scatter_by_warps(const __grid_constant__ IndexedWork work, Line line) {
+  await_turn();
+  if (Warp::index() >= work.positions) return;
+  int64_t at[3];
+  work.offsets(at, Warp::index());
+  const auto term = [&](int64_t first) {
+    const int64_t i = std::min(first + Warp::rank(), line.length - 1);
+    return std::pair(work.index[at[0] + i * line.index_step],
+                     static_cast<const T*>(work.beside)[at[1] + i * line.source_step]);
+  };
+  __shared__ T values[Warp::per_block][warp_size];
+  auto [next_index, next_value] = term(0);
+  for (int64_t first = 0; first < line.length; first += warp_size) {
+    const int64_t index = next_index;
+    values[Warp::slot()][Warp::rank()] = next_value;
+    std::tie(next_index, next_value) = term(first + warp_size);
+    const bool live = first + Warp::rank() < line.length && work.in_range(index);
+    unsigned peers = __match_any_sync(all_lanes, live ? index : -1);
+    Warp::sync();
+    if (live && peers % (1U << Warp::rank()) == 0) {
+      T& target = static_cast<T*>(work.indexed)[at[2] + index * work.stride];
+      T total = target;
+      for (; peers != 0; peers &= peers - 1)
+        total = combine(line.op, total, values[Warp::slot()][__ffs(static_cast<int>(peers)) - 1]);
+      target = total;
+    }
+    Warp::sync();
+  }
+}
+
 void run_gather(const call::Gather& call) {
   const Layout layout = indexed_layout(call.out.shape(), call.index, call.out, call.x, call.axis);
   IndexedWork work(call.who, layout, call.out.numel(), call.index, call.out, call.x, call.axis);
@@ -50,9 +82,10 @@ void run_scatter(const call::Scatter& call) {
   const Layout layout = indexed_layout(others, call.index, call.source, call.out, call.axis);
   const IndexedWork work(call.who, layout, others.product(), call.index, call.source, call.out,
                          call.axis);
-  with_element(call.out.dtype(), [&](auto zero) {
-    launch_each(context(call.out.device()), scatter_lines<decltype(zero)>, work.positions, work,
-                Line(call));
+  const bool by_warps = suits_warps(call);
+  with_element(call.out.dtype(), [&]<class T>(T /*zero*/) {
+    launch_each(context(call.out.device()), by_warps ? scatter_by_warps<T> : scatter_lines<T>,
+                work.positions * (by_warps ? warp_size : 1), work, Line(call));
   });
 }
 

@@ -71,4 +71,13 @@ struct Line {
         source_step(call.source.stride(call.axis)) {}
 };
 
+/// Whether a warp should take each line: they are contiguous, each has its own index, and they are
+/// many for their length.
+inline bool suits_warps(const call::Scatter& call) {
+  const Array& index = call.index;
+  const int64_t length = index.size(call.axis);
+  return call.axis == index.rank() - 1 && index.is_contiguous() && length >= warp_size &&
+         index.numel() / length >= length / 64;
+}
+
 }  // namespace reel::cuda

@@ -200,8 +200,9 @@ void run(const call::SortedScatter& sorted) {
 // Sorting pays when the lines are long, and too few to fill the GPU.
 const char* needs_few_long_lines(const call::SortedScatter& call) {
   const int64_t length = call.scatter.index.size(call.scatter.axis);
-  return unless(length >= 128 && call.scatter.index.numel() / length < 1 << 16,
-                "its lines are short or many");
+  return unless(
+      length >= 128 && call.scatter.index.numel() / length < 1 << 16 && !suits_warps(call.scatter),
+      "its lines are short or many");
 }
 
 }  // namespace

@@ -211,6 +211,52 @@ TEST_CASE("one_hot and bincount") {
   CHECK(close(bincount(integers({2, 0, 2}), 4), {1, 0, 2, 0}));
 }
 
+TEST_CASE("bincount of many elements, with and without some past the last whole stretch") {
+  for (const int64_t count : {64 * 4096, 65 * 4096 + 77}) {
+    std::vector<int64_t> index(count);
+    Values weights(count), counts(301), sums(301), slopes(count);
+    for (int64_t i = 0; i < count; ++i) {
+      index[i] = i * i % 300;
+      weights[i] = static_cast<double>(i % 7 - 2);
+      ++counts[index[i]];
+      sums[index[i]] += weights[i];
+      slopes[i] = static_cast<double>(index[i]);
+    }
+    const Tensor bins = integers(index);
+    CHECK(close(bincount(bins, 301), counts));
+    CHECK(close(bincount(bins, 301, make(weights)), sums));
+    CHECK(close(bincount(bins, 301, make(weights).to(DType::bfloat16)),
+                values_of(make(sums).to(DType::bfloat16))));
+    const auto weighed = [&](const Tensor& w) {
+      return bincount(bins, 301, w) * arange(301, device());
+    };
+    CHECK(close(gradient_of(weighed, make(weights)), slopes));
+    CHECK(
+        throws([&] { bincount(select_scatter(bins, 301, 0, 5000), 301); }, "bincount: index 301"));
+  }
+}
+
+TEST_CASE("rows that each have their own index take their terms in order") {
+  Random random(4);
+  for (const auto& [rows, length, targets] :
+       std::vector<std::array<int64_t, 3>>{{1, 32, 1}, {9, 33, 5}, {17, 1000, 40}}) {
+    const Tensor source = make(random_values(rows * length, 1), {rows, length}) / 3;
+    const Values terms = values_of(source);
+    std::vector<int64_t> places(rows * length);
+    std::vector<float> sums(rows * targets, 1);
+    Values lasts(rows * targets, 1);
+    for (int64_t i = 0; i < rows * length; ++i) {
+      places[i] = random.integer(0, targets);
+      sums[i / length * targets + places[i]] += static_cast<float>(terms[i]);
+      lasts[i / length * targets + places[i]] = terms[i];
+    }
+    const Tensor start = ones({rows, targets}, {.device = device()});
+    const Tensor index = integers(places).reshape({rows, length});
+    CHECK(close(scatter_add(start, 1, index, source), Values(sums.begin(), sums.end())));
+    CHECK(close(scatter(start, 1, index, source), lasts));
+  }
+}
+
 TEST_CASE("an index out of range throws, and the device goes on") {
   const Tensor x = make({1, 2, 3});
   CHECK(throws([&] { gather(x, 0, integers({0, 3})); },
