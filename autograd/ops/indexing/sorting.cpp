@@ -151,16 +151,23 @@ Tensor searchsorted(const Tensor& sorted, const Tensor& values, const SearchOpti
   check_same_device("searchsorted", sorted.array(), values.array());
   // The count is found a bit at a time, from the highest.
   const int64_t size = sorted.size(last);
-  const Tensor last_of_all = isnan(values);
-  Tensor count = zeros(values.shape(), {DType::int64, values.device()});
-  for (auto bit = static_cast<int64_t>(std::bit_floor(uint64_t(size))); bit > 0; bit /= 2) {
-    const Tensor more = minimum(count + bit, size);
-    const Tensor element = gather(sorted.detach(), last, more - 1);
-    const Tensor below = options.right ? (element <= values) | last_of_all
-                                       : (element < values) | (last_of_all & ~isnan(element));
-    count = where(below, more, std::move(count));
+  const auto highest = static_cast<int64_t>(std::bit_floor(uint64_t(size)));
+  Array count = filled(values.shape(), 0, DType::int64, values.device());
+  Array probe = filled(values.shape(), highest - 1, DType::int64, values.device());
+  for (int64_t bit = highest; bit > 0; bit /= 2) {
+    Map map("searchsorted");
+    const Expr element = map.read(gather("searchsorted", sorted.array(), last, probe));
+    const Expr value = map.read(values.array());
+    const Expr below = options.right ? (element <= value) | isnan(value)
+                                     : (element < value) | (isnan(value) & ~isnan(element));
+    const Expr found = where(below, map.read(probe) + 1, map.read(count));
+    count = Array::empty(values.shape(), DType::int64, values.device());
+    probe = Array::empty(values.shape(), DType::int64, values.device());
+    map.write(count, found);
+    map.write(probe, minimum(found + bit / 2, size) - 1);
+    map.run();
   }
-  return count;
+  return Tensor(count);
 }
 
 }  // namespace reel

@@ -57,17 +57,22 @@ Tensor multinomial(const Tensor& weights, int64_t count, const MultinomialOption
     fail("multinomial: cannot draw ", count, " from the last axis of ", weights.shape());
   }
   const Tensor w = weights.detach().to(DType::float64);
-  fail_if((~isfinite(w) | (w < 0)).array(), "multinomial: a weight is negative or not finite");
-  fail_if((count_nonzero(w, -1) < (options.replacement ? 1 : count)).array(),
-          "multinomial: too few of a row's weights are above 0");
+  Map map("multinomial");
+  const Expr given = map.read(w.array());
+  fail_if(map.result(~((given >= 0) & (given < INFINITY))),
+          "multinomial: a weight is negative or not finite");
   if (!options.replacement) {
+    fail_if((count_nonzero(w, -1) < count).array(),
+            "multinomial: too few of a row's weights are above 0");
     // A race in which each position takes an exponential time at the rate of its weight.
     return topk(where(w > 0, log(w) - log(-log1p(-rand_like(w))), log(w)), count).indices;
   }
-  const Tensor ends = cumsum(w, -1);
-  const Tensor points =
-      rand(w.shape().with(w.rank() - 1, count), options_of(w)) * ends.slice(-1, -1);
-  return minimum(searchsorted(ends, points, {.right = true}), w.size(-1) - 1);
+  const Tensor ends = cumsum(w, -1), totals = ends.slice(-1, -1);
+  fail_if(((totals == 0) | (totals == INFINITY)).array(),
+          "multinomial: too few of a row's weights are above 0, or their sum overflows");
+  const Tensor points = rand(w.shape().with(w.rank() - 1, count), options_of(w)) * totals;
+  // A point may round up to the total, where only weights of 0 are left.
+  return searchsorted(ends, where(points < totals, points, 0), {.right = true});
 }
 
 }  // namespace reel

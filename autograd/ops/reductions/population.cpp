@@ -42,10 +42,10 @@ Tensor Population::only_live(Tensor x) const {
 Tensor Population::mean(const Tensor& x) const { return sum(x, axes, true) / count; }
 
 // A sum rounds at the size of its terms, so the mean is taken of what a rough centre leaves.
-Population::Centred Population::centred(Tensor x) const {
+Population::Centred Population::centred(Tensor x, bool holds_mean) const {
   const Tensor centre = centre_of(*this, x.detach());
   x = only_live(std::move(x) - centre);
-  const Tensor rest = mean(x);
+  const Tensor rest = mean(holds_mean ? x.detach() : x);
   return {only_live(std::move(x) - rest), centre + rest};
 }
 

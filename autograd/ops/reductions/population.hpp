@@ -20,7 +20,8 @@ struct Population {
     Tensor deviation, mean;
   };
   /// Such an x less its mean. That is exactly 0 for a constant, and a large mean costs no accuracy.
-  Centred centred(Tensor x) const;
+  /// With `holds_mean`, no gradient flows through the mean.
+  Centred centred(Tensor x, bool holds_mean = false) const;
 
   Dims axes;
   Tensor live;

@@ -6,6 +6,7 @@
 #include <reel/autograd/debugging.hpp>
 #include <reel/autograd/operations.hpp>
 #include <reel/autograd/ops/reductions/population.hpp>
+#include <reel/autograd/record.hpp>
 #include <reel/core/algorithms/reduce.hpp>
 
 namespace reel {
@@ -34,7 +35,9 @@ Tensor wide_variance(const char* who, const Tensor& x, const Axes& wanted,
                      const VarianceOptions& options) {
   const Dims axes = wanted.in(who, x.shape());
   const Tensor wide = is_floating(x.dtype()) ? widened(x) : x.to(DType::float64);
-  const Tensor deviation = Population(who, wide, axes).centred(wide).deviation;
+  // The deviations add up to 0, so the mean has no part in the first derivative.
+  const Tensor deviation =
+      Population(who, wide, axes).centred(wide, !needs_second_derivative()).deviation;
   const Tensor squares = sum(square(deviation), axes, options.keepdim);
   return squares / std::max(0.0, count_along(x, axes) - options.correction);
 }

@@ -114,6 +114,11 @@ TEST_CASE("multinomial draws in proportion to the weights") {
   const auto shares = [](const Tensor& drawn) { return bincount(drawn, 4) / trials; };
   CHECK(close(shares(multinomial(weights, trials, {.replacement = true})), {0.125, 0, 0.375, 0.5},
               0.01));
+  const auto draws = [](const Values& given) {
+    return multinomial(make(given, {3}, DType::float64), 20, {.replacement = true});
+  };
+  CHECK(close(draws({0, 5e-324, 0}), Values(20, 1)));
+  CHECK(throws([&] { draws({1e308, 1e308, 0}); }, "their sum overflows"));
   const Tensor pairs = multinomial(weights.expand({trials, 4}), 2);
   CHECK(close(shares(pairs.select(1, 0)), {0.125, 0, 0.375, 0.5}, 0.01));
   CHECK(close(shares(pairs.select(1, 1)).slice(0, 0, 2), {0.375 / 5 + 0.5 / 4, 0}, 0.01));
