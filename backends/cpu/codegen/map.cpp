@@ -7,6 +7,7 @@
 #include <numeric>
 #include <reel/backends/cpu/codegen/lanes.hpp>
 #include <reel/backends/cpu/runtime/parallel.hpp>
+#include <reel/backends/cpu/runtime/prefetch.hpp>
 #include <reel/backends/shared/installer.hpp>
 #include <reel/core/algorithms/rounding.hpp>
 #include <reel/core/dispatch/layout.hpp>
@@ -341,9 +342,12 @@ class Interpreter {
     const Tile all = tile(step.a, at);
     const std::byte* const first = address(step.a, at);
     const int64_t row_bytes = at.columns * size_of(lane_of(step.type));
+    const auto source = [&](int64_t row) {
+      return first + (row * all.row_stride + offsets[row]) * size_of(step.type);
+    };
+    for (int64_t row = 0; row < at.rows; ++row) prefetch_row(source(row), row_bytes);
     for (int64_t row = 0; row < at.rows; ++row) {
-      lanes_[step.type].load(static_cast<std::byte*>(out) + row * row_bytes,
-                             first + (row * all.row_stride + offsets[row]) * size_of(step.type),
+      lanes_[step.type].load(static_cast<std::byte*>(out) + row * row_bytes, source(row),
                              {1, at.columns, 0, all.column_stride});
     }
   }

@@ -46,13 +46,40 @@ struct IndexedAxis {
     if (index < 0 || index >= size) throw_fault(Fault::of_index(who, index, size));
     return index * stride;
   }
+  // For a prefetch. A bad index is reported in its turn.
+  int64_t nearest(int64_t index) const {
+    return std::max<int64_t>(std::min(index, size - 1), 0) * stride;
+  }
 };
+
+// The rows of a large table are each a miss in the cache, so those of several are awaited at once.
+constexpr int64_t rows_ahead = 8;
+
+template <class T>
+void gather_rows(const call::Gather& call, const Layout& layout, IndexedAxis offset) {
+  const int64_t bytes = layout.sizes[0] * int64_t{sizeof(T)};
+  parallel_for(layout.sizes[1], layout.sizes[0], [&](int64_t begin, int64_t end) {
+    const auto index = [&](int64_t i) {
+      return call.index.data<int64_t>()[i * layout.strides[0][1]];
+    };
+    const auto table = [&](int64_t i) { return call.x.data<T>() + i * layout.strides[2][1]; };
+    for (int64_t i = begin; i < end; ++i) {
+      if (const int64_t next = i + rows_ahead; next < end)
+        prefetch_row(table(next) + offset.nearest(index(next)), bytes);
+      std::memcpy(call.out.data<T>() + i * layout.strides[1][1], table(i) + offset(index(i)),
+                  bytes);
+    }
+  });
+}
 
 template <class T>
 void gather(const call::Gather& call) {
   const Layout layout = indexed_layout(call.out.shape(), call.index, call.out, call.x, call.axis);
   const IndexedAxis offset{call.who, call.x.size(call.axis), call.x.stride(call.axis)};
-  for_strips(layout, call.out.numel(), 4096, 1, [&, offset](const int64_t* at, int64_t count) {
+  constexpr int64_t strip = 4096;
+  if (layout.rank == 2 && layout.sizes[0] <= strip && moves_rows(layout))
+    return gather_rows<T>(call, layout, offset);
+  for_strips(layout, call.out.numel(), strip, 1, [&, offset](const int64_t* at, int64_t count) {
     const int64_t* index = call.index.data<int64_t>() + at[0];
     T* out = call.out.data<T>() + at[1];
     const T* x = call.x.data<T>() + at[2];
@@ -81,9 +108,6 @@ void add_line(T* out, IndexedAxis offset, Steps<int64_t> index, Steps<T> source,
   }
 }
 
-// The rows of a large table are each a miss in the cache, so those of several are awaited at once.
-constexpr int64_t rows_ahead = 8;
-
 template <class T>
 void scatter(const call::Scatter& call) {
   const Shape others = call.index.shape().with(call.axis, 1);
@@ -109,11 +133,9 @@ void scatter(const call::Scatter& call) {
     for (int64_t i = 0; i < length; ++i, index += index_step, source += source_step) {
       if (whole) {
         T* row = out + offset(*index);
-        if (i + rows_ahead < length) {  // a bad index is reported in its turn
-          const int64_t next =
-              std::clamp<int64_t>(index[rows_ahead * index_step], 0, offset.size - 1);
-          prefetch_row(out + next * offset.stride, count * int64_t{sizeof(T)});
-        }
+        if (i + rows_ahead < length)
+          prefetch_row(out + offset.nearest(index[rows_ahead * index_step]),
+                       count * int64_t{sizeof(T)});
         if (op == Scalar::load) {
           std::memmove(row, source, count * sizeof(T));
         } else {

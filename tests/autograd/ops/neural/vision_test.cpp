@@ -81,6 +81,19 @@ TEST_CASE("grid_sample") {
   CHECK(close(grid_sample(line, places * not_a_number), Values(3, not_a_number)));
 }
 
+TEST_CASE("grid_sample's two derivatives follow a grid that is clamped or reflected") {
+  using Outside = GridOptions::Outside;
+  const Tensor x = make(random_values(24, 1), {1, 3, 4, 2}, DType::float64);
+  const Tensor grid =
+      make({0.13, -0.41, 1.21, 0.57, -1.43, -2.18, 3.37, 1.62}, {1, 2, 2, 2}, DType::float64);
+  for (const Interpolation mode : {Interpolation::linear, Interpolation::cubic}) {
+    for (const Outside outside : {Outside::zeros, Outside::border, Outside::reflection}) {
+      const auto sample = [&](const Tensor& at) { return grid_sample(x, at, {mode, outside}); };
+      CHECK(gradcheck(sample, {grid}, {.order = 2}));
+    }
+  }
+}
+
 TEST_CASE("an affine grid that is the identity resizes, and one that swaps its axes transposes") {
   const Tensor x = make(random_values(24, 1), {1, 3, 4, 2}),
                swap = make({0, 1, 0, 1, 0, 0}, {1, 2, 3});
