@@ -21,16 +21,31 @@ from workloads import CTC_SHAPES, TRANSDUCER_SHAPES, Joiner, target_lengths
 Units = Iterator[tuple[str, Unit]]
 
 
+class Nothing(torch.autograd.Function):
+    """What any loss that is called through Python costs at least."""
+
+    @staticmethod
+    def forward(_: object, x: torch.Tensor) -> torch.Tensor:
+        return x.view_as(x)
+
+    @staticmethod
+    def backward(_: object, *upstream: torch.Tensor) -> torch.Tensor:
+        return upstream[0]
+
+
 def ctc(name: str) -> Units:
     frames, batch, classes, longest = CTC_SHAPES[name]
-    x, targets = torch.randn(frames, batch, classes, requires_grad=True), torch.randint(1, classes, (batch, longest))
+    x = torch.randn(frames, batch, classes).log_softmax(-1).requires_grad_()
+    targets = torch.randint(1, classes, (batch, longest))
     lengths = torch.full((batch,), frames), target_lengths(batch, longest)
     on_host = [each.cpu() for each in lengths]  # where PyTorch reads them
     losses = {
-        "no loss": lambda: x.log_softmax(-1).sum(),
+        "no loss": lambda: Nothing.apply(x.log_softmax(-1)).sum(),
         "torch": lambda: F.ctc_loss(x.log_softmax(-1), targets, *on_host, reduction="sum"),
         "reel": lambda: reel.ctc_loss(x.log_softmax(-1), targets, *lengths, reduction="sum"),
         "from_logits": lambda: reel.ctc_loss(x, targets, *lengths, reduction="sum", from_logits=True),
+        "torch alone": lambda: F.ctc_loss(x, targets, *on_host, reduction="sum"),
+        "reel alone": lambda: reel.ctc_loss(x, targets, *lengths, reduction="sum"),
     }
 
     def unit(by: str) -> Unit:

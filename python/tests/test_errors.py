@@ -56,8 +56,10 @@ def test_bad_data(name: str, which: int, place: tuple[int, ...], value: int, mes
 def test_bad_arguments(name: str, device: str) -> None:
     targets, frames, labels = batch(12, 4, 9, device)
     assert_raises("blank is 9, but there are 9 classes", lambda: run(name, device, [targets, frames, labels], 9))
-    assert_raises("targets[0][0] is -1" if name.endswith("ctc") else "targets must hold integers",
-                  lambda: run(name, device, [targets + 0.5, frames, labels]))
+    floats = targets.float()
+    floats[1, 2] += 0.5
+    assert_raises("targets[1][2] is -1" if name.endswith("ctc") else "targets must hold integers",
+                  lambda: run(name, device, [floats, frames, labels]))
     assert_raises("target_lengths is [2], but must be [3]", lambda: run(name, device, [targets, frames, labels[:2]]))
     assert_raises("torch.bool", lambda: run(name, device, [targets, frames, labels > 0]))
 

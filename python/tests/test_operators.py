@@ -9,6 +9,7 @@ import reel_losses.torch as reel
 import torch
 from support import assert_agree, batch, exact, with_gradients
 from torch import Tensor
+from torch.fx.experimental.proxy_tensor import make_fx
 
 Loss = Callable[..., Tensor]
 NAMES = ["ctc", "concatenated ctc", "linear_ctc", "rnnt", "tdt", "joiner", "16-bit joiner"]
@@ -88,6 +89,13 @@ def test_compiled_alignment(device: str) -> None:
     arguments = torch.randn(3, 12, 9, device=device), batch(12, 4, 9, device)[0]
     assert_agree(exact(*torch.compile(reel.forced_align, fullgraph=True, backend="aot_eager")(*arguments)),
                  exact(*reel.forced_align(*arguments)), 0)
+
+
+def test_a_tracer_sees_the_kernels(device: str) -> None:
+    loss, floats, others = problem("ctc", device)
+    traced = make_fx(lambda x: results(loss, [x], others))(*floats)
+    fresh = problem("ctc", device)[1]
+    assert_agree(traced(*fresh), results(loss, fresh, others), 0)
 
 
 @pytest.mark.parametrize("name", NAMES)

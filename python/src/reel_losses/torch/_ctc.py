@@ -1,5 +1,6 @@
 """CTC and forced alignment."""
 
+import operator
 from typing import Any
 
 import torch
@@ -116,9 +117,9 @@ def ctc_loss(log_probs: Tensor, targets: Tensor, input_lengths: Lengths, target_
     if is_single:
         log_probs, targets = log_probs.unsqueeze(1), targets.reshape(1, -1)
     check_floats("ctc", "log_probs", log_probs, "T", "N", "C")
-    batch = ctc_batch(log_probs, targets, input_lengths, target_lengths)
-    losses = torch.ops.reel.ctc.default(log_probs, *batch, blank, from_logits, zero_infinity)
-    return ctc_reduced(losses.squeeze(0) if is_single and reduction == "none" else losses, batch[2], reduction, log_probs)
+    padded, frames, labels = ctc_batch(log_probs, targets, input_lengths, target_lengths)
+    losses = _ctc(log_probs, padded, frames, labels, operator.index(blank), bool(from_logits), bool(zero_infinity))
+    return ctc_reduced(losses.squeeze(0) if is_single and reduction == "none" else losses, labels, reduction, log_probs)
 
 
 def forced_align(log_probs: Tensor, targets: Tensor, input_lengths: Tensor | None = None,

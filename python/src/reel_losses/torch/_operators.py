@@ -6,7 +6,7 @@ which passes memory that is only partly written.
 
 import functools
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import torch
 from torch import Tensor
@@ -19,17 +19,33 @@ Layout = tuple[torch.device, torch.dtype, torch.Size, tuple[int, ...]]
 
 _LIBRARY = torch.library.Library("reel", "DEF")
 _TYPES = {getattr(torch, name): code for name, code in _native.TYPES.items()}
+_PLAIN = {Tensor, torch.nn.Parameter, int, bool}
+_WATCHERS = (torch._C._len_torch_dispatch_stack, torch._C._are_functorch_transforms_active, torch._C._is_tracing,
+             torch._C._autograd._profiler_enabled)
 
 
-def _define(function: Callable[..., Any], name: str, key: str) -> Any:
+def _is_watched(arguments: tuple[Any, ...]) -> bool:
+    """Whether a tracer, a mode, a transform, the profiler or a subclass of Tensor must see the call."""
+    if torch.compiler.is_compiling() or any(watcher() for watcher in _WATCHERS):
+        return True
+    return any(issubclass(kind, Tensor) for kind in set(map(type, arguments)) - _PLAIN)
+
+
+def _define(function: Function, name: str, key: str) -> Function:
+    """The result goes through PyTorch's dispatcher only where it must, since that is a sixth of a small loss's time."""
     _LIBRARY.define(name + torch.library.infer_schema(function, mutates_args=()), tags=(torch.Tag.pt2_compliant_tag,))
     _LIBRARY.impl(name, function, key)
-    return getattr(torch.ops.reel, name).default
+    operator = getattr(torch.ops.reel, name).default
+
+    def call(*arguments: Any) -> Any:
+        return (operator if _is_watched(arguments) else function)(*arguments)
+
+    return cast(Function, call)
 
 
-def composite(function: Callable[..., Any]) -> None:
+def composite(function: Function) -> Function:
     """Defines the operator that has the function's name, without the underscore."""
-    _define(function, function.__name__.removeprefix("_"), "CompositeImplicitAutograd")
+    return _define(function, function.__name__.removeprefix("_"), "CompositeImplicitAutograd")
 
 
 def kernel(function: Function) -> Function:
@@ -37,7 +53,7 @@ def kernel(function: Function) -> Function:
 
     That does nothing for tensors without data, so the function is also the operator's rule for shapes.
     """
-    operator: Function = _define(function, function.__name__, "CompositeExplicitAutograd")
+    operator = _define(function, function.__name__, "CompositeExplicitAutograd")
     torch.library.register_fake(f"reel::{function.__name__}", function, lib=_LIBRARY)
     return operator
 
