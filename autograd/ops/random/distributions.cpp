@@ -91,6 +91,7 @@ Tensor log_beta(const Tensor& a) { return sum(lgamma(a), -1) - lgamma(sum(a, -1)
 Normal::Normal(const Operand& mean, const Operand& stddev) {
   const std::vector<Tensor> both = broadcast_pair("Normal", mean, stddev);
   mean_ = both[0];
+  fail_if(isnan(mean_).array(), "Normal: a mean is NaN");
   stddev_ = positive(both[1], "Normal: a stddev is not positive and finite");
 }
 

@@ -48,9 +48,15 @@ HWY_INLINE Lane narrowed(Lane x, Lane /*unused*/) {
   return static_cast<Lane>(static_cast<Stored>(x));
 }
 
+// A single column is one long row, not many short ones.
+HWY_INLINE Tile long_rows(const Tile& tile) {
+  return tile.columns == 1 ? Tile{1, tile.rows, 0, tile.row_stride} : tile;
+}
+
 // NOLINTBEGIN(bugprone-signed-char-misuse): int8 holds numbers, not characters
 template <class Stored, class Lane>
-void load(void* to, const void* from, Tile tile) {
+void load(void* to, const void* from, const Tile& given) {
+  const Tile tile = long_rows(given);
   for (int64_t row = 0; row < tile.rows; ++row) {
     const Stored* source = static_cast<const Stored*>(from) + row * tile.row_stride;
     Lane* HWY_RESTRICT target = static_cast<Lane*>(to) + row * tile.columns;
@@ -84,7 +90,8 @@ void gather(void* to, const void* from, Tile tile, const int64_t* more) {
 // NOLINTEND(bugprone-signed-char-misuse)
 
 template <class Stored, class Lane>
-void store(void* to, const void* from, Tile tile) {
+void store(void* to, const void* from, const Tile& given) {
+  const Tile tile = long_rows(given);
   for (int64_t row = 0; row < tile.rows; ++row) {
     const Lane* source = static_cast<const Lane*>(from) + row * tile.columns;
     Stored* target = static_cast<Stored*>(to) + row * tile.row_stride;

@@ -24,7 +24,7 @@ struct Tile {
 struct Lanes {
   /// out[i] = f(a[i], b[i], c[i]). `out` may be one of the arguments.
   using Apply = void (*)(void* out, const void* a, const void* b, const void* c, int64_t count);
-  using Move = void (*)(void* to, const void* from, Tile tile);
+  using Move = void (*)(void* to, const void* from, const Tile& tile);
 
   static constexpr int types = static_cast<int>(DType::float64) + 1;
   static constexpr int operations = static_cast<int>(Scalar::load);

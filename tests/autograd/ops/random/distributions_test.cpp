@@ -35,6 +35,7 @@ TEST_CASE("the normal distribution") {
                         make({2})),
             {4}, 0.02));
   CHECK(throws([] { Normal(0, make({0})); }, "a stddev is not positive"));
+  CHECK(throws([] { Normal(make({0, not_a_number}), 1); }, "a mean is NaN"));
 }
 
 TEST_CASE("the Bernoulli and categorical distributions, with impossible outcomes") {
