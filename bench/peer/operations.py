@@ -56,6 +56,10 @@ def images(channels: int = 32, side: int = 64) -> Tensor:
     return randn(batch, channels, side, side)
 
 
+def tilted_grid(side: int) -> Tensor:
+    return F.affine_grid(torch.eye(2, 3) + 0.1 * randn(batch, 2, 3), [batch, 1, side, side], align_corners=False)
+
+
 def numbers() -> Tensor:
     return rand(128 * batch, 1024) * 0.98 + 0.01
 
@@ -80,6 +84,7 @@ ROWS: dict[str, Row] = {
     **{f"linalg.{name}": (getattr(linalg, name), lambda: [definite(1, 256)]) for name in ("qr", "eigh", "svd", "pinv")},
     "linalg.lstsq": (lambda a, b: linalg.lstsq(a, b).solution, lambda: [randn(2000, 100), randn(2000, 4)]),
     "nn.functional.grid_sample": (F.grid_sample, lambda: [images(), rand(batch, 64, 64, 2) * 2 - 1]),
+    "nn.functional.grid_sample/rgb": (F.grid_sample, lambda: [images(3, 224), tilted_grid(224)]),
     "nn.functional.affine_grid": (F.affine_grid, lambda: [randn(batch, 2, 3), [batch, 3, 224, 224]]),
     "nn.functional.pixel_shuffle": (F.pixel_shuffle, lambda: [images(64), 2]),
     "nn.functional.unfold": (F.unfold, lambda: [images(), 3]),
@@ -122,8 +127,9 @@ def peer_seconds(function: Callable[..., Any], arguments: list[Any], leaves: lis
 
 def main() -> None:
     adapters.load(sys.argv[1])
-    for name in sys.argv[3:] or ROWS:
-        function, make = ROWS[name]
+    for row in sys.argv[3:] or ROWS:
+        name = row.partition("/")[0]
+        function, make = ROWS[row]
         with torch.device(device):
             arguments = make()
         leaves = [x.requires_grad_() for x in arguments[:2] if torch.is_tensor(x) and x.dtype != torch.int64]
@@ -137,7 +143,7 @@ def main() -> None:
                    *(float(adapters.send(job | {"timed": mode}, [*tensors, *upstream])[0]) for mode in modes)]
                   for _ in range(5)]  # in turn, so that a busy spell of the machine does not fall on one side
         peer, *ours = map(min, zip(*rounds))
-        print(f"{name:<28} PyTorch {peer * 1e3:8.3f} ms;", *(f"{mode} {each * 1e3:8.3f} ms, {peer / each:5.2f}x;"
+        print(f"{row:<30} PyTorch {peer * 1e3:8.3f} ms;", *(f"{mode} {each * 1e3:8.3f} ms, {peer / each:5.2f}x;"
                                                              for mode, each in zip(modes, ours)), flush=True)
 
 

@@ -57,6 +57,7 @@ constexpr const char* unless(bool can, const char* reason) { return can ? nullpt
   X(Convolution, "convolution")            \
   X(MaxPool, "max_pool")                   \
   X(Resample, "resample")                  \
+  X(GridSample, "grid_sample")             \
   X(Differences, "cdist")                  \
   X(Fourier, "fft")                        \
   X(Factorisation, "factorisation")        \

@@ -1,15 +1,21 @@
 #include <reel/autograd/autocast.hpp>
 #include <reel/autograd/debugging.hpp>
 #include <reel/autograd/operations.hpp>
-#include <reel/autograd/ops/indexing/weighted_rows.hpp>
+#include <reel/autograd/ops/elementwise/formula.hpp>
 #include <reel/autograd/ops/neural/fused_resampling.hpp>
 #include <reel/autograd/record.hpp>
+#include <reel/core/dispatch/table.hpp>
 #include <reel/core/map.hpp>
 
 namespace reel {
 namespace {
 
 using Outside = GridOptions::Outside;
+
+int tap_count(const GridOptions& options) {
+  if (options.mode == Interpolation::nearest) return 1;
+  return options.mode == Interpolation::cubic ? 4 : 2;
+}
 
 // The inputs that each output reads, as [taps, outputs]. `rows` count the input's positions.
 struct Taps {
@@ -28,15 +34,15 @@ Place brought_inside(Place place, double last, const GridOptions& options) {
     const Expr folded = remainder(place.at + edge, 2 * span) - span;
     place = {span - abs(folded) - edge, place.slope * -sign(folded)};
   }
-  const Expr inside = minimum(maximum(place.at, 0), last);
-  return {inside, where(inside == place.at, place.slope, 0)};
+  return {minimum(maximum(place.at, 0), last),
+          where((place.at > 0) & (place.at < last), place.slope, 0)};
 }
 
 // One pass finds each tap and its distance from the place, which is piecewise linear in `unit`.
 Taps taps_along(const Tensor& unit, int64_t size, const GridOptions& options) {
   const bool is_cubic = options.mode == Interpolation::cubic;
   const bool is_nearest = options.mode == Interpolation::nearest;
-  const Shape shape{is_cubic ? 4 : (is_nearest ? 1 : 2), unit.size(0)};
+  const Shape shape{tap_count(options), unit.size(0)};
   const auto last = static_cast<double>(size - 1);
   const double scale = (options.align_corners ? last : last + 1) / 2;
   Map map("grid_sample");
@@ -65,6 +71,57 @@ Taps taps_along(const Tensor& unit, int64_t size, const GridOptions& options) {
   return taps;
 }
 
+// In these two, the grid is [batch, points, axes].
+
+Tensor composed(const Tensor& x, const Tensor& grid, const GridOptions& options) {
+  const int axes = x.rank() - 2;
+  const std::vector<Tensor> units = unbind(grid.flatten(0, 1), 1);
+  Taps all{
+      Tensor(coordinates(grid.shape().part(0, 2), 0, x.device())).flatten().unsqueeze(0), {}, {}};
+  for (int i = 0; i < axes; ++i) {
+    const Taps own = taps_along(units[axes - 1 - i], x.size(i + 1), options);
+    all.rows = (all.rows.unsqueeze(1) * x.size(i + 1) + own.rows).flatten(0, 1);
+    all.weights = i == 0 ? own.weights : (all.weights.unsqueeze(1) * own.weights).flatten(0, 1);
+    all.is_outside =
+        i == 0 ? own.is_outside : (all.is_outside.unsqueeze(1) | own.is_outside).flatten(0, 1);
+  }
+  const Tensor weights = where(all.is_outside, 0, all.weights).unsqueeze(-1);
+  return sum(formula::mul_or_zero(weights, index_select(x.flatten(0, axes), 0, all.rows)), 0);
+}
+
+// Not defined if the device has no kernel for it.
+Tensor fused(const Tensor& x, const Tensor& grid, const GridOptions& options) {
+  using Call = call::GridSample;
+  Call forward{Call::Pass::forward, tap_count(options), static_cast<Call::Outside>(options.outside),
+               options.align_corners};
+  const Call settings = forward;
+  forward.x = x.array();
+  forward.grid = grid.array();
+  if (x.numel() == 0 || grid.numel() == 0 || needs_second_derivative() ||
+      !accepts(x.device(), forward))
+    return {};
+  const Tensor input = x.contiguous(), places = grid.contiguous();
+  forward.x = input.array();
+  forward.grid = places.array();
+  forward.y = Array::empty(grid.shape().with(-1, x.size(-1)), x.dtype(), x.device());
+  dispatch(x.device(), forward);
+  const auto backward = [settings](Backward& b) {
+    Call call = settings;
+    call.grid = b.input(1).array();
+    call.y = b.upstream().array().contiguous();
+    for (const int i : {1, 0}) {
+      if (!b.wants(i)) continue;
+      const Array gradient = Array::empty(b.shape(i), call.y.dtype(), call.y.device());
+      call.pass = i == 0 ? Call::Pass::input : Call::Pass::grid;
+      call.x = i == 0 ? gradient : b.input(0).array();
+      call.d_grid = i == 0 ? Array() : gradient;
+      dispatch(gradient.device(), Call(call));
+      b.give(i, Tensor(gradient));
+    }
+  };
+  return record("grid_sample", forward.y, {input, places}, backward, Save::inputs);
+}
+
 }  // namespace
 
 Tensor grid_sample(const Tensor& x, const Tensor& grid, const GridOptions& options) {
@@ -75,21 +132,13 @@ Tensor grid_sample(const Tensor& x, const Tensor& grid, const GridOptions& optio
       !is_floating(grid.dtype()))
     fail(who, ": the grid is ", grid.dtype(), " ", grid.shape(), ", but for ", x.shape(),
          " it must be floating [", x.size(0), ", ", axes, " sizes, ", axes, "]");
+  check_same_device(who, x.array(), grid.array());
   const DType type = lane_of(promote(x.dtype(), grid.dtype()));
-  const Shape places = grid.shape().part(0, axes + 1);
-  const std::vector<Tensor> units = unbind(grid.to(type).flatten(0, axes), 1);
-  Taps all{Tensor(coordinates(places, 0, x.device())).flatten().unsqueeze(0), {}, {}};
-  for (int i = 0; i < axes; ++i) {
-    const Taps own = taps_along(units[axes - 1 - i], x.size(i + 1), options);
-    all.rows = (all.rows.unsqueeze(1) * x.size(i + 1) + own.rows).flatten(0, 1);
-    all.weights = i == 0 ? own.weights : (all.weights.unsqueeze(1) * own.weights).flatten(0, 1);
-    all.is_outside =
-        i == 0 ? own.is_outside : (all.is_outside.unsqueeze(1) | own.is_outside).flatten(0, 1);
-  }
-  const Tensor rows = index_select(x.flatten(0, axes).to(type), 0, all.rows);
-  return detail::weighted_rows(rows, where(all.is_outside, 0, all.weights))
-      .unflatten(0, places)
-      .to(x.dtype());
+  const Tensor wide = x.to(type);
+  const Tensor points = grid.to(type).flatten(1, axes);
+  Tensor y = fused(wide, points, options);
+  if (!y.defined()) y = composed(wide, points, options);
+  return y.reshape(grid.shape().with(-1, x.size(-1))).to(x.dtype());
 }
 
 Tensor affine_grid(const Tensor& theta, const Dims& sizes, bool align_corners) {

@@ -145,6 +145,27 @@ struct Resample {
   }
 };
 
+/// `grid_sample`. The `input` pass writes x's gradient to x, and the `grid` pass the grid's to
+/// `d_grid`; both read y's from y. All are contiguous and not empty. A backend that takes one pass
+/// takes the others.
+struct GridSample {
+  enum class Pass { forward, input, grid };
+  enum class Outside { zeros, border, reflection };
+  Pass pass;
+  int taps;  // along each axis: 1 for the nearest, 2 for linear and 4 for cubic
+  Outside outside;
+  bool align_corners;
+  Array x;             // [batch, sizes..., channels]
+  Array grid, d_grid;  // [batch, points, axes]
+  Array y;             // [batch, points, channels]
+  Array workspace;
+
+  void list(auto& v) {
+    v.fixed(pass, taps, outside, align_corners).read(grid).write(d_grid);
+    v.write_if(pass == Pass::input, x).write_if(pass == Pass::forward, y);
+  }
+};
+
 /// Sums over differences, in the pattern of a matmul, for distances and their gradients. All are
 /// float32, contiguous and not empty.
 struct Differences {

@@ -94,6 +94,70 @@ TEST_CASE("grid_sample's two derivatives follow a grid that is clamped or reflec
   }
 }
 
+TEST_CASE("grid_sample's kernels agree with its composed form in float64, and are deterministic") {
+  using Outside = GridOptions::Outside;
+  for (const Shape& shape : std::vector<Shape>{{2, 5, 7, 1},
+                                               {3, 6, 1, 3},
+                                               {1, 4, 9, 2},
+                                               {2, 3, 5, 37},
+                                               {2, 3, 4, 5, 1},
+                                               {1, 2, 3, 4, 8}}) {
+    const int axes = shape.size() - 2;
+    const Shape places =
+        Shape::filled(shape.size(), 1).with(0, shape[0]).with(1, 131).with(-1, axes);
+    const Tensor x = make(random_values(shape.product(), 1), shape);
+    // No place is so near a tap that the two types could choose different ones.
+    const Tensor grid = (floor(make(random_values(places.product(), 2), places) * 96) + 0.37) / 64;
+    const Shape result = places.with(-1, shape.back());
+    const Tensor upstream = make(random_values(result.product(), 3), result);
+    for (const auto mode : {Interpolation::nearest, Interpolation::linear, Interpolation::cubic}) {
+      for (const Outside outside : {Outside::zeros, Outside::border, Outside::reflection}) {
+        for (const bool aligns : {false, true}) {
+          INFO(shape, " ", int(mode), " ", int(outside), " ", aligns);
+          const auto results = [&](DType type) {
+            Tape tape;
+            const Tensor input = tape.watch(x.to(type)), at = tape.watch(grid.to(type));
+            const Tensor y = grid_sample(input, at, {mode, outside, aligns});
+            const Gradients gradients = tape.backward(sum(y * upstream));
+            return cat({y.flatten(), gradients[input].flatten(), gradients[at].flatten()}, 0);
+          };
+          const Tensor narrow = results(DType::float32);
+          CHECK(close(narrow, values_of(results(DType::float64)), 2e-4));
+          CHECK(values_of(narrow) == values_of(results(DType::float32)));
+        }
+      }
+    }
+  }
+}
+
+TEST_CASE("a place exactly on a border has no gradient, as in PyTorch") {
+  for (const DType type : {DType::float32, DType::float64}) {
+    const Tensor x = make({10, 20, 40}, {1, 1, 3, 1}, type);
+    const auto sample = [&](const Tensor& at) {
+      return grid_sample(x, at, {.outside = GridOptions::Outside::border, .align_corners = true});
+    };
+    CHECK(close(gradient_of(sample, make({-1, 0, 0.5, 0, 1, 0}, {1, 1, 3, 2}, type)),
+                {0, 0, 20, 0, 0, 0}));
+  }
+}
+
+TEST_CASE("the gradient of grid_sample's input keeps tiny, huge and infinite terms apart") {
+  const Values upstream{0x1p-120, 0x1p-121, 0x1p120, -0x1p119, inf,          1,
+                        -inf,     1,        inf,     -inf,     not_a_number, 1};
+  Values places;
+  for (int i = 0; i < 12; ++i) places.insert(places.end(), {std::floor(i / 2.0) / 4 - 1, 0});
+  const auto sample = [&](const Tensor& x) {
+    return grid_sample(x, make(places, {1, 1, 12, 2}), {.align_corners = true}).flatten() *
+           make(upstream);
+  };
+  const Tensor gradient = gradient_of(sample, make(Values(9, 1), {1, 1, 9, 1})).flatten();
+  CHECK(values_of(gradient.slice(0, 0, 4)) == Values{0x1.8p-120, 0x1p119, inf, -inf});
+  CHECK(close(gradient.slice(0, 4), {not_a_number, not_a_number, 0, 0, 0}));
+  CHECK(
+      close(grid_sample(make({1, 2}, {1, 1, 2, 1}), make({not_a_number, 0, inf, 0}, {1, 1, 2, 2})),
+            {not_a_number, 0}));
+}
+
 TEST_CASE("an affine grid that is the identity resizes, and one that swaps its axes transposes") {
   const Tensor x = make(random_values(24, 1), {1, 3, 4, 2}),
                swap = make({0, 1, 0, 1, 0, 0}, {1, 2, 3});
