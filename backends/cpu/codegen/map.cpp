@@ -106,6 +106,7 @@ class Interpreter {
     rotate(layout_.sizes);
     for (int i = 0; i < layout_.operands; ++i) rotate(layout_.strides[i]);
     for (int axis = 2; axis < end; ++axis) interleaved_ *= layout_.sizes[axis];
+    has_short_columns_ = end == first + 1;
   }
 
   // A row that is totalled lies in one tile, and a tile has several, to share the steps that have
@@ -121,6 +122,7 @@ class Interpreter {
     if (has_totals_) capacity = std::max<int64_t>(layout_.sizes[0], 1536);
     spacing_ = round_up(capacity * widest, 128) + 64;
     columns_ = std::min(layout_.sizes[0], !has_totals_ && has_transposed_operand() ? 32 : capacity);
+    if (has_short_columns_) columns_ = std::min(columns_, capacity / layout_.sizes[1]);
     for (int axis = 2; axis < layout_.rank; ++axis) planes_ *= layout_.sizes[axis];
     rows_ = layout_.sizes[1];
     if (layout_.sizes[0] * rows_ <= columns_) return;  // one tile, without the cost of dividing
@@ -384,8 +386,9 @@ class Interpreter {
   int64_t spacing_;         // of the blocks; the extra line keeps them off each other's cache sets
   int64_t rows_, columns_;  // of a whole tile
   int64_t across_ = 1, down_ = 1,
-          planes_ = 1;       // tiles along the two inner axes, and all other positions
-  int64_t interleaved_ = 1;  // planes that are gone through before the next column
+          planes_ = 1;              // tiles along the two inner axes, and all other positions
+  int64_t interleaved_ = 1;         // planes that are gone through before the next column
+  bool has_short_columns_ = false;  // a tile takes them whole, or threads would share cache lines
   bool streams_ = false;
 };
 

@@ -120,7 +120,8 @@ void run_in_blocks(const call::Matmul& call, int64_t parts, Kernel<T> kernel) {
   const auto edge = [](int64_t side, int64_t part, int64_t count) {
     return std::min(side, round_up(side * part / count, 16));
   };
-  parallel_for(call.out.size(0) * parts, m * n / parts * call.a.size(2) / 16,
+  constexpr int64_t start_cost = 16;  // which is most of a tiny matrix's
+  parallel_for(call.out.size(0) * parts, start_cost + m * n / parts * call.a.size(2) / 16,
                [&](int64_t begin, int64_t end) {
                  for (int64_t item = begin; item < end; ++item) {
                    const int64_t i = item % parts / across;

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 #include <optional>
+#include <reel/backends/cpu/numeric/small_linalg.hpp>
 #include <reel/backends/cpu/runtime/parallel.hpp>
 #include <reel/backends/shared/installer.hpp>
 #include <reel/backends/shared/library.hpp>
@@ -62,17 +63,22 @@ bool gains_from_threads(const call::Factorisation& call) {
 
 template <class T>
 T* item(const Array& x, int64_t i) {
-  return x.defined() ? x.data<T>() + i * (x.numel() / x.size(0)) : nullptr;
+  return x.defined() ? x.data<T>() + i * x.strides()[0] : nullptr;
 }
 
 template <class T>
 void factorise_one(const call::Factorisation& call, int64_t i) {
   using Kind = call::Factorisation::Kind;
   const auto m = static_cast<int>(call.a.size(2)), n = static_cast<int>(call.a.size(1));
-  std::optional<NoMoreThreads> alone;
-  if (!gains_from_threads(call)) alone.emplace();
   T* a = item<T>(call.a, i);
   int* status = item<int>(call.status, i);
+  if (m == n && n <= most_small_side && (call.kind == Kind::cholesky || call.kind == Kind::lu)) {
+    const SmallMatrix<T> small{a, n};
+    *status = call.kind == Kind::lu ? small.lu(item<int>(call.values, i)) : small.cholesky();
+    return;
+  }
+  std::optional<NoMoreThreads> alone;
+  if (!gains_from_threads(call)) alone.emplace();
   if (call.kind == Kind::cholesky) return lapack<T>("potrf", 'L', n, a, n, status);
   if (call.kind == Kind::lu)
     return lapack<T>("getrf", m, n, a, m, item<int>(call.values, i), status);
@@ -102,9 +108,14 @@ void substitute_one(const call::Substitution& call, int64_t i) {
   const auto n = static_cast<int>(call.b.size(2)), columns = static_cast<int>(call.b.size(1));
   const char form = call.transposed ? 'T' : 'N';
   T *a = item<T>(call.a, i), *b = item<T>(call.b, i);
+  int* pivots = item<int>(call.pivots, i);
+  if (n <= most_small_side && columns <= most_small_side) {
+    for (int k = 0; k < columns; ++k) SmallMatrix<T>{a, n}.substitute(call, pivots, b + k * n);
+    return;
+  }
   int status = 0;
   if (call.kind == Kind::lu)
-    return lapack<T>("getrs", form, n, columns, a, n, item<int>(call.pivots, i), b, n, &status);
+    return lapack<T>("getrs", form, n, columns, a, n, pivots, b, n, &status);
   const char part = call.kind == Kind::upper ? 'U' : 'L', unit = call.has_unit_diagonal ? 'U' : 'N';
   if (columns == 1) return lapack<T>("trsv", part, form, unit, n, a, n, b, 1);
   lapack<T>("trsm", 'L', part, form, unit, n, columns, T(1), a, n, b, n);

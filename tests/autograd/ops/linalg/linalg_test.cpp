@@ -243,6 +243,36 @@ TEST_CASE("eigh") {
   }
 }
 
+TEST_CASE("systems on both sides of the size at which the CPU turns to LAPACK") {
+  for (const auto& [n, columns] : {std::pair{10, 10}, {10, 11}, {11, 1}, {11, 2}}) {
+    const Tensor a = lifted(noise({n, n})), b = noise({n, columns}, 2), one = eye(n, options_of(a));
+    const auto check = [&](const Tensor& given, const Tensor& meant, const auto& solver) {
+      CHECK(close(matmul(meant, solver(given, b)), values_of(b), 1e-12));
+      CHECK(gradcheck(solver, {given, b}));
+    };
+    const Tensor shuffled = roll(a, 3, 0);  // so that every step has a pivot to find
+    check(shuffled, shuffled, [](const Tensor& x, const Tensor& y) { return linalg::solve(x, y); });
+    check(a, tril(a),
+          [](const Tensor& x, const Tensor& y) { return linalg::solve_triangular(x, y); });
+    check(a, triu(a, 1) + one, [](const Tensor& x, const Tensor& y) {
+      return linalg::solve_triangular(x, y, {true, true});
+    });
+    check(a, (a + transposed(a)) / 2, [](const Tensor& x, const Tensor& y) {
+      return linalg::cholesky_solve(linalg::cholesky((x + transposed(x)) / 2), y);
+    });
+    CHECK(close(linalg::det(roll(one * 2, 1, 0)), {n == 10 ? -1024.0 : 2048.0}));
+    CHECK(throws([&] { linalg::solve(tril(a, -1), b); }, "singular"));
+    CHECK(throws([&] { linalg::cholesky(-one); }, "not positive definite"));
+  }
+}
+
+TEST_CASE("a long batch of tiny matrices is transposed whole") {
+  const Tensor x = arange(1001 * 15, device()).reshape({1001, 3, 5}).to(DType::float32);
+  const Host wanted = Host::generate(
+      {1001, 5, 3}, [](Index i) { return static_cast<double>(i[0] * 15 + i[2] * 5 + i[1]); });
+  CHECK(close(transposed(x).contiguous(), wanted.values));
+}
+
 TEST_CASE("linalg names what is wrong with a matrix") {
   const Tensor flat = make({1, 2, 2, 4}, {2, 2}), b = make({1, 1}), bad = flat * not_a_number;
   CHECK(throws([&] { linalg::solve(flat, b); }, "linalg::solve: a matrix is singular"));
