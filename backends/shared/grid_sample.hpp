@@ -119,7 +119,7 @@ inline const char* needs_usual_grid(const call::GridSample& call) {
   const int64_t axes = call.grid.size(2);
   if (call.x.dtype() != DType::float32) return "it is float64";
   if (axes != 2 && (axes != 3 || call.taps == 4))
-    return "it has one axis, over three, or three with cubic taps";
+    return "it has over three axes, or three with cubic taps";
   const Shape sizes = call.x.shape().part(1, call.x.rank() - 1);
   return unless(
       sizes.product() <= INT32_MAX && *std::max_element(sizes.begin(), sizes.end()) <= 1 << 24,

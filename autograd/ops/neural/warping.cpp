@@ -92,6 +92,10 @@ Tensor composed(const Tensor& x, const Tensor& grid, const GridOptions& options)
 // Not defined if the device has no kernel for it.
 Tensor fused(const Tensor& x, const Tensor& grid, const GridOptions& options) {
   using Call = call::GridSample;
+  if (x.rank() == 3) return fused(x.unsqueeze(1), cat({grid, zeros_like(grid)}, -1), options);
+  // A few points are not worth a contiguous copy of x.
+  if (!x.array().is_contiguous() && 64 * grid.size(1) < x.shape().part(1, x.rank() - 1).product())
+    return {};
   Call forward{Call::Pass::forward, tap_count(options), static_cast<Call::Outside>(options.outside),
                options.align_corners};
   const Call settings = forward;
@@ -105,9 +109,9 @@ Tensor fused(const Tensor& x, const Tensor& grid, const GridOptions& options) {
   forward.grid = places.array();
   forward.y = Array::empty(grid.shape().with(-1, x.size(-1)), x.dtype(), x.device());
   dispatch(x.device(), forward);
-  const auto backward = [settings](Backward& b) {
+  const auto backward = [settings, places](Backward& b) {
     Call call = settings;
-    call.grid = b.input(1).array();
+    call.grid = places.array();
     call.y = b.upstream().array().contiguous();
     for (const int i : {1, 0}) {
       if (!b.wants(i)) continue;
@@ -119,7 +123,7 @@ Tensor fused(const Tensor& x, const Tensor& grid, const GridOptions& options) {
       b.give(i, Tensor(gradient));
     }
   };
-  return record("grid_sample", forward.y, {input, places}, backward, Save::inputs);
+  return record("grid_sample", forward.y, {input, places}, backward, Save::others);
 }
 
 }  // namespace

@@ -40,8 +40,9 @@ struct SmallMatrix {
       pivots[j] = best + 1;
       for (int k = 0; k < n; ++k) std::swap(a(j, k), a(best, k));
       if (a(j, j) == 0 && status == 0) status = j + 1;
-      for (int i = j + 1; i < n && a(j, j) != 0; ++i) {
-        const T factor = a(i, j) /= a(j, j);
+      for (int i = j + 1; i < n; ++i) {
+        if (a(j, j) != 0) a(i, j) /= a(j, j);
+        const T factor = a(i, j);
         for (int k = j + 1; k < n; ++k) a(i, k) -= factor * a(j, k);
       }
     }

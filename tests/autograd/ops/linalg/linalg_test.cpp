@@ -266,6 +266,11 @@ TEST_CASE("systems on both sides of the size at which the CPU turns to LAPACK") 
   }
 }
 
+TEST_CASE("a pivot of 0 does not hide NaN from det on the CPU") {
+  const Tensor a = make({0, 1, not_a_number, 1, 0, not_a_number, 0, 1}, {2, 2, 2}).to(Device());
+  CHECK(close(linalg::det(a), {not_a_number, not_a_number}));
+}
+
 TEST_CASE("a long batch of tiny matrices is transposed whole") {
   const Tensor x = arange(1001 * 15, device()).reshape({1001, 3, 5}).to(DType::float32);
   const Host wanted = Host::generate(

@@ -96,7 +96,8 @@ TEST_CASE("grid_sample's two derivatives follow a grid that is clamped or reflec
 
 TEST_CASE("grid_sample's kernels agree with its composed form in float64, and are deterministic") {
   using Outside = GridOptions::Outside;
-  for (const Shape& shape : std::vector<Shape>{{2, 5, 7, 1},
+  for (const Shape& shape : std::vector<Shape>{{2, 9, 3},
+                                               {2, 5, 7, 1},
                                                {3, 6, 1, 3},
                                                {1, 4, 9, 2},
                                                {2, 3, 5, 37},
@@ -128,6 +129,13 @@ TEST_CASE("grid_sample's kernels agree with its composed form in float64, and ar
       }
     }
   }
+}
+
+TEST_CASE("grid_sample reads a few points of a channels-first image where it lies") {
+  const Tensor x = arange(2 * 33 * 33, device()).to(DType::float32).reshape({1, 2, 33, 33});
+  CHECK(close(
+      grid_sample(x.permute({0, 2, 3, 1}), make({0.5, 0}, {1, 1, 1, 2}), {.align_corners = true}),
+      {16 * 33 + 24, 49 * 33 + 24}));
 }
 
 TEST_CASE("a place exactly on a border has no gradient, as in PyTorch") {
