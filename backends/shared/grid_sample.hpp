@@ -57,7 +57,7 @@ class GridAxis {
       place = {span_ - scalar::math::abs(folded) - edge_, folded > 0 ? -place.slope : place.slope};
     }
     return {scalar::minimum(scalar::maximum(place.at, 0.F), last_),
-            (place.at > 0) & (place.at < last_) ? place.slope : 0};
+            ((place.at > 0) & (place.at < last_)) ? place.slope : 0};
   }
 
   float last_, edge_, span_;

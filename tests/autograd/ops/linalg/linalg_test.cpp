@@ -272,7 +272,7 @@ TEST_CASE("a pivot of 0 does not hide NaN from det on the CPU") {
 }
 
 TEST_CASE("a long batch of tiny matrices is transposed whole") {
-  const Tensor x = arange(1001 * 15, device()).reshape({1001, 3, 5}).to(DType::float32);
+  const Tensor x = arange(int64_t{1001} * 15, device()).reshape({1001, 3, 5}).to(DType::float32);
   const Host wanted = Host::generate(
       {1001, 5, 3}, [](Index i) { return static_cast<double>(i[0] * 15 + i[2] * 5 + i[1]); });
   CHECK(close(transposed(x).contiguous(), wanted.values));

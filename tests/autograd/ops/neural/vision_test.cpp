@@ -132,7 +132,8 @@ TEST_CASE("grid_sample's kernels agree with its composed form in float64, and ar
 }
 
 TEST_CASE("grid_sample reads a few points of a channels-first image where it lies") {
-  const Tensor x = arange(2 * 33 * 33, device()).to(DType::float32).reshape({1, 2, 33, 33});
+  const Tensor x =
+      arange(int64_t{2} * 33 * 33, device()).to(DType::float32).reshape({1, 2, 33, 33});
   CHECK(close(
       grid_sample(x.permute({0, 2, 3, 1}), make({0.5, 0}, {1, 1, 1, 2}), {.align_corners = true}),
       {16 * 33 + 24, 49 * 33 + 24}));
