@@ -22,53 +22,35 @@ struct Taps {
   Tensor rows, weights, is_outside;
 };
 
-// A place on an axis, and its derivative by the grid's coordinate.
-struct Place {
-  Expr at, slope;
-};
-
-Place brought_inside(Place place, double last, const GridOptions& options) {
+// A place on an edge or beyond it has no gradient.
+Tensor brought_inside(Tensor place, int64_t size, const GridOptions& options) {
   if (options.outside == Outside::zeros) return place;
-  const double edge = options.align_corners ? 0 : 0.5, span = last + 2 * edge;
-  if (options.outside == Outside::reflection && span > 0) {
-    const Expr folded = remainder(place.at + edge, 2 * span) - span;
-    place = {span - abs(folded) - edge, place.slope * -sign(folded)};
-  }
-  return {minimum(maximum(place.at, 0), last),
-          where((place.at > 0) & (place.at < last), place.slope, 0)};
+  const double edge = options.align_corners ? 0 : 0.5,
+               span = static_cast<double>(size - 1) + 2 * edge;
+  if (options.outside == Outside::reflection && span > 0)
+    place = span - abs((std::move(place) + edge) % (2 * span) - span) - edge;
+  return where((place > 0) & (place < size - 1), place, clamp(place.detach(), 0, size - 1));
 }
 
-// One pass finds each tap and its distance from the place, which is piecewise linear in `unit`.
 Taps taps_along(const Tensor& unit, int64_t size, const GridOptions& options) {
-  const bool is_cubic = options.mode == Interpolation::cubic;
-  const bool is_nearest = options.mode == Interpolation::nearest;
-  const Shape shape{tap_count(options), unit.size(0)};
   const auto last = static_cast<double>(size - 1);
-  const double scale = (options.align_corners ? last : last + 1) / 2;
-  Map map("grid_sample");
-  Place place{map.read(unit.array()) * scale + last / 2, map.constant(scale, unit.dtype())};
-  if (!is_cubic) place = brought_inside(place, last, options);
-  const Expr step =
-      (map.read(coordinates(shape, 0, unit.device())) - (is_cubic ? 1 : 0)).to(unit.dtype());
-  const Expr below = is_nearest ? round(place.at) : floor(place.at);
-  const Expr whole =
-      is_cubic ? brought_inside({below + step, place.slope}, last, options).at : below + step;
-  const Expr inside = minimum(maximum(whole, 0), last);
-  // For the nearest, a distance of 0 that keeps a NaN.
-  const Expr side = where(step > 0, -1, map.constant(is_nearest ? 0 : 1, unit.dtype()));
-  const auto output = [&](const Expr& value, DType type) {
-    const Array array = Array::empty(shape, type, unit.device());
-    map.write(array, value);
-    return Tensor(array);
+  Tensor place = unit * ((options.align_corners ? last : last + 1) / 2) + last / 2;
+  const bool is_cubic = options.mode == Interpolation::cubic;
+  if (!is_cubic) place = brought_inside(std::move(place), size, options);
+  const auto taps_at = [&](Tensor whole, const Tensor& weights) -> Taps {
+    if (is_cubic) whole = brought_inside(std::move(whole), size, options);
+    const Tensor inside = clamp(whole, 0, last);
+    return {inside.to(DType::int64), weights, abs(inside - whole) > 0};
   };
-  Taps taps{output(inside, DType::int64), output((place.at - below - step) * side, unit.dtype()),
-            output(abs(inside - whole) > 0, DType::boolean)};
-  const Tensor slopes = output(place.slope * side, unit.dtype());
-  map.run();
-  const Tensor distances = record("grid_sample", taps.weights.array(), {unit},
-                                  [slopes](Backward& b) { b.give(0, b.upstream() * slopes); });
-  taps.weights = is_cubic ? detail::cubic_weights(distances, -0.75) : 1 - distances;
-  return taps;
+  place = place.unsqueeze(0);
+  if (options.mode == Interpolation::nearest)
+    return taps_at(round(place.detach()), 1 + 0 * place);  // which keeps a NaN
+  const Tensor steps = (arange(tap_count(options), unit.device()) - (is_cubic ? 1 : 0))
+                           .to(unit.dtype())
+                           .unsqueeze(1);
+  const Tensor below = floor(place.detach());
+  const Tensor distances = (place - below - steps) * where(steps > 0, -1, 1);
+  return taps_at(below + steps, is_cubic ? detail::cubic_weights(distances, -0.75) : 1 - distances);
 }
 
 // In these two, the grid is [batch, points, axes].
